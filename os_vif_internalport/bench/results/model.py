@@ -1,0 +1,165 @@
+# SPDX-License-Identifier: Apache-2.0
+
+"""What a benchmark found.
+
+The field names are the keys of ``result.json``. Never rename or remove one,
+and give each new one a default, so that older files still open.
+"""
+
+import dataclasses
+import datetime
+import math
+
+
+def _require_positive(name: str, value: float) -> None:
+    if not (math.isfinite(value) and value > 0):
+        raise ValueError(f'{name} must be finite and above 0, not {value}')
+
+
+@dataclasses.dataclass(frozen=True)
+class Measure:
+    """A kind of figure. It describes itself, so a reader needs no list."""
+
+    name: str
+    unit: str
+    higher_is_better: bool
+
+
+TCP = Measure('tcp', 'Mbit/s', higher_is_better=True)
+UDP = Measure('udp', 'packets/s', higher_is_better=True)
+PING = Measure('ping', 'ms', higher_is_better=False)
+MEASURES = (TCP, UDP, PING)
+
+
+@dataclasses.dataclass(frozen=True)
+class Cell:
+    """One thing to measure, such as TCP from VM to VM over a veth."""
+
+    case: str
+    path: str
+    measure: Measure
+
+
+@dataclasses.dataclass(frozen=True)
+class Sample:
+    """One figure, in its measure's unit. Rounds count from 1."""
+
+    round: int
+    value: float
+
+    def __post_init__(self) -> None:
+        _require_positive('round', self.round)
+        # Zero is valid here for the sake of measures such as a failure
+        # rate. The traffic tools' readers refuse it for theirs.
+        if not (math.isfinite(self.value) and self.value >= 0):
+            raise ValueError(
+                f'value must be finite and not negative, not {self.value}'
+            )
+
+
+@dataclasses.dataclass(frozen=True)
+class Source:
+    """Where an imported figure came from."""
+
+    file: str
+    tool: str
+    note: str = ''
+
+
+@dataclasses.dataclass(frozen=True)
+class Series:
+    """The raw samples of one cell."""
+
+    cell: Cell
+    samples: tuple[Sample, ...]
+    source: Source | None = None
+
+    def __post_init__(self) -> None:
+        if not self.samples:
+            raise ValueError('a series needs at least one sample')
+        if len({s.round for s in self.samples}) < len(self.samples):
+            raise ValueError('a round appears twice')
+
+
+@dataclasses.dataclass(frozen=True)
+class Ratio:
+    """``cell`` over ``baseline``, from the rounds that measured both."""
+
+    cell: Cell
+    baseline: Cell
+    value: float
+    low: float
+    high: float
+    rounds: int
+    confidence: float
+
+    def __post_init__(self) -> None:
+        _require_positive('low', self.low)
+        _require_positive('high', self.high)
+        if not self.low <= self.value <= self.high:
+            raise ValueError('the interval does not hold the ratio')
+        if self.rounds < 2:
+            raise ValueError('an interval needs at least 2 rounds')
+        if not 0 < self.confidence < 1:
+            raise ValueError('confidence must lie between 0 and 1')
+
+
+@dataclasses.dataclass(frozen=True)
+class Method:
+    """How the samples were taken."""
+
+    rounds: int
+    seconds: float
+    seed: int
+
+    def __post_init__(self) -> None:
+        _require_positive('rounds', self.rounds)
+        _require_positive('seconds', self.seconds)
+
+
+@dataclasses.dataclass(frozen=True)
+class Offload:
+    """One offload of one device, under the name that ethtool gives it."""
+
+    device: str
+    feature: str
+    enabled: bool
+
+
+@dataclasses.dataclass(frozen=True)
+class HostFacts:
+    """The setting without which the figures cannot be compared."""
+
+    kernel: str
+    ovs: str
+    datapath: str  # 'kernel' or 'userspace'
+    clock: str  # 'wall' or 'instruction'
+    mtu_bytes: int
+    offloads: tuple[Offload, ...] = ()
+    cpus: int | None = None
+
+
+def _now() -> datetime.datetime:
+    return datetime.datetime.now(datetime.UTC).replace(microsecond=0)
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Result:
+    """One run. Imported figures have neither a method nor a host."""
+
+    command: str
+    created: datetime.datetime = dataclasses.field(default_factory=_now)
+    partial: bool = False
+    method: Method | None = None
+    host: HostFacts | None = None
+    series: tuple[Series, ...]
+    ratios: tuple[Ratio, ...] = ()
+
+    def __post_init__(self) -> None:
+        if self.created.utcoffset() is None:
+            raise ValueError('created needs a time zone')
+        cells = {series.cell for series in self.series}
+        if len(cells) < len(self.series):
+            raise ValueError('a cell has two series')
+        if any({r.cell, r.baseline} - cells for r in self.ratios):
+            raise ValueError('a ratio names a cell that has no series')

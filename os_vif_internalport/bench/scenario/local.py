@@ -1,0 +1,93 @@
+# SPDX-License-Identifier: Apache-2.0
+
+"""An endpoint on this machine."""
+
+from collections.abc import Iterator
+from collections.abc import Sequence
+import contextlib
+import dataclasses
+import os
+import selectors
+import shlex
+import subprocess
+import time
+
+from os_vif_internalport.bench.scenario import testbed
+
+
+@dataclasses.dataclass(frozen=True)
+class LocalEndpoint:
+    """Runs commands behind a prefix, such as ``ip netns exec vm1``.
+
+    The prefix must exec its command, so that ending one ends the other.
+    """
+
+    address: str
+    prefix: tuple[str, ...] = ()
+
+    def run(self, argv: Sequence[str], timeout_s: float) -> testbed.Completed:
+        with self._spawn(argv, stderr=subprocess.PIPE) as process:
+            try:
+                stdout, stderr = process.communicate(timeout=timeout_s)
+            except subprocess.TimeoutExpired:
+                raise testbed.EndpointError(
+                    f'{shlex.join(argv)} did not end within {timeout_s:g} s'
+                ) from None
+        output = (stdout + stderr).decode(errors='replace')
+        return testbed.Completed(process.returncode, output)
+
+    @contextlib.contextmanager
+    def start(self, argv: Sequence[str]) -> Iterator[testbed.Background]:
+        with self._spawn(argv, stderr=subprocess.STDOUT) as process:
+            assert process.stdout is not None
+            yield _Background(shlex.join(argv), process.stdout.fileno())
+
+    @contextlib.contextmanager
+    def _spawn(
+        self, argv: Sequence[str], stderr: int
+    ) -> Iterator[subprocess.Popen[bytes]]:
+        command = [*self.prefix, *argv]
+        try:
+            process = subprocess.Popen(
+                command,
+                stdin=subprocess.DEVNULL,
+                stdout=subprocess.PIPE,
+                stderr=stderr,
+                # ping translates its messages and its decimal point.
+                env={**os.environ, 'LC_ALL': 'C'},
+            )
+        except OSError as exc:
+            raise testbed.EndpointError(
+                f'cannot run {command[0]}: {exc.strerror}'
+            ) from exc
+        with process:
+            try:
+                yield process
+            finally:
+                process.kill()
+
+
+class _Background:
+    def __init__(self, name: str, pipe: int) -> None:
+        self._name = name
+        self._pipe = pipe
+        self._output = b''
+
+    def wait_for(self, text: str, timeout_s: float) -> None:
+        deadline = time.monotonic() + timeout_s
+        with selectors.DefaultSelector() as selector:
+            selector.register(self._pipe, selectors.EVENT_READ)
+            while text.encode() not in self._output:
+                left_s = deadline - time.monotonic()
+                if left_s <= 0 or not selector.select(left_s):
+                    raise self._error(f'was not ready within {timeout_s:g} s')
+                chunk = os.read(self._pipe, 4096)
+                if not chunk:
+                    raise self._error('ended before it was ready')
+                self._output += chunk
+
+    def _error(self, what: str) -> testbed.EndpointError:
+        said = self._output[-500:].decode(errors='replace').strip()
+        return testbed.EndpointError(
+            f'{self._name} {what}: {said or "no output"}'
+        )

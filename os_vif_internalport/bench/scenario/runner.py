@@ -1,0 +1,67 @@
+# SPDX-License-Identifier: Apache-2.0
+
+"""Paired, shuffled rounds."""
+
+from collections.abc import Callable
+from collections.abc import Iterable
+from collections.abc import Iterator
+from collections.abc import Sequence
+import dataclasses
+import random
+
+from os_vif_internalport.bench.results import model
+
+
+@dataclasses.dataclass(frozen=True)
+class Progress:
+    """A measurement that has just finished: number ``done`` of ``total``."""
+
+    cell: model.Cell
+    sample: model.Sample
+    done: int
+    total: int
+
+
+def run(
+    cells: Sequence[model.Cell],
+    measure: Callable[[model.Cell], float],
+    method: model.Method,
+    on_progress: Callable[[Progress], None] = lambda progress: None,
+) -> tuple[model.Series, ...]:
+    """Measure every cell once a round, and return a series for each.
+
+    An exception from ``measure`` ends the run, with a note that names the
+    cell. By then ``on_progress`` has seen every finished sample.
+    """
+    if len(set(cells)) < len(cells):
+        raise ValueError('a cell is listed twice')
+    samples: dict[model.Cell, list[model.Sample]] = {c: [] for c in cells}
+    total = len(cells) * method.rounds
+    for done, (number, cell) in enumerate(_schedule(cells, method), 1):
+        try:
+            sample = model.Sample(number, measure(cell))
+        except Exception as exc:
+            exc.add_note(
+                f'while measuring {cell.measure.name} for {cell.case}, '
+                f'{cell.path}, in round {number}'
+            )
+            raise
+        samples[cell].append(sample)
+        on_progress(Progress(cell, sample, done, total))
+    return tuple(model.Series(cell, tuple(samples[cell])) for cell in cells)
+
+
+def _schedule(
+    cells: Iterable[model.Cell], method: model.Method
+) -> Iterator[tuple[int, model.Cell]]:
+    # Cells that will be compared run back to back, so that they meet the
+    # same conditions. Their order changes, so that none is always first.
+    rivals: dict[tuple[str, model.Measure], list[model.Cell]] = {}
+    for cell in cells:
+        rivals.setdefault((cell.path, cell.measure), []).append(cell)
+    groups = list(rivals.values())
+    shuffler = random.Random(method.seed)
+    for number in range(1, method.rounds + 1):
+        for group in shuffler.sample(groups, len(groups)):
+            for cell in shuffler.sample(group, len(group)):
+                yield number, cell
