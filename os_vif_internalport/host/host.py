@@ -1,0 +1,35 @@
+# SPDX-License-Identifier: Apache-2.0
+"""The host, as one process sees it."""
+
+import contextlib
+import threading
+
+from os_vif_internalport.host import links
+from os_vif_internalport.host import locks
+from os_vif_internalport.host import ovsdb
+
+
+class Host:
+    def __init__(self, ovsdb_connection: str, timeout_s: float) -> None:
+        self.ovsdb = ovsdb.Ovsdb(ovsdb_connection, timeout_s)
+        self.timeout_s = timeout_s
+
+    def lock(self, name: str) -> contextlib.AbstractContextManager[None]:
+        return locks.hold(name, self.timeout_s)
+
+    def probe(self) -> None:
+        """Raise unless privsep, OVSDB and ovs-vswitchd all answer."""
+        links.read(['lo'])
+        self.ovsdb.settle()
+
+
+_hosts: dict[tuple[str, float], Host] = {}
+_hosts_lock = threading.Lock()
+
+
+def get(ovsdb_connection: str, timeout_s: float) -> Host:
+    """Return the Host that all threads share, with its one connection."""
+    with _hosts_lock:
+        return _hosts.setdefault(
+            (ovsdb_connection, timeout_s), Host(ovsdb_connection, timeout_s)
+        )

@@ -1,0 +1,47 @@
+# SPDX-License-Identifier: Apache-2.0
+"""``compute_driver = internalport.InternalPortDriver``."""
+
+from typing import Any
+
+from nova import exception
+from nova.virt.libvirt import driver as libvirt_driver
+from oslo_log import log as logging
+
+from os_vif_internalport import plugin
+from os_vif_internalport.nova import vif
+
+LOG = logging.getLogger(__name__)
+
+
+class InternalPortDriver(libvirt_driver.LibvirtDriver):
+    """Nova's libvirt driver with our VIF driver."""
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        self.vif_driver = vif.LibvirtHybridOVSBridgeDriverViaInternalPort(
+            self._host
+        )
+
+    def init_host(self, host: str) -> None:
+        # Nova goes on to plug every instance, and puts those that fail in
+        # ERROR. A fault of the whole host is none of theirs, so it stops the
+        # service, as it does with the stock driver.
+        plugin.probe()
+        super().init_host(host)
+
+    def plug_vifs(self, instance: Any, network_info: Any) -> None:
+        """Plug every port that can be plugged, then report the others.
+
+        At start-up, Nova survives only the exceptions that leave here.
+        """
+        failures = []
+        for port in network_info:
+            try:
+                self.vif_driver.plug(instance, port)
+            except exception.PciDeviceNotFoundById:
+                raise
+            except Exception as error:
+                LOG.exception('Cannot plug %s', port['id'], instance=instance)
+                failures.append(f'Cannot plug {port["id"]}: {error}')
+        if failures:
+            raise exception.VirtualInterfacePlugException('\n'.join(failures))

@@ -1,0 +1,52 @@
+# SPDX-License-Identifier: Apache-2.0
+"""Which port we speak of, and what its parts are called."""
+
+import dataclasses
+import enum
+
+
+class Kind(enum.StrEnum):
+    """What joins a port's Linux bridge to Open vSwitch."""
+
+    INTERNAL = 'internal'
+    VETH = 'veth'
+
+
+def device_name(prefix: str, port_id: str) -> str:
+    return (prefix + port_id)[:14]
+
+
+@dataclasses.dataclass(frozen=True)
+class Identity:
+    port_id: str
+    #: The id by which Neutron's agent finds the port in OVSDB.
+    iface_id: str
+    linux_bridge: str
+    ovs_bridge: str
+
+    @property
+    def qvb(self) -> str:
+        """The link's device in the Linux bridge, of either kind.
+
+        Neutron picks the conntrack zone by this name, so with any other,
+        stateful security groups break.
+        """
+        return device_name('qvb', self.port_id)
+
+    @property
+    def qvo(self) -> str:
+        """A veth pair's end in Open vSwitch."""
+        return device_name('qvo', self.port_id)
+
+    @property
+    def tap(self) -> str:
+        """The guest's device, which libvirt makes."""
+        return device_name('tap', self.port_id)
+
+    @property
+    def is_trunk_parent(self) -> bool:
+        return self.ovs_bridge.startswith('tbr-')
+
+    def row_name(self, kind: Kind) -> str:
+        """The name of the Port and the Interface in OVSDB."""
+        return self.qvb if kind is Kind.INTERNAL else self.qvo

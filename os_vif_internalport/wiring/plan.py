@@ -1,0 +1,180 @@
+# SPDX-License-Identifier: Apache-2.0
+"""The steps between a port as observed and as wanted.
+
+Nothing here touches the host. A healthy port needs no step, and wherever a
+plan is cut short, the next one starts from what it left.
+"""
+
+from collections.abc import Iterator
+import dataclasses
+
+from os_vif_internalport.host import links
+from os_vif_internalport.wiring import identity
+from os_vif_internalport.wiring import observed
+from os_vif_internalport.wiring import steps
+from os_vif_internalport.wiring import wanted as wanted_
+
+_IPV6_MIN_MTU = 1280
+
+
+def plug(now: observed.Observed, wanted: wanted_.Wanted) -> list[steps.Step]:
+    kind = now.kind or wanted.kind_if_new
+    link = _internal if kind is identity.Kind.INTERNAL else _veth
+    plan = []
+    # The kernel forgets a device's IPv6 settings while its MTU is too small
+    # for IPv6, and turns IPv6 on when the MTU grows. The bridge's MTU follows
+    # the link's, so the bridge comes last, and both are down until silenced.
+    regains_ipv6 = any(
+        device and device.mtu < _IPV6_MIN_MTU <= wanted.mtu
+        for device in (now.internal, *(now.veth or ()))
+    )
+    if regains_ipv6:
+        plan += [steps.set_down(device.name) for device in _devices(now)]
+        now = _as_if_reset(now)
+    plan += _bridge(now)
+    plan += _without_other_kind(now, kind)
+    plan += link(now, wanted)
+    plan += _bring_up(now.port.linux_bridge, now.bridge)
+    return plan
+
+
+def unplug(
+    now: observed.Observed, link_type: identity.Kind
+) -> list[steps.Step]:
+    port = now.port
+    plan = []
+    # The OVS port goes first, and takes an internal port's device with it.
+    # Without its bridge, that device would join the host to the network.
+    note = now.kind if now.kind is not link_type else None
+    names = now.qos_names | {row.name for row in now.rows.values()}
+    if names or note != now.noted_kind:
+        plan.append(steps.remove_port(port, sorted(names), note))
+    if port.is_trunk_parent and now.has_ovs_bridge:
+        plan.append(steps.remove_trunk_bridge(port.ovs_bridge))
+    if now.veth:
+        plan.append(steps.delete(now.veth[0]))
+    # The bridge goes last: it is how we know that a port was hybrid.
+    if now.bridge:
+        plan.append(steps.delete(now.bridge))
+    return plan
+
+
+def _bridge(now: observed.Observed) -> Iterator[steps.Step]:
+    if now.bridge is None:
+        yield steps.add_bridge(now.port.linux_bridge)
+    elif not now.bridge.is_plain_bridge:
+        yield steps.configure_bridge(now.port.linux_bridge)
+
+
+def _without_other_kind(
+    now: observed.Observed, kind: identity.Kind
+) -> Iterator[steps.Step]:
+    for row_kind, row in now.rows.items():
+        if row_kind is not kind:
+            # The agent would take this row's removal for the port's, and
+            # delete its firewall rules.
+            if 'attached-mac' in row.external_ids:
+                yield steps.disown_row(row.name)
+            yield steps.remove_row(row.name)
+    if now.veth and kind is identity.Kind.INTERNAL:
+        yield steps.delete(now.veth[0])
+
+
+def _internal(
+    now: observed.Observed, wanted: wanted_.Wanted
+) -> Iterator[steps.Step]:
+    kind = identity.Kind.INTERNAL
+    device = None if _needs_new_row(now, kind) else now.internal
+    yield from _row(now, wanted, kind, device)
+    yield from _bring_up(now.port.qvb, device, into=now)
+
+
+def _veth(
+    now: observed.Observed, wanted: wanted_.Wanted
+) -> Iterator[steps.Step]:
+    port = now.port
+    if now.veth is None:
+        yield steps.add_veth(port.qvb, port.qvo, wanted.mtu)
+    for end in now.veth or ():
+        if end.mtu != wanted.mtu:
+            yield steps.set_mtu(end.name, wanted.mtu)
+    qvb, qvo = map(_as_stock_has_it, now.veth or (None, None))
+    yield from _bring_up(port.qvb, qvb, into=now)
+    yield from _bring_up(port.qvo, qvo)
+    yield from _row(now, wanted, identity.Kind.VETH, qvo)
+
+
+def _row(
+    now: observed.Observed,
+    wanted: wanted_.Wanted,
+    kind: identity.Kind,
+    device: links.Link | None,
+) -> Iterator[steps.Step]:
+    if _needs_new_row(now, kind):
+        # An untagged port is a trunk of every tenant's VLAN. The guest is
+        # spared that if it is already running, whatever the setting.
+        isolate = wanted.isolate or now.has_guest
+        row = dataclasses.replace(wanted, isolate=isolate).row(kind)
+        yield steps.add_row(now.port, row)
+        return
+    have, row = now.rows[kind], wanted.row(kind)
+    if not (
+        device
+        and have.has_device
+        and row.external_ids.items() <= have.external_ids.items()
+        and row.mtu_request in (None, have.mtu_request)
+    ):
+        yield steps.update_row(now.port, row)
+
+
+def _needs_new_row(now: observed.Observed, kind: identity.Kind) -> bool:
+    row = now.rows.get(kind)
+    return (
+        row is None
+        or row.bridge != now.port.ovs_bridge
+        # The agent takes up a port only if it has these when it is added.
+        or not {'iface-id', 'attached-mac'} <= row.external_ids.keys()
+    )
+
+
+def _bring_up(
+    name: str,
+    device: links.Link | None,
+    into: observed.Observed | None = None,
+) -> Iterator[steps.Step]:
+    """Silence, enslave, up. In any other order the host joins the network.
+
+    ``device`` is None if an earlier step is about to make it.
+    """
+    if not (device and device.silent):
+        yield steps.silence(name)
+    if into and not (
+        device and into.bridge and device.master_index == into.bridge.index
+    ):
+        yield steps.enslave(name, into.port.linux_bridge)
+    if not (device and device.up):
+        yield steps.set_up(name)
+
+
+def _as_stock_has_it(end: links.Link | None) -> links.Link | None:
+    """Stock does not silence a veth, which is healthy while it is in use."""
+    if end and end.up:
+        return dataclasses.replace(end, silent=True)
+    return end
+
+
+def _devices(now: observed.Observed) -> list[links.Link]:
+    devices = (now.bridge, now.internal, *(now.veth or ()))
+    return [device for device in devices if device]
+
+
+def _as_if_reset(now: observed.Observed) -> observed.Observed:
+    def reset(device: links.Link) -> links.Link:
+        return dataclasses.replace(device, up=False, silent=False)
+
+    return dataclasses.replace(
+        now,
+        bridge=now.bridge and reset(now.bridge),
+        internal=now.internal and reset(now.internal),
+        veth=now.veth and (reset(now.veth[0]), reset(now.veth[1])),
+    )
