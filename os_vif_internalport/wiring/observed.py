@@ -8,7 +8,7 @@ import dataclasses
 from os_vif_internalport.host import host as host_
 from os_vif_internalport.host import links
 from os_vif_internalport.host import notes
-from os_vif_internalport.host import rows
+from os_vif_internalport.host import rows as rows_
 from os_vif_internalport.wiring import identity
 
 _ROW_TYPES = {identity.Kind.INTERNAL: 'internal', identity.Kind.VETH: 'system'}
@@ -24,7 +24,7 @@ class Observed:
     internal: links.Link | None = None
     #: The veth pair: its ``qvb`` end, then its ``qvo`` end.
     veth: tuple[links.Link, links.Link] | None = None
-    rows: Mapping[identity.Kind, rows.Row] = dataclasses.field(
+    rows: Mapping[identity.Kind, rows_.Row] = dataclasses.field(
         default_factory=dict
     )
     noted_kind: identity.Kind | None = None
@@ -54,10 +54,10 @@ def observe(host: host_.Host, port: identity.Identity) -> Observed:
     host.ovsdb.settle()
     found_rows, note, qos_names, has_ovs_bridge = host.ovsdb.read(
         lambda api: (
-            rows.read(api, names, port.iface_id),
+            rows_.read(api, names, port.iface_id),
             notes.read(api, port.port_id),
-            frozenset(name for name in names if rows.has_qos(api, name)),
-            rows.has_bridge(api, port.ovs_bridge),
+            frozenset(name for name in names if rows_.has_qos(api, name)),
+            rows_.has_bridge(api, port.ovs_bridge),
         )
     )
     found_links = links.read((port.linux_bridge, port.tap, *names))
@@ -73,7 +73,7 @@ def observe(host: host_.Host, port: identity.Identity) -> Observed:
 
 def classify(
     port: identity.Identity,
-    found_rows: Iterable[rows.Row],
+    found_rows: Iterable[rows_.Row],
     found_links: Mapping[str, links.Link],
 ) -> Observed:
     """Sort what was found into the port's own parts, and conflicts."""
@@ -119,7 +119,7 @@ def classify(
     )
 
 
-def _kind_of(row: rows.Row, port: identity.Identity) -> identity.Kind | None:
+def _kind_of(row: rows_.Row, port: identity.Identity) -> identity.Kind | None:
     for kind, row_type in _ROW_TYPES.items():
         if row.name == port.row_name(kind) != row.bridge:
             return kind if row.type == row_type else None
@@ -130,7 +130,7 @@ def _is_pair(qvb: links.Link, qvo: links.Link) -> bool:
     return qvb.kind == qvo.kind == 'veth' and qvb.peer_index == qvo.index
 
 
-def _is_device_of(link: links.Link, row: rows.Row | None) -> bool:
+def _is_device_of(link: links.Link, row: rows_.Row | None) -> bool:
     if row is None:
         return False
     # On the userspace datapath, an internal port is a tap.
