@@ -49,7 +49,8 @@ def _document(text: str) -> dict[str, Any]:
         raise reading.MeasurementError(
             f'the JSON is cut off or damaged: {exc}'
         ) from exc
-    if 'start' in run and 'error' not in run and '"start"' in text[end:]:
+    # A server that is stopped after its run adds a document with no test.
+    if 'start' in run and '"test_start"' in text[end:]:
         raise reading.several_runs()
     return dict(run)
 
@@ -67,16 +68,11 @@ def _summary(start: Any, end: Any) -> reading.Reading:
             f'only TCP and UDP are read, not {test["protocol"]}'
         )
     received = end['sum_received']
-    # A run can claim a rate with no bytes or no time behind it.
-    if (
-        reading.per_second(
-            _number(received, 'bytes'), _number(received, 'seconds')
-        )
-        < 0
-    ):
-        raise reading.MeasurementError('impossible figure: negative bytes')
-    mbit_s = _number(received, 'bits_per_second') / 1e6
-    return reading.Reading(model.TCP, mbit_s, TOOL)
+    bit_s = _number(received, 'bits_per_second')
+    reading.check_rate(
+        bit_s, _number(received, 'bytes'), _number(received, 'seconds')
+    )
+    return reading.Reading(model.TCP, bit_s / 1e6, TOOL)
 
 
 def _udp(end: Any, datagram_bytes: float) -> reading.Reading:

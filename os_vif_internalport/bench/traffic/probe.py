@@ -49,9 +49,9 @@ def _udp(
     client: testbed.Endpoint, server: testbed.Endpoint, seconds: int, port: int
 ) -> reading.Reading:
     # Where both ends share a CPU, an unthrottled sender of equal priority
-    # overruns the receiver's buffer in each time slice, and the figure
-    # measures the scheduler. A sender that yields lets the receiver drain
-    # each packet, so the rate is what the path costs.
+    # overruns the receiver's buffer in each time slice, and how much it
+    # loses is up to the scheduler. A sender that yields lets the receiver
+    # keep up, so the rate follows what a delivered packet costs.
     return _iperf3(
         client,
         server,

@@ -38,6 +38,17 @@ def check_loss(lost: float, total: float, percent: float) -> None:
         )
 
 
+def check_rate(bit_s: float, size_bytes: float, seconds: float) -> None:
+    """Refuse a rate that the bytes and the time cannot have given."""
+    implied = per_second(8 * size_bytes, seconds)
+    # Wide enough for iperf's rounding, and yet a lost digit shows.
+    if not implied / 2 <= bit_s <= implied * 2:
+        raise MeasurementError(
+            f'impossible or cut off: {size_bytes:g} bytes in {seconds:g} s '
+            f'are not {bit_s:g} bit/s'
+        )
+
+
 def per_second(count: float, seconds: float) -> float:
     if not (math.isfinite(seconds) and seconds > 0):
         raise MeasurementError(f'impossible duration: {seconds:g} s')

@@ -1,0 +1,153 @@
+# SPDX-License-Identifier: Apache-2.0
+
+"""Read iperf 2's text and CSV, from the client or the server."""
+
+from collections.abc import Iterable
+from collections.abc import Sequence
+import csv
+import datetime
+import re
+
+from os_vif_internalport.bench.traffic import reading
+from os_vif_internalport.bench.traffic import rows
+
+TOOL = 'iperf 2'
+
+_HEADING = re.compile(r'Client connecting to |Server listening on (?:TCP|UDP)')
+_SIGNS = re.compile(
+    rf'{_HEADING.pattern}|\d connected with |(?:connect|read|write) failed: '
+    r'|\[ ID\]\s+Interval'
+)
+_STREAM = re.compile(
+    r'\[\s*\*?(\d+)\]\s+local \S+ port (\d+) connected with \S+ port (\d+)'
+)
+_COMPLAINT = re.compile(
+    r'\b\w+ failed: .+|did not receive ack of last datagram'
+)
+_CSV_ROW = re.compile(r'^[ \t]*("?\d{14}(?:\.\d+)?"?,.*)', re.MULTILINE)
+_TCP_FIELDS = 9
+_UDP_FIELDS = 14
+
+
+def recognises(text: str) -> bool:
+    return bool(_SIGNS.search(text) or _CSV_ROW.search(text))
+
+
+def parse(text: str) -> reading.Reading:
+    if complaint := _COMPLAINT.search(text):
+        raise reading.MeasurementError(f'iperf failed: {complaint[0]}')
+    if lines := _CSV_ROW.findall(text):
+        return _from_csv(lines)
+    return _from_text(text)
+
+
+def _from_text(text: str) -> reading.Reading:
+    connections = _STREAM.findall(text)
+    streams = {stream for stream, _, _ in connections}
+    _check_one_way([(near, far) for _, near, far in connections])
+    if 'full-duplex' in text:
+        raise reading.bidirectional()
+    if len(_HEADING.findall(text)) > 1 or len(streams) < len(connections):
+        raise reading.several_runs()
+    table = rows.find(text)
+    # An interval ends on the second. A whole run overshoots a little.
+    if '-1.0000 sec' in text and all(row.end_s == 1 for row in table):
+        raise reading.MeasurementError('cut off after the first interval')
+    is_client = 'Client connecting' in text
+    is_reverse = '(reverse)' in text
+    is_sender = is_client != is_reverse
+    if len(streams) > 1 and not any(r.stream == rows.SUM for r in table):
+        raise reading.MeasurementError(
+            'streams without a [SUM]: cut off, or more than one run'
+        )
+    if 'UDP' in text or any(row.loss for row in table):
+        if table and is_sender and not any(row.loss for row in table):
+            raise reading.sender_only()
+        counted = [r for r in table if r.loss and r.stream != rows.SUM]
+        return rows.udp_reading(_totals(counted, streams), TOOL)
+    totals = _totals(table, streams)
+    sums = [row for row in totals if row.stream == rows.SUM]
+    note = "sender's count" if is_sender else ''
+    return rows.tcp_reading(sums or totals, TOOL, note)
+
+
+def _from_csv(lines: Sequence[str]) -> reading.Reading:
+    try:
+        records = list(csv.reader(line.rstrip() for line in lines))
+        table = [_csv_row(record) for record in records]
+        # The rows that add up the streams have no connection of their own.
+        records = [record for record in records if record[5] != '-1']
+        _check_one_csv_run(records, max(row.end_s for row in table))
+    except (ValueError, csv.Error) as exc:
+        raise reading.MeasurementError(f'damaged CSV: {exc}') from exc
+    table = [row for row in table if row.stream != '-1']
+    streams = {row.stream for row in table}
+    counted = [row for row in table if row.loss]
+    if not counted:
+        return rows.tcp_reading(_totals(table, streams), TOOL)
+    # A sender ends with a count of -1, and only guesses before that.
+    if any(row.loss and row.loss.total == -1 for row in counted):
+        raise reading.sender_only()
+    return rows.udp_reading(_totals(counted, streams), TOOL)
+
+
+def _csv_row(record: Sequence[str]) -> rows.Row:
+    if len(record) not in (_TCP_FIELDS, _UDP_FIELDS):
+        raise reading.MeasurementError(
+            f'cut off or damaged: a CSV row has {len(record)} fields, not '
+            f'{_TCP_FIELDS} (TCP) or {_UDP_FIELDS} (UDP)'
+        )
+    stream, span, size, rate = record[5:_TCP_FIELDS]
+    start, _, end = span.partition('-')
+    loss = None
+    if len(record) == _UDP_FIELDS:
+        loss = rows.Loss(*map(float, record[10:13]))
+    return rows.Row(
+        stream, float(start), float(end), float(size), float(rate), loss
+    )
+
+
+def _check_one_csv_run(
+    records: Sequence[Sequence[str]], seconds: float
+) -> None:
+    # CSV has no headings, so only ports and times tell two runs apart.
+    _check_one_way([(record[2], record[4]) for record in records])
+    ports = {(r[5], frozenset((r[2], r[4]))) for r in records}
+    stamps = {record[5]: record[0][:14] for record in records}
+    ends = [
+        datetime.datetime.strptime(stamp, '%Y%m%d%H%M%S')
+        for stamp in stamps.values()
+    ]
+    if len(ports) > len(stamps) or (
+        ends and (max(ends) - min(ends)).total_seconds() > max(1, seconds / 2)
+    ):
+        raise reading.several_runs()
+
+
+def _check_one_way(ports: Sequence[tuple[str, str]]) -> None:
+    # The server's port is on the same side of every one-way connection.
+    # A server's report repeats a connection with its ends swapped.
+    first_seen: dict[frozenset[str], tuple[str, str]] = {}
+    for pair in ports:
+        first_seen.setdefault(frozenset(pair), pair)
+    near = {port for port, _ in first_seen.values()}
+    far = {port for _, port in first_seen.values()}
+    if len(near) > 1 and len(far) > 1:
+        raise reading.bidirectional()
+
+
+def _totals(table: Iterable[rows.Row], streams: set[str]) -> list[rows.Row]:
+    """Return each stream's row for the whole run."""
+    by_stream: dict[str, list[rows.Row]] = {name: [] for name in streams}
+    for row in table:
+        by_stream.setdefault(row.stream, []).append(row)
+    if not by_stream or not all(map(_ends_in_total, by_stream.values())):
+        raise reading.MeasurementError('cut off: the run has no total')
+    return [found[-1] for found in by_stream.values()]
+
+
+def _ends_in_total(found: Sequence[rows.Row]) -> bool:
+    # Nothing marks a total, except that it goes back to the start.
+    if sum(row.start_s == 0 for row in found) > 2:
+        raise reading.several_runs()
+    return bool(found) and found[-1].start_s == 0
