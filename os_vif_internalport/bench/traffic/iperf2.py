@@ -24,7 +24,8 @@ _STREAM = re.compile(
 _COMPLAINT = re.compile(
     r'\b\w+ failed: .+|did not receive ack of last datagram'
 )
-_CSV_ROW = re.compile(r'^[ \t]*("?\d{14}(?:\.\d+)?"?,.*)', re.MULTILINE)
+# iperf writes commas, but a spreadsheet may save its own separator.
+_CSV_ROW = re.compile(r'^ *("?\d{14}(?:\.\d+)?"? *([,;\t]).*)', re.MULTILINE)
 _TCP_FIELDS = 9
 _UDP_FIELDS = 14
 
@@ -36,8 +37,8 @@ def recognises(text: str) -> bool:
 def parse(text: str) -> reading.Reading:
     if complaint := _COMPLAINT.search(text):
         raise reading.MeasurementError(f'iperf failed: {complaint[0]}')
-    if lines := _CSV_ROW.findall(text):
-        return _from_csv(lines)
+    if found := _CSV_ROW.findall(text):
+        return _from_csv((line for line, _ in found), separator=found[0][1])
     return _from_text(text)
 
 
@@ -71,9 +72,12 @@ def _from_text(text: str) -> reading.Reading:
     return rows.tcp_reading(sums or totals, TOOL, note)
 
 
-def _from_csv(lines: Sequence[str]) -> reading.Reading:
+def _from_csv(lines: Iterable[str], separator: str) -> reading.Reading:
     try:
-        records = list(csv.reader(line.rstrip() for line in lines))
+        trimmed = (line.rstrip(f' {separator}') for line in lines)
+        records = list(
+            csv.reader(trimmed, delimiter=separator, skipinitialspace=True)
+        )
         table = [_csv_row(record) for record in records]
         # The rows that add up the streams have no connection of their own.
         records = [record for record in records if record[5] != '-1']

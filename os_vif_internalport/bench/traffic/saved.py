@@ -4,6 +4,7 @@
 
 from collections.abc import Iterable
 import pathlib
+import re
 
 from os_vif_internalport.bench.results import model
 from os_vif_internalport.bench.traffic import iperf2
@@ -16,6 +17,7 @@ MAX_MIB = 32
 
 # JSON comes first, since it can quote the server's text.
 _FORMATS = (iperf3_json, iperf3_text, iperf2, ping)
+_COLOUR = re.compile(r'\x1b\[[0-9;]*[mK]')
 
 
 class BadFilesError(Exception):
@@ -24,6 +26,8 @@ class BadFilesError(Exception):
 
 def parse(text: str) -> reading.Reading:
     """Read the output of whichever tool wrote ``text``."""
+    # Old figures come out of terminal logs and wiki pages.
+    text = _COLOUR.sub('', text).replace('\N{NO-BREAK SPACE}', ' ')
     if not text.strip():
         raise reading.MeasurementError('empty')
     for candidate in _FORMATS:

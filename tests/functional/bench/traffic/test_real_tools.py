@@ -1,0 +1,131 @@
+# SPDX-License-Identifier: Apache-2.0
+
+"""The real iperf3, iperf 2 and ping, in a network namespace of their own."""
+
+import contextlib
+import pathlib
+
+import fixtures
+import testtools
+
+from os_vif_internalport.bench.results import model
+from os_vif_internalport.bench.scenario import local
+from os_vif_internalport.bench.traffic import probe
+from os_vif_internalport.bench.traffic import reading
+from os_vif_internalport.bench.traffic import saved
+
+TIMEOUT_S = 120
+
+
+class LoopbackTestCase(testtools.TestCase):
+    def setUp(self):
+        super().setUp()
+        pid = pathlib.Path(self.useFixture(fixtures.TempDir()).path, 'pid')
+        hold = 'ip link set lo up && echo $$ >"$0" && echo held && exec "$@"'
+        self.stack = contextlib.ExitStack()
+        self.addCleanup(self.stack.close)
+        self.stack.enter_context(
+            local.LocalEndpoint('').start(
+                [
+                    'unshare',
+                    '--net',
+                    'sh',
+                    '-c',
+                    hold,
+                    str(pid),
+                    'sleep',
+                    '600',
+                ]
+            )
+        ).wait_for('held', TIMEOUT_S)
+        enter = ('nsenter', '--net', '--target', pid.read_text().strip())
+        self.end = local.LocalEndpoint('127.0.0.1', enter)
+
+    def run_tool(self, command):
+        return self.end.run(command.split(), TIMEOUT_S).output
+
+    def refused(self, cause, call, *args):
+        error = self.assertRaises(reading.MeasurementError, call, *args)
+        self.assertIn(cause, str(error))
+
+
+class TestProbe(LoopbackTestCase):
+    def test_each_measure_gives_a_figure_one_after_another(self):
+        for kind in model.MEASURES:
+            self.assertGreater(probe.measure(kind, self.end, self.end, 1), 0)
+
+    def test_an_unreachable_server_is_an_error(self):
+        away = local.LocalEndpoint('192.0.2.1', self.end.prefix)
+        for kind in model.MEASURES:
+            self.refused('unreachable', probe.measure, kind, self.end, away, 1)
+
+    def test_a_port_in_use_is_an_error(self):
+        self.stack.enter_context(
+            self.end.start(['iperf3', '--server', '--forceflush'])
+        ).wait_for('listening', TIMEOUT_S)
+        self.refused('in use', probe.measure, model.TCP, self.end, self.end, 1)
+
+    def test_a_missing_tool_is_an_error(self):
+        bare = local.LocalEndpoint(
+            '127.0.0.1', (*self.end.prefix, 'env', 'PATH=/nonexistent')
+        )
+        for kind in model.MEASURES:
+            self.refused('No such file', probe.measure, kind, bare, bare, 1)
+
+    def test_part_of_a_second_is_refused_before_iperf3_runs_for_ever(self):
+        self.assertRaises(
+            ValueError, probe.measure, model.TCP, self.end, self.end, 0.5
+        )
+
+
+class TestSavedOutput(LoopbackTestCase):
+    def iperf3(self, options):
+        with self.end.start(['iperf3', '-s', '-1', '--forceflush']) as server:
+            server.wait_for('listening', TIMEOUT_S)
+            return self.run_tool(f'iperf3 -c 127.0.0.1 -t1 -b1M {options}')
+
+    def iperf2(self, options, protocol=()):
+        with self.end.start(['iperf', '-s', *protocol]) as server:
+            server.wait_for('listening', TIMEOUT_S)
+            return self.run_tool(f'iperf -c 127.0.0.1 -t2 -b1M {options}')
+
+    def assert_reads(self, measure, text):
+        self.assertEqual(measure, saved.parse(text).measure, text)
+
+    def test_iperf3_tcp_is_read_in_every_form(self):
+        for options in '-R', '-P2 -V', '-P2 -R -J':
+            self.assert_reads(model.TCP, self.iperf3(options))
+
+    def test_iperf3_udp_is_read_in_every_form(self):
+        for options in '-R', '-P2', '-R -J', '-J --get-server-output':
+            self.assert_reads(model.UDP, self.iperf3(f'-u -l100 {options}'))
+
+    def test_the_client_and_the_server_agree(self):
+        both = self.iperf3('-u -l100 -P2 --get-server-output')
+        server = both.partition('Server output:')[2]
+        ratio = saved.parse(both).value / saved.parse(server).value
+        self.assertAlmostEqual(1, ratio, delta=0.01)
+
+    def test_a_server_that_sent_has_no_figure(self):
+        both = self.iperf3('-R --get-server-output')
+        server = both.partition('Server output:')[2]
+        self.refused('not what was received', saved.parse, server)
+
+    def test_a_bidirectional_run_is_refused(self):
+        for options in '--bidir', '--bidir -J':
+            self.refused('bidirectional', saved.parse, self.iperf3(options))
+
+    def test_a_refused_connection_is_named(self):
+        for tool in 'iperf3', 'iperf3 -J', 'iperf':
+            text = self.run_tool(f'{tool} -c 127.0.0.1 -t1')
+            self.refused('refused', saved.parse, text)
+
+    def test_iperf2_is_read_in_every_form(self):
+        self.assert_reads(model.TCP, self.iperf2('-P2 -i1'))
+        self.assert_reads(model.TCP, self.iperf2('-P2 -i1 -yC'))
+        self.assert_reads(model.UDP, self.iperf2('-u -i1', protocol=['-u']))
+
+    def test_both_pings_are_read(self):
+        for tool in 'ping', 'busybox ping':
+            text = self.run_tool(f'{tool} -c1 127.0.0.1')
+            self.assert_reads(model.PING, text)

@@ -1,0 +1,109 @@
+# SPDX-License-Identifier: Apache-2.0
+
+"""Small outputs in each tool's format, with round figures."""
+
+import json
+
+RULE = '- - - - - - - - - - - -\n[ ID] Interval  Transfer  Bitrate'
+
+
+def iperf3_tcp(mbit_s=80.0, **test):
+    def total(rate):
+        bit_s = rate * 1e6
+        return {'seconds': 2, 'bytes': bit_s / 4, 'bits_per_second': bit_s}
+
+    return {
+        'start': {'test_start': {'protocol': 'TCP', **test}},
+        'end': {'sum_sent': total(mbit_s + 9), 'sum_received': total(mbit_s)},
+    }
+
+
+def iperf3_udp(sent=1000, lost=200):
+    total = {
+        'seconds': 2,
+        'packets': sent,
+        'lost_packets': lost,
+        'lost_percent': 100 * lost / sent,
+    }
+    return {
+        'start': {'test_start': {'protocol': 'UDP', 'blksize': 32}},
+        'end': {
+            'sum': {**total, 'bytes': 32 * sent},
+            'sum_received': {**total, 'bytes': 32 * (sent - lost)},
+        },
+    }
+
+
+def dump(run):
+    return json.dumps(run, indent='\t') + '\n'
+
+
+IPERF3_TCP = f"""\
+Connecting to host 192.0.2.2, port 5201
+[  5] local 192.0.2.1 port 40000 connected to 192.0.2.2 port 5201
+[  5]   0.00-1.00   sec  11.9 MBytes   100 Mbits/sec    0    320 KBytes
+{RULE}
+[  5]   0.00-2.00   sec  21.5 MBytes  90.0 Mbits/sec    0         sender
+[  5]   0.00-2.00   sec  19.1 MBytes  80.0 Mbits/sec              receiver
+
+iperf Done.
+"""
+IPERF3_UDP = f"""\
+Connecting to host 192.0.2.2, port 5201
+{RULE}  Jitter  Lost/Total Datagrams
+[  5] 0.00-2.00 sec 31.2 KBytes 128 Kbits/sec 0.000 ms 0/1000 (0%) sender
+[  5] 0.00-2.00 sec 25.0 KBytes 102 Kbits/sec 0.010 ms 200/1000 (20%) receiver
+"""
+IPERF2_TCP = """\
+Client connecting to 192.0.2.2, TCP port 5001
+[  1] local 192.0.2.1 port 40000 connected with 192.0.2.2 port 5001
+[  1] 0.0000-1.0000 sec  11.9 MBytes   100 Mbits/sec
+[  1] 1.0000-2.0000 sec  7.15 MBytes  60.0 Mbits/sec
+[  1] 0.0000-2.0010 sec  19.1 MBytes  80.0 Mbits/sec
+"""
+IPERF2_PARALLEL = """\
+Server listening on TCP port 5001
+[  3] local 192.0.2.2 port 5001 connected with 192.0.2.1 port 40000
+[  4] local 192.0.2.2 port 5001 connected with 192.0.2.1 port 40001
+[  3]  0.0- 2.0 sec  11.9 MBytes  50.0 Mbits/sec
+[  4]  0.0- 2.0 sec  7.15 MBytes  30.0 Mbits/sec
+[SUM]  0.0- 2.0 sec  19.1 MBytes  80.0 Mbits/sec
+"""
+IPERF2_UDP = """\
+Client connecting to 192.0.2.2, UDP port 5001
+[  3] local 192.0.2.1 port 40000 connected with 192.0.2.2 port 5001
+[  3]  0.0- 2.0 sec  31.2 KBytes   128 Kbits/sec
+[  3] Sent 1000 datagrams
+[  3] Server Report:
+[  3]  0.0- 2.0 sec  25.0 KBytes   102 Kbits/sec   0.010 ms  200/ 1000 (20%)
+"""
+IPERF2_CSV = """\
+20130901120001,192.0.2.1,40000,192.0.2.2,5001,3,0.0-1.0,12500000,100000000
+20130901120002,192.0.2.1,40000,192.0.2.2,5001,3,1.0-2.0,7500000,60000000
+20130901120002,192.0.2.1,40000,192.0.2.2,5001,3,0.0-2.0,20000000,80000000
+"""
+IPERF2_CSV_PARALLEL = """\
+20130901120002,192.0.2.1,40000,192.0.2.2,5001,3,0.0-2.0,12500000,50000000
+20130901120002,192.0.2.1,40001,192.0.2.2,5001,4,0.0-2.0,7500000,30000000
+20130901120002,192.0.2.1,0,192.0.2.2,5001,-1,0.0-2.0,20000000,80000000
+"""
+IPERF2_CSV_UDP = (
+    '20130901120002,192.0.2.1,40000,192.0.2.2,5001,3,0.0-2.0,32000,128000\n'
+    '20130901120002,192.0.2.2,5001,192.0.2.1,40000,3,0.0-2.0,25600,102400,'
+    '0.010,200,1000,20.000,0\n'
+)
+PING = """\
+PING 192.0.2.2 (192.0.2.2) 56(84) bytes of data.
+64 bytes from 192.0.2.2: icmp_seq=1 ttl=64 time=0.100 ms
+
+--- 192.0.2.2 ping statistics ---
+4 packets transmitted, 3 received, +1 errors, 25% packet loss, time 3ms
+rtt min/avg/max/mdev = 0.100/0.250/0.400/0.122 ms
+"""
+BUSYBOX_PING = """\
+PING 192.0.2.2 (192.0.2.2): 56 data bytes
+
+--- 192.0.2.2 ping statistics ---
+2 packets transmitted, 2 packets received, 0% packet loss
+round-trip min/avg/max = 0.100/0.250/0.400 ms
+"""

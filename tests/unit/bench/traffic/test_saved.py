@@ -1,0 +1,211 @@
+# SPDX-License-Identifier: Apache-2.0
+
+import contextlib
+import math
+import pathlib
+
+import fixtures
+import hypothesis
+from hypothesis import strategies as st
+import testtools
+
+from os_vif_internalport.bench.results import model
+from os_vif_internalport.bench.traffic import reading
+from os_vif_internalport.bench.traffic import saved
+from tests.unit.bench.traffic import outputs
+
+seeded = hypothesis.settings(derandomize=True, database=None, deadline=None)
+
+TCP = (model.TCP, 80)
+UDP = (model.UDP, 400)
+PING = (model.PING, 0.25)
+GOOD = {
+    outputs.dump(outputs.iperf3_tcp()): TCP,
+    outputs.dump(outputs.iperf3_udp()): UDP,
+    outputs.IPERF3_TCP: TCP,
+    outputs.IPERF3_UDP: UDP,
+    outputs.IPERF2_TCP: TCP,
+    outputs.IPERF2_PARALLEL: TCP,
+    outputs.IPERF2_UDP: UDP,
+    outputs.IPERF2_CSV: TCP,
+    outputs.IPERF2_CSV_PARALLEL: TCP,
+    outputs.IPERF2_CSV_UDP: UDP,
+    outputs.PING: PING,
+    outputs.BUSYBOX_PING: PING,
+}
+
+
+def figure(text):
+    found = saved.parse(text)
+    return found.measure, found.value
+
+
+def without_last_line(text):
+    return ''.join(text.splitlines(keepends=True)[:-1])
+
+
+class TestFigures(testtools.TestCase):
+    def test_every_format_gives_what_was_received(self):
+        for text, expected in GOOD.items():
+            self.assertEqual(expected, figure(text), text)
+
+    def test_text_around_the_json_is_ignored(self):
+        run = outputs.dump(outputs.iperf3_tcp())
+        self.assertEqual(TCP, figure(f'warning: {{odd}}\n{run}$ exit\n'))
+
+    def test_old_json_with_one_udp_summary_leaves_out_the_lost(self):
+        run = outputs.iperf3_udp()
+        del run['end']['sum_received']
+        self.assertEqual(UDP, figure(outputs.dump(run)))
+
+    def test_rates_in_bytes_count_in_powers_of_two(self):
+        text = outputs.IPERF3_TCP.replace('80.0 Mbits', '10.0 MBytes')
+        self.assertEqual((model.TCP, 83.88608), figure(text))
+
+    def test_a_server_stopped_after_its_run_still_has_a_figure(self):
+        text = outputs.IPERF3_TCP.replace(
+            'Connecting to host', 'Accepted connection from'
+        )
+        text += 'Server listening on 5201\niperf3: interrupt - the server\n'
+        self.assertEqual(TCP, figure(text))
+
+    def test_colours_and_no_break_spaces_change_nothing(self):
+        for text, expected in GOOD.items():
+            pasted = text.replace(' ', '\x1b[0m\N{NO-BREAK SPACE}')
+            self.assertEqual(expected, figure(pasted))
+
+    def test_csv_may_have_a_spreadsheets_separators(self):
+        for mark in ',;\t':
+            text = outputs.IPERF2_CSV.replace('\n', ',\n').replace(',', mark)
+            self.assertEqual(TCP, figure(text))
+
+    def test_ping_may_use_a_decimal_comma(self):
+        text = outputs.PING.replace('0.100/0.250/0.400', '0,100/0,250/0,400')
+        self.assertEqual(PING, figure(text))
+
+    @seeded
+    @hypothesis.given(st.integers(1, 10**9), st.integers(0, 10**9))
+    def test_lost_packets_never_count(self, received, lost):
+        text = outputs.dump(outputs.iperf3_udp(received + lost, lost))
+        self.assertEqual((model.UDP, received / 2), figure(text))
+
+
+class TestFaults(testtools.TestCase):
+    def refused(self, cause, text):
+        error = self.assertRaises(reading.MeasurementError, saved.parse, text)
+        self.assertIn(cause, str(error), text)
+
+    def test_a_failed_run_gives_the_tools_own_words(self):
+        run = {**outputs.iperf3_tcp(), 'error': 'control socket has closed'}
+        self.refused('has closed', outputs.dump(run))
+        self.refused('refused', 'iperf3: error - Connection refused\n')
+        self.refused('refused', 'tcp connect failed: Connection refused\n')
+        self.refused('unreachable', 'ping: connect: Network is unreachable\n')
+
+    def test_a_run_without_its_summary_is_cut_off(self):
+        for text in (
+            outputs.dump(outputs.iperf3_tcp()),
+            outputs.IPERF3_UDP,
+            outputs.IPERF2_TCP,
+            without_last_line(outputs.IPERF2_TCP),
+            outputs.IPERF2_PARALLEL,
+            outputs.IPERF2_CSV,
+            outputs.PING,
+        ):
+            self.refused('cut off', without_last_line(text))
+
+    def test_a_csv_row_that_lost_its_last_digit_is_cut_off(self):
+        self.refused('cut off', outputs.IPERF2_CSV[:-2])
+
+    def test_loss_outside_0_to_100_percent_is_impossible(self):
+        for lost in (1001, -1):
+            for text in (
+                outputs.dump(outputs.iperf3_udp(lost=lost)),
+                outputs.IPERF3_UDP.replace('200/', f'{lost}/'),
+                outputs.IPERF2_UDP.replace('200/', f'{lost}/'),
+                outputs.IPERF2_CSV_UDP.replace(',200,', f',{lost},'),
+            ):
+                self.refused('impossible loss', text)
+        self.refused('impossible', outputs.PING.replace('3 rec', '5 rec'))
+
+    def test_negative_and_undefined_figures_are_impossible(self):
+        for bad in (-80.0, math.nan, math.inf):
+            for text in (
+                outputs.dump(outputs.iperf3_tcp(bad)),
+                outputs.IPERF3_TCP.replace('80.0', str(bad)),
+                outputs.IPERF2_TCP.replace('80.0', str(bad)),
+                outputs.PING.replace('0.250', str(bad)),
+            ):
+                self.refused('impossible', text)
+
+    def test_nothing_received_is_not_a_zero(self):
+        self.refused('nothing', outputs.dump(outputs.iperf3_tcp(0)))
+        self.refused('nothing', outputs.dump(outputs.iperf3_udp(lost=1000)))
+        self.refused('no reply', outputs.PING.replace('3 rec', '0 rec'))
+
+    def test_udp_without_the_servers_report_is_refused(self):
+        self.refused('not what was', without_last_line(outputs.IPERF2_UDP))
+
+    def test_two_runs_in_one_file_are_refused(self):
+        for text in GOOD.keys() - {
+            outputs.IPERF2_CSV_PARALLEL,
+            outputs.IPERF2_CSV_UDP,
+        }:
+            self.refused('more than one run', text + text)
+        self.refused('more than one run', outputs.PING + outputs.IPERF2_TCP)
+
+    def test_a_later_csv_run_is_not_taken_for_a_parallel_stream(self):
+        text = outputs.IPERF2_CSV_PARALLEL.replace('120002', '115000', 1)
+        self.refused('more than one run', text)
+
+    def test_iperf2_in_both_directions_is_refused(self):
+        text = outputs.IPERF2_PARALLEL.replace(
+            'port 5001 connected with 192.0.2.1 port 40001',
+            'port 40001 connected with 192.0.2.1 port 5001',
+        )
+        self.refused('bidirectional', text)
+
+    @seeded
+    @hypothesis.given(st.sampled_from(list(GOOD)), st.data())
+    def test_damage_gives_a_figure_or_a_cause_but_no_crash(self, text, data):
+        start = data.draw(st.integers(0, len(text)))
+        end = start + data.draw(st.sampled_from([0, 1, 5, 80, len(text)]))
+        junk = data.draw(st.text('0123456789-.,/"{}[]\n\0e ', max_size=4))
+        with contextlib.suppress(reading.MeasurementError):
+            found = saved.parse(text[:start] + junk + text[end:])
+            self.assertTrue(0 < found.value < math.inf)
+
+
+class TestFiles(testtools.TestCase):
+    def setUp(self):
+        super().setUp()
+        self.path = pathlib.Path(self.useFixture(fixtures.TempDir()).path, 'f')
+
+    def refused(self, cause):
+        error = self.assertRaises(
+            saved.BadFilesError, saved.import_files, [str(self.path)]
+        )
+        self.assertIn(f'{self.path}: {cause}', str(error))
+
+    def test_a_byte_order_mark_and_crlf_change_nothing(self):
+        for text, (_, value) in GOOD.items():
+            self.path.write_text(text, encoding='utf-8-sig', newline='\r\n')
+            [series] = saved.import_files([str(self.path)]).series
+            self.assertEqual(value, series.samples[0].value)
+
+    def test_a_file_named_twice_counts_once(self):
+        self.path.write_text(outputs.PING)
+        result = saved.import_files([str(self.path)] * 2)
+        self.assertEqual(1, len(result.series))
+
+    def test_a_missing_empty_or_binary_file_is_named(self):
+        self.refused('No such file')
+        self.path.touch()
+        self.refused('empty')
+        self.path.write_bytes(bytes(range(256)))
+        self.refused('not the output of')
+
+    def test_a_file_over_the_limit_is_refused(self):
+        with self.path.open('wb') as stream:
+            stream.truncate(saved.MAX_MIB * 2**20 + 1)
+        self.refused('over the limit of 32 MiB')

@@ -1,0 +1,82 @@
+# SPDX-License-Identifier: Apache-2.0
+
+import json
+import pathlib
+import subprocess
+import sys
+
+import fixtures
+import testtools
+
+from os_vif_internalport.bench.results import store
+from tests.unit.bench.traffic import outputs
+
+INTERRUPT = """
+from os_vif_internalport.bench.traffic import saved
+saved.parse = lambda text: signal.raise_signal(signal.SIGINT)
+signal.signal(signal.SIGINT, signal.default_int_handler)
+"""
+
+
+class TestBench(testtools.TestCase):
+    def setUp(self):
+        super().setUp()
+        self.folder = pathlib.Path(self.useFixture(fixtures.TempDir()).path)
+        (self.folder / 'ping.txt').write_text(outputs.PING)
+
+    def bench(self, arguments, status=0, fault=''):
+        code = (
+            f'import signal, sys\n{fault}\n'
+            'from os_vif_internalport.cmd import bench\n'
+            'sys.exit(bench.main())'
+        )
+        done = subprocess.run(
+            [sys.executable, '-c', code, *arguments.split()],
+            cwd=self.folder,
+            capture_output=True,
+            text=True,
+            timeout=120,
+        )
+        self.assertEqual(status, done.returncode, done.stderr)
+        self.assertNotIn('Traceback', done.stderr)
+        return done
+
+    def test_import_prints_a_table_and_writes_a_result(self):
+        done = self.bench('import ping.txt --output new/out')
+        self.assertIn('0.25', done.stdout)
+        [series] = store.read(self.folder / 'new/out').series
+        self.assertEqual('ping.txt', series.source.file)
+
+    def test_json_alone_goes_to_stdout(self):
+        done = self.bench('import -f json ping.txt --output out')
+        [row] = json.loads(done.stdout)
+        self.assertEqual((0.25, 'ms'), (row['value'], row['unit']))
+
+    def test_every_bad_file_is_named_and_nothing_is_written(self):
+        (self.folder / 'a').touch()
+        done = self.bench('import a ping.txt b --output out', status=2)
+        self.assertIn('a: empty', done.stderr)
+        self.assertIn('b: No such file', done.stderr)
+        self.assertEqual('', done.stdout)
+        self.assertFalse((self.folder / 'out').exists())
+
+    def test_it_says_where_an_earlier_result_went(self):
+        self.bench('import ping.txt --output .')
+        done = self.bench('import ping.txt --output .')
+        self.assertIn('result.1.json', done.stderr)
+
+    def test_an_output_that_is_a_file_is_an_error(self):
+        done = self.bench('import ping.txt --output ping.txt', status=2)
+        self.assertIn('cannot write', done.stderr)
+
+    def test_a_missing_or_unknown_command_lists_the_commands(self):
+        for arguments in '', 'improt':
+            self.assertIn('import', self.bench(arguments, status=2).stderr)
+
+    def test_without_the_extra_it_says_how_to_install_it(self):
+        done = self.bench('import ping.txt', 2, "sys.modules['rich'] = None")
+        self.assertIn("/os-vif-internalport[bench]'", done.stderr)
+
+    def test_ctrl_c_exits_quietly(self):
+        done = self.bench('import ping.txt', 130, INTERRUPT)
+        self.assertEqual('', done.stderr)
