@@ -44,7 +44,8 @@ def _own_run(text: str) -> str:
         raise reading.several_runs()
     # Once a server listens again, what befalls it is no part of the run.
     if opening := _OPENING.search(own):
-        return own[opening.start() :].partition('Server listening')[0]
+        start = opening.start()
+        return own[start:].partition('Server listening')[0]
     return own
 
 
