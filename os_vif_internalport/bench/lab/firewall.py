@@ -1,0 +1,140 @@
+# SPDX-License-Identifier: Apache-2.0
+"""Security groups, written by Neutron's own iptables_hybrid driver."""
+
+from collections.abc import Iterable
+from collections.abc import Sequence
+import concurrent.futures
+import dataclasses
+import ipaddress
+import pathlib
+import threading
+from typing import Any
+from typing import Literal
+from typing import Self
+
+from neutron.agent.linux import ip_conntrack
+from neutron.agent.linux import iptables_firewall
+from neutron.conf.agent import common as agent_options
+from neutron.conf.agent import securitygroups_rpc as firewall_options
+from neutron import privileged
+from oslo_concurrency import lockutils
+from oslo_config import cfg
+
+from os_vif_internalport.bench.lab import errors
+from os_vif_internalport.bench.lab import namespaces
+from os_vif_internalport.bench.lab import programs
+
+
+@dataclasses.dataclass(frozen=True)
+class Rule:
+    """A security-group rule: it allows, and all else is dropped."""
+
+    direction: Literal['ingress', 'egress']
+    ethertype: Literal['IPv4', 'IPv6'] = 'IPv4'
+    protocol: str | None = None
+    port_range: tuple[int, int] | None = None
+    remote_cidr: str | None = None
+
+
+ALLOW_EGRESS = (Rule('egress', 'IPv4'), Rule('egress', 'IPv6'))
+
+
+@dataclasses.dataclass(frozen=True)
+class Port:
+    """A Neutron port. Its addresses may have prefix lengths."""
+
+    port_id: str
+    network_id: str
+    mac: str
+    addresses: Sequence[str]
+    rules: Sequence[Rule]
+
+
+class Firewall:
+    """The driver, in this network namespace. Keep to one at a time.
+
+    The driver picks the conntrack zones: one for each port. As a context
+    manager, this removes its ports' rules on exit.
+    """
+
+    def __init__(self) -> None:
+        namespaces.require_inside()
+        programs.require('iptables-restore', 'conntrack', 'sysctl')
+        if not pathlib.Path('/proc/sys/net/bridge').is_dir():
+            raise errors.LabError(
+                'security groups need the kernel module br_netfilter'
+            )
+        _configure()
+        self._driver = _new_driver()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exc_info: object) -> None:
+        with self._driver.defer_apply():
+            for port in self._driver.ports.values():
+                self._driver.remove_port_filter(port)
+
+    def apply(self, ports: Iterable[Port]) -> None:
+        """Filter these ports, replacing any rules that they had."""
+        with self._driver.defer_apply():
+            for port in ports:
+                if port.port_id in self._driver.ports:
+                    self._driver.update_port_filter(_as_device(port))
+                else:
+                    self._driver.prepare_port_filter(_as_device(port))
+
+
+def _configure() -> None:
+    agent_options.register_root_helper(cfg.CONF)
+    agent_options.register_agent_state_opts_helper(cfg.CONF)
+    firewall_options.register_securitygroups_opts()
+    cfg.CONF.set_override('root_helper', '', group='AGENT')
+    lockutils.set_defaults('/run/lock')
+    # The lab is root already, and a helper would import Neutron again.
+    privileged.default.set_client_mode(False)
+
+
+def _new_driver() -> Any:
+    # Neutron would hand the new driver the last one's ports and zones.
+    ip_conntrack.CONTRACK_MGRS.clear()
+    # The driver starts a thread that never ends. Started from a daemon
+    # thread it is one too, and so lets the process exit.
+    driver: concurrent.futures.Future[Any] = concurrent.futures.Future()
+
+    def build() -> None:
+        try:
+            driver.set_result(
+                iptables_firewall.OVSHybridIptablesFirewallDriver()
+            )
+        except Exception as error:
+            driver.set_exception(error)
+
+    threading.Thread(target=build, daemon=True).start()
+    return driver.result()
+
+
+def _as_device(port: Port) -> dict[str, object]:
+    return {
+        'device': port.port_id,
+        'device_owner': 'compute:nova',
+        'network_id': port.network_id,
+        'mac_address': port.mac,
+        'fixed_ips': [
+            str(ipaddress.ip_interface(cidr).ip) for cidr in port.addresses
+        ],
+        'security_group_rules': [_as_rule(rule) for rule in port.rules],
+    }
+
+
+def _as_rule(rule: Rule) -> dict[str, object]:
+    low, high = rule.port_range or (None, None)
+    remote = 'source' if rule.direction == 'ingress' else 'dest'
+    return {
+        'direction': rule.direction,
+        'ethertype': rule.ethertype,
+        'protocol': rule.protocol,
+        'port_range_min': low,
+        'port_range_max': high,
+        f'{remote}_ip_prefix': rule.remote_cidr,
+    }

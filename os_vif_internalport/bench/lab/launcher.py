@@ -1,0 +1,123 @@
+# SPDX-License-Identifier: Apache-2.0
+"""Start a command in the lab, natively or in the lab VM."""
+
+from collections.abc import Iterator
+from collections.abc import Sequence
+import contextlib
+import dataclasses
+import enum
+import os
+import pathlib
+import shutil
+import signal
+import subprocess
+import sys
+import sysconfig
+
+from os_vif_internalport.bench.lab import errors
+from os_vif_internalport.bench.lab import kernel
+from os_vif_internalport.bench.lab import namespaces
+from os_vif_internalport.bench.lab import programs
+from os_vif_internalport.bench.lab import vm
+
+
+class Datapath(enum.StrEnum):
+    KERNEL = 'kernel'
+    USERSPACE = 'userspace'
+
+
+class Clock(enum.StrEnum):
+    WALL = 'wall'
+    INSTRUCTION = 'instruction'
+
+
+@dataclasses.dataclass(frozen=True)
+class Lab:
+    datapath: Datapath = Datapath.KERNEL
+    clock: Clock = Clock.WALL
+    share: pathlib.Path | None = None
+
+    def needs_vm(self) -> bool:
+        if self.datapath is Datapath.USERSPACE:
+            return False
+        return self.clock is Clock.INSTRUCTION or not has_kernel_datapath()
+
+    @contextlib.contextmanager
+    def start(
+        self, command: Sequence[str], *, stdout: int | None = None
+    ) -> Iterator[subprocess.Popen[str]]:
+        """Start a command. Leaving the block ends it and all that it made."""
+        self._check(command)
+        shares = [self.share.resolve()] if self.share else []
+        for share in shares:
+            namespaces.check_shareable(share)
+        if self.needs_vm():
+            argv = self._in_vm(command, shares)
+        else:
+            argv = namespaces.wrap(command, shares)
+        kind = 'system' if self.datapath is Datapath.KERNEL else 'netdev'
+        with subprocess.Popen(
+            argv,
+            env=os.environ | {namespaces.DATAPATH_VARIABLE: kind},
+            stdout=stdout,
+            text=True,
+            # Ctrl-C is for us alone: the lab's daemons would each complain.
+            start_new_session=True,
+        ) as process:
+            try:
+                yield process
+            finally:
+                if process.poll() is None:
+                    os.killpg(process.pid, signal.SIGKILL)
+
+    def _check(self, command: Sequence[str]) -> None:
+        if self.clock is Clock.INSTRUCTION and not self.needs_vm():
+            raise errors.LabError(
+                'the instruction clock needs the kernel datapath'
+            )
+        if os.geteuid() != 0:
+            raise errors.LabError('the lab makes namespaces, so it needs root')
+        programs.require('bash', 'ip', 'mount', 'setpriv', 'unshare')
+        if not shutil.which(command[0]):
+            raise errors.LabError(f'{command[0]}: no such command')
+
+    def _in_vm(
+        self, command: Sequence[str], shares: Sequence[pathlib.Path]
+    ) -> list[str]:
+        vm.check_host()
+        linux = kernel.fetch()
+        _compile_bytecode()
+        keep = [*shares, linux.root]
+        job = vm.Job(
+            command=namespaces.wrap(command, keep),
+            kernel_image=str(linux.image),
+            kernel_root=str(linux.root),
+            shares=[str(share) for share in shares],
+            count_instructions=self.clock is Clock.INSTRUCTION,
+        )
+        return namespaces.wrap(job.command_line(), keep)
+
+
+def has_kernel_datapath() -> bool:
+    """Say whether the host's kernel can run the lab as it is."""
+    # Loading br_netfilter would send the host's own bridged traffic through
+    # its firewall, so that is left to the host's owner.
+    if not pathlib.Path('/proc/sys/net/bridge').is_dir():
+        return False
+    try:
+        programs.run('genl', 'ctrl', 'get', 'name', 'ovs_datapath')
+    except errors.LabError:
+        return False
+    return True
+
+
+def _compile_bytecode() -> None:
+    """Compile here what the VM would compile slowly, and could not keep."""
+    package = pathlib.Path(__file__).parents[2]
+    compileall = [sys.executable, '-m', 'compileall', '-qq']
+    for arguments in (
+        ['-x', '/(test|site-packages)/', sysconfig.get_path('stdlib')],
+        ['-x', '/tests/', sysconfig.get_path('purelib'), str(package)],
+    ):
+        # What cannot be compiled or saved only costs time.
+        subprocess.run([*compileall, *arguments], capture_output=True)

@@ -1,0 +1,130 @@
+# SPDX-License-Identifier: Apache-2.0
+"""An Open vSwitch of the lab's own."""
+
+from collections.abc import Mapping
+from collections.abc import Sequence
+import contextlib
+import os
+import pathlib
+import select
+import signal
+from typing import Self
+
+from os_vif_internalport.bench.lab import errors
+from os_vif_internalport.bench.lab import namespaces
+from os_vif_internalport.bench.lab import programs
+
+_TIMEOUT = '--timeout=120'
+
+
+class Daemon:
+    """One of Open vSwitch's daemons, which can be stopped and restarted."""
+
+    def __init__(
+        self, argv: Sequence[str], environment: Mapping[str, str]
+    ) -> None:
+        self._argv = argv
+        self._environment = environment
+        self._pidfile = pathlib.Path(
+            environment['OVS_RUNDIR'], f'{argv[0]}.pid'
+        )
+        self._pidfd: int | None = None
+
+    @property
+    def pid(self) -> int:
+        return int(self._pidfile.read_text())
+
+    def start(self) -> None:
+        """Start afresh, and return once the daemon is serving."""
+        self.stop()
+        programs.run(
+            *self._argv,
+            *('--detach', '--pidfile', '--log-file', '-vsyslog:off'),
+            env=self._environment,
+        )
+        self._pidfd = os.pidfd_open(self.pid)
+
+    def stop(self) -> None:
+        """End the daemon, even a paused one, and wait until it is gone."""
+        if self._pidfd is None:
+            return
+        with contextlib.suppress(ProcessLookupError):
+            signal.pidfd_send_signal(self._pidfd, signal.SIGTERM)
+            signal.pidfd_send_signal(self._pidfd, signal.SIGCONT)
+        exited = select.poll()
+        exited.register(self._pidfd, select.POLLIN)
+        exited.poll()
+        os.close(self._pidfd)
+        self._pidfd = None
+
+
+class Switch:
+    """ovsdb-server and ovs-vswitchd, with all their files in a directory."""
+
+    def __init__(
+        self,
+        directory: str | os.PathLike[str],
+        *,
+        vswitchd_args: Sequence[str] = (),
+    ) -> None:
+        self.datapath_type = namespaces.datapath_type()
+        self.directory = pathlib.Path(directory).resolve()
+        self.connection = f'unix:{self.directory}/db.sock'
+        self._file = self.directory / 'conf.db'
+        self._environment = os.environ | {
+            f'OVS_{kind}DIR': str(self.directory)
+            for kind in ('RUN', 'LOG', 'DB', 'SYSCONF')
+        }
+        self.database = Daemon(
+            ['ovsdb-server', str(self._file), f'--remote=p{self.connection}'],
+            self._environment,
+        )
+        self.vswitchd = Daemon(
+            ['ovs-vswitchd', self.connection, *vswitchd_args],
+            self._environment,
+        )
+
+    def __enter__(self) -> Self:
+        try:
+            self.start()
+        except BaseException:
+            self.stop()
+            raise
+        return self
+
+    def __exit__(self, *exc_info: object) -> None:
+        self.stop()
+
+    def start(self) -> None:
+        self.directory.mkdir(parents=True, exist_ok=True)
+        if not self._file.exists():
+            self._run('ovsdb-tool', 'create', str(self._file))
+        self.database.start()
+        settings = ['init']
+        if self.datapath_type == 'netdev':
+            # Without it, TCP from a veth arrives with unfinished checksums.
+            settings += ['--', 'set', 'Open_vSwitch', '.']
+            settings += ['other_config:userspace-tso-enable=true']
+        self.vsctl('--no-wait', *settings)
+        self.vswitchd.start()
+
+    def stop(self) -> None:
+        """Stop both daemons, and remove the datapath with its devices."""
+        # A test may have left ovs-vswitchd stopped, or paused.
+        with contextlib.suppress(OSError, errors.LabError):
+            os.kill(self.vswitchd.pid, signal.SIGCONT)
+            self.appctl('exit', '--cleanup')
+        self.vswitchd.stop()
+        self.database.stop()
+
+    def vsctl(self, *args: str) -> str:
+        return self._run('ovs-vsctl', _TIMEOUT, *args)
+
+    def ofctl(self, *args: str) -> str:
+        return self._run('ovs-ofctl', _TIMEOUT, *args)
+
+    def appctl(self, *args: str) -> str:
+        return self._run('ovs-appctl', _TIMEOUT, *args)
+
+    def _run(self, *argv: str) -> str:
+        return programs.run(*argv, env=self._environment)
