@@ -98,6 +98,12 @@ class Lab:
         return namespaces.wrap(job.command_line(), keep)
 
 
+def steadiest_clock(datapath: Datapath) -> Clock:
+    """Prefer real time, but not in an emulated VM, where it is erratic."""
+    emulated = Lab(datapath).needs_vm() and not vm.has_kvm()
+    return Clock.INSTRUCTION if emulated else Clock.WALL
+
+
 def has_kernel_datapath() -> bool:
     """Say whether the host's kernel can run the lab as it is."""
     # Loading br_netfilter would send the host's own bridged traffic through

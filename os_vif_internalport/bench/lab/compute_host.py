@@ -1,0 +1,189 @@
+# SPDX-License-Identifier: Apache-2.0
+"""A compute host with two guests: what a fabric is wired on."""
+
+import functools
+import json
+import uuid
+
+import os_vif
+from os_vif.objects import instance_info
+from os_vif.objects import network
+from os_vif.objects import vif
+from oslo_concurrency import lockutils
+from oslo_config import cfg
+from oslo_privsep import priv_context
+from vif_plug_ovs import privsep as stock_privsep
+
+from os_vif_internalport.bench.lab import guest
+from os_vif_internalport.bench.lab import namespaces
+from os_vif_internalport.bench.lab import programs
+from os_vif_internalport.bench.lab import switch
+from os_vif_internalport.bench.results import model
+from os_vif_internalport.host import privileged
+
+ADDRESS = '192.0.2.1'
+MTU_BYTES = 1500
+SWITCH_DIRECTORY = '/run/openvswitch'
+
+_NETWORK_ID = '5e1f0000-0000-4000-8000-000000000000'
+_SUBNET = '192.0.2.0/24'
+_ROUTER_PORT = 'qr-5e1f0000-00'
+_PRIVSEP = {'ovs': stock_privsep.vif_plug, 'internalport': privileged.context}
+_RECORDED_OFFLOADS = (
+    'rx-checksumming',
+    'tx-checksumming',
+    'scatter-gather',
+    'tcp-segmentation-offload',
+    'generic-segmentation-offload',
+    'generic-receive-offload',
+)
+
+
+@functools.cache
+def load_plugins() -> None:
+    """Load os-vif's plugins, and point them at the host's switch."""
+    # The first load registers the options, and the second reads them.
+    os_vif.initialize()
+    for name, value in (
+        ('ovsdb_connection', f'unix:{SWITCH_DIRECTORY}/db.sock'),
+        # The instruction clock races ahead whenever the VM awaits a file.
+        ('ovs_vsctl_timeout', 3600),
+    ):
+        cfg.CONF.set_override(name, value, group='os_vif_ovs')
+    lockutils.set_defaults('/run/lock')
+    os_vif.initialize(reset=True)
+
+
+class ComputeHost:
+    """The current network namespace, furnished step by step.
+
+    Every host has the same device names, MACs and addresses, so no fabric
+    gains from a hash or from the order of Neutron's rules.
+    """
+
+    def __init__(self, name: str) -> None:
+        # Where the host's end of "host to VM" is.
+        self.namespace = name
+        self.vswitchd_pid: int | None = None
+        self._unique = uuid.uuid4().hex[-12:]
+        self.guests = tuple(
+            guest.Guest(
+                port_id=f'{number:08}-0000-4000-8000-{self._unique}',
+                bridge=None,
+                mac=f'fa:16:3e:00:00:{number}',
+                addresses=(f'192.0.2.{number}/24',),
+                mtu=MTU_BYTES,
+            )
+            for number in (11, 12)
+        )
+        for vm in self.guests:
+            vm.create()
+
+    @functools.cached_property
+    def switch(self) -> switch.Switch:
+        started = switch.Switch(SWITCH_DIRECTORY)
+        started.start()
+        self.vswitchd_pid = started.vswitchd.pid
+        return started
+
+    def add_linux_bridge(self, name: str) -> None:
+        programs.ip(f'link add name {name} up type bridge')
+
+    def add_ovs_bridge(self, name: str) -> None:
+        self.switch.vsctl(
+            *('add-br', name, '--', 'set', 'Bridge', name),
+            f'datapath_type={namespaces.datapath_type()}',
+        )
+
+    def enslave(self, device: str, bridge: str) -> None:
+        programs.ip(f'link set {device} master {bridge} up')
+
+    def take_address(self, device: str) -> None:
+        programs.ip(
+            f'address add {ADDRESS}/24 dev {device}', f'link set {device} up'
+        )
+
+    def turn_off(self, device: str, *offloads: str) -> None:
+        settings = [word for name in offloads for word in (name, 'off')]
+        programs.run('ethtool', '--features', device, *settings)
+
+    def plug_guests(self, plugin: str) -> None:
+        """Do as Nova and libvirt do: plug each port, then add its tap."""
+        # A helper started afresh would spend a minute on imports in the VM.
+        _PRIVSEP[plugin].start(priv_context.Method.FORK)
+        for vm in self.guests:
+            port = _hybrid_port(plugin, vm)
+            instance = instance_info.InstanceInfo(
+                uuid=vm.port_id, name=vm.namespace
+            )
+            os_vif.plug(port, instance)
+            self.enslave(vm.tap, port.bridge_name)
+
+    def add_router(self) -> None:
+        """Do as the L3 agent does, and make its namespace the host's end."""
+        self.namespace = f'qrouter-{self._unique}'
+        self.switch.vsctl(
+            *('add-port', 'br-int', _ROUTER_PORT),
+            *('--', 'set', 'Interface', _ROUTER_PORT, 'type=internal'),
+        )
+        programs.ip(
+            f'netns add {self.namespace}',
+            f'link set {_ROUTER_PORT} netns {self.namespace}',
+        )
+        programs.ip(
+            f'address add {ADDRESS}/24 dev {_ROUTER_PORT}',
+            f'link set {_ROUTER_PORT} up',
+            namespace=self.namespace,
+        )
+
+    def tag_ports(self) -> None:
+        """Do as the OVS agent does: put the network on a local VLAN."""
+        commands = []
+        for port in self.switch.vsctl('list-ports', 'br-int').split():
+            commands += ['--', 'set', 'Port', port, 'tag=1']
+        self.switch.vsctl(*commands)
+
+    def secure_guests(self) -> None:
+        """Apply a security group that lets the measurements through."""
+        # Neutron is slow to import, and most fabrics do without it.
+        from os_vif_internalport.bench.lab import firewall
+
+        rules = [*firewall.ALLOW_EGRESS] + [
+            firewall.Rule('ingress', protocol=protocol, remote_cidr=_SUBNET)
+            for protocol in ('icmp', 'tcp', 'udp')
+        ]
+        firewall.Firewall().apply(
+            firewall.Port(vm.port_id, _NETWORK_ID, vm.mac, vm.addresses, rules)
+            for vm in self.guests
+        )
+
+    def offloads(self, label: str) -> list[model.Offload]:
+        """Return the offloads on the first guest's way to the switch."""
+        suffix = self.guests[0].tap.removeprefix('tap')
+        found = []
+        for link in json.loads(programs.run('ip', '-json', 'link')):
+            device = link['ifname']
+            if not device.endswith(suffix):
+                continue
+            listing = programs.run('ethtool', '--show-features', device)
+            found += [
+                model.Offload(
+                    f'{label}/{device}', name, f'\n{name}: on' in listing
+                )
+                for name in _RECORDED_OFFLOADS
+            ]
+        return found
+
+
+def _hybrid_port(plugin: str, vm: guest.Guest) -> vif.VIFBridge:
+    return vif.VIFBridge(
+        id=vm.port_id,
+        plugin=plugin,
+        address=vm.mac,
+        vif_name=vm.tap,
+        bridge_name='qbr' + vm.tap.removeprefix('tap'),
+        network=network.Network(id=_NETWORK_ID, bridge='br-int', mtu=vm.mtu),
+        port_profile=vif.VIFPortProfileOpenVSwitch(
+            interface_id=vm.port_id, datapath_type=namespaces.datapath_type()
+        ),
+    )
