@@ -16,7 +16,7 @@ from neutron.agent.linux import ip_conntrack
 from neutron.agent.linux import iptables_firewall
 from neutron.conf.agent import common as agent_options
 from neutron.conf.agent import securitygroups_rpc as firewall_options
-from neutron import privileged
+import neutron.privileged
 from oslo_concurrency import lockutils
 from oslo_config import cfg
 
@@ -92,7 +92,7 @@ def _configure() -> None:
     cfg.CONF.set_override('root_helper', '', group='AGENT')
     lockutils.set_defaults('/run/lock')
     # The lab is root already, and a helper would import Neutron again.
-    privileged.default.set_client_mode(False)
+    neutron.privileged.default.set_client_mode(False)
 
 
 def _new_driver() -> Any:

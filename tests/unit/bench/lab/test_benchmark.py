@@ -1,0 +1,109 @@
+# SPDX-License-Identifier: Apache-2.0
+
+import io
+import pathlib
+import subprocess
+import sys
+
+import fixtures
+import testtools
+
+from os_vif_internalport.bench.lab import benchmark
+from os_vif_internalport.bench.lab import errors
+from os_vif_internalport.bench.lab import fabrics
+from os_vif_internalport.bench.lab import namespaces
+from os_vif_internalport.bench.lab import plan
+from os_vif_internalport.bench.lab import switch
+from os_vif_internalport.bench.report import fabrics as report
+from os_vif_internalport.bench.results import model
+from os_vif_internalport.bench.results import store
+
+TARGETS = pathlib.Path(__file__).parents[4] / 'benchmarks/fabric_targets.py'
+MBIT_S = {
+    'veth': (1000, 1000),
+    'veth-no-offloads': (125, 125),
+    'internal': (1050, 1050),
+    'ovs': (1100, 1100),
+    'control': (1049, 1051),
+}
+
+
+def result_of(figures, clock='instruction'):
+    work = plan.Plan(
+        tuple(figures),
+        (fabrics.VM_TO_VM,),
+        (model.TCP,),
+        model.Method(rounds=2, seconds=1, seed=0),
+        'kernel',
+        clock,
+    )
+    host = model.HostFacts('6.12', '3.1', 'kernel', clock, 1500)
+    events = [plan.Event(host=host)] + [
+        plan.Event(measured=model.Series(cell, (model.Sample(n, value),)))
+        for cell in work.cells
+        for n, value in enumerate(figures[cell.case], 1)
+    ]
+    return benchmark.summarise(
+        plan.Plan.decode(work.encode()),
+        [plan.Event.decode(event.encode()) for event in events],
+    )
+
+
+class SummaryTest(testtools.TestCase):
+    def test_every_baseline_is_a_fabric(self):
+        for fabric in fabrics.FABRICS.values():
+            self.assertLessEqual(set(fabric.baselines), set(fabrics.FABRICS))
+
+    def test_a_ratio_needs_its_baseline_to_have_been_chosen(self):
+        [ratio] = result_of({'internal': (6, 6), 'ovs': (8, 8)}).ratios
+        self.assertEqual('ovs', ratio.baseline.case)
+        self.assertAlmostEqual(0.75, ratio.value)
+
+    def test_a_run_cut_short_is_partial_and_claims_no_ratio(self):
+        result = result_of({'internal': (6, 6), 'veth': (8,), 'ovs': ()})
+        self.assertEqual((True, ()), (result.partial, result.ratios))
+
+    def test_the_table_sets_today_beside_2013(self):
+        stream = io.StringIO()
+        report.show(result_of(MBIT_S), stream)
+        lines = [' '.join(s.split()) for s in stream.getvalue().splitlines()]
+        self.assertIn(
+            'internal 1,050 veth 1.050 (1.050-1.050) 21.2 6.2', lines
+        )
+        self.assertIn(
+            'Over a veth without offloads (2013) 8.4 (8.4-8.4)', lines
+        )
+
+
+class TargetsTest(testtools.TestCase):
+    def status(self, result):
+        directory = pathlib.Path(self.useFixture(fixtures.TempDir()).path)
+        store.write(result, directory)
+        command = [sys.executable, TARGETS, directory]
+        return subprocess.run(command, capture_output=True).returncode
+
+    def test_a_result_that_meets_every_target_passes(self):
+        self.assertEqual(0, self.status(result_of(MBIT_S)))
+
+    def test_any_one_miss_fails(self):
+        for case, value in (
+            ('veth', 1100),
+            ('veth-no-offloads', 175),
+            ('ovs', 1200),
+            ('control', 1060),
+        ):
+            result = result_of(MBIT_S | {case: (value, value)})
+            self.assertEqual(1, self.status(result), case)
+
+    def test_another_clock_or_a_missing_case_gives_no_verdict(self):
+        self.assertEqual(2, self.status(result_of(MBIT_S, 'wall')))
+        self.assertEqual(2, self.status(result_of({'internal': (1, 1)})))
+
+
+class GuardTest(testtools.TestCase):
+    def test_a_switch_refuses_to_exist_outside_the_lab(self):
+        self.useFixture(
+            fixtures.EnvironmentVariable(namespaces.DATAPATH_VARIABLE)
+        )
+        error = self.assertRaises(errors.LabError, switch.Switch, 'unused')
+        self.assertIn('only in the lab', str(error))
