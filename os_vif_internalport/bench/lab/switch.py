@@ -51,9 +51,7 @@ class Daemon:
         with contextlib.suppress(ProcessLookupError):
             signal.pidfd_send_signal(self._pidfd, signal.SIGTERM)
             signal.pidfd_send_signal(self._pidfd, signal.SIGCONT)
-        exited = select.poll()
-        exited.register(self._pidfd, select.POLLIN)
-        exited.poll()
+        select.select([self._pidfd], [], [])
         os.close(self._pidfd)
         self._pidfd = None
 
