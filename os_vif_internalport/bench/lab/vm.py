@@ -136,11 +136,14 @@ def _processor(job: Job) -> list[str]:
     # counts every byte as an instruction: copying would drown all else.
     emulated = ['-accel', 'tcg', '-cpu', 'max,-erms,-fsrm']
     if job.count_instructions:
-        return [*emulated, '-icount', 'shift=2,sleep=off']
-    cores = ['-smp', str(min(len(os.sched_getaffinity(0)), 4))]
+        # 8 ns an instruction. iperf3 runs for a second at least, and a
+        # faster model would only make that second longer to emulate.
+        return [*emulated, '-icount', 'shift=3,sleep=off']
     if has_kvm():
-        return ['-accel', 'kvm', '-cpu', 'host', *cores]
-    return [*emulated, *cores]
+        cores = min(len(os.sched_getaffinity(0)), 4)
+        return ['-accel', 'kvm', '-cpu', 'host', '-smp', str(cores)]
+    # With more than one emulated CPU, the VM was seen to lock up.
+    return emulated
 
 
 def _devices() -> list[str]:
