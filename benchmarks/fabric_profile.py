@@ -16,6 +16,7 @@ from os_vif_internalport.bench.scenario import local
 from os_vif_internalport.bench.traffic import probe
 
 SECONDS = 6
+BRIDGE = re.compile(r'_*br_|nbp_|maybe_deliver|fdb_|nf_hook_slow')
 DATA = '/tmp/perf.data'
 # A prime period cannot fall into step with the kernel's tick.
 RECORD = (
@@ -24,40 +25,47 @@ RECORD = (
 )
 
 
-def profile(name: str) -> dict[str, float]:
+def profile(built: rig.Rig) -> dict[str, float]:
     """Return each function's microseconds for a megabyte of TCP."""
-    built = rig.build(fabrics.FABRICS[name])
     sender, receiver = built.guests
     recorded = local.LocalEndpoint(
         sender.address, (*RECORD, 'ip', 'netns', 'exec', sender.namespace)
     )
-    with built.awake():
+    with built.awake(), rig.scheduling_for(model.TCP):
         built.check(fabrics.VM_TO_VM)
         mbit_s = probe.measure(model.TCP, recorded, receiver, SECONDS)
     report = programs.run(
-        *('perf', 'report', '--stdio', f'--input={DATA}', '--comms=iperf3'),
-        *('--kallsyms=/proc/kallsyms', '--fields=period,sym'),
+        *(
+            'perf',
+            'report',
+            '--stdio',
+            f'--input={DATA}',
+            '--show-total-period',
+        ),
+        *('--kallsyms=/proc/kallsyms', '--sort=comm,sym'),
     )
     cost_us: dict[str, float] = collections.defaultdict(float)
     for period_ns, mode, function in re.findall(
-        r'^ *(\d+) +\[(.)\] (\S+)', report, re.MULTILINE
+        r' (\d+) +iperf3 +\[(.)\] (\S+)', report
     ):
         key = function if mode == 'k' else '(user space)'
         cost_us[key] += int(period_ns) / 1000 / (mbit_s / 8 * SECONDS)
     return cost_us
 
 
-def main() -> None:
-    programs.require('perf')
-    ours, alone = profile('internal'), profile('ovs')
+def compare(internal: rig.Rig, ovs: rig.Rig) -> None:
+    ours, alone = profile(internal), profile(ovs)
     rows = [(name, ours[name], alone[name]) for name in {*ours, *alone}]
     rows.sort(key=lambda row: row[2] - row[1])
     total = ('(all)', sum(ours.values()), sum(alone.values()))
     dearest = max(rows, key=lambda row: row[2])
     print(f'{"microseconds per MB":36}{"internal":>9}{"ovs":>9}{"extra":>9}')
-    for name, cost, base in (total, dearest, *rows[:25]):
+    bridging = [row for row in rows if BRIDGE.match(row[0])]
+    bridge = ('(bridge)', *(sum(row[n] for row in bridging) for n in (1, 2)))
+    for name, cost, base in (total, bridge, dearest, *rows[:20]):
         print(f'{name:36}{cost:9.1f}{base:9.1f}{cost - base:9.1f}')
 
 
 if __name__ == '__main__':
-    main()
+    programs.require('perf')
+    compare(*(rig.build(fabrics.FABRICS[n]) for n in ('internal', 'ovs')))

@@ -45,7 +45,7 @@ class Rig:
         return _namespace(self.name)
 
     def measure(self, cell: model.Cell, seconds: float) -> float:
-        with self.awake():
+        with self.awake(), scheduling_for(cell.measure):
             self.check(cell.path)
             return probe.measure(cell.measure, *self.ends(cell.path), seconds)
 
@@ -94,6 +94,22 @@ def build(fabric: fabrics.Fabric) -> Rig:
         for path in fabrics.PATHS:
             rig.check(path)
     return rig
+
+
+@contextlib.contextmanager
+def scheduling_for(measure: model.Measure) -> Iterator[None]:
+    """Keep the two ends of a TCP stream from preempting each other.
+
+    On one CPU they otherwise settle, by chance, into one of two rhythms that
+    are 15% apart. UDP's receiver must preempt, or it would lose packets.
+    """
+    before = os.sched_getscheduler(0), os.sched_getparam(0)
+    if measure == model.TCP:
+        os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
+    try:
+        yield
+    finally:
+        os.sched_setscheduler(0, *before)
 
 
 def _namespace(name: str) -> str:
