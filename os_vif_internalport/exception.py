@@ -4,7 +4,7 @@
 from os_vif import exception
 
 
-class Error(exception.ExceptionBase):
+class Error(exception.ExceptionBase):  # type: ignore[misc]
     """Something stands in the way. The message says what."""
 
 

@@ -12,6 +12,8 @@ what the VIF asks for (``wiring.wanted``) and take the steps between the two
 one left half done.
 """
 
+from __future__ import annotations
+
 from collections.abc import Iterator
 import contextlib
 from typing import Self
@@ -33,7 +35,7 @@ LOG = logging.getLogger(__name__)
 NAME = 'internalport'
 
 
-class InternalPortPlugin(plugin.PluginBase):
+class InternalPortPlugin(plugin.PluginBase):  # type: ignore[misc]
     """Plugs a ``VIFBridge`` into Open vSwitch through an internal port."""
 
     CONFIG_OPTS = conf.OPTS
@@ -46,7 +48,8 @@ class InternalPortPlugin(plugin.PluginBase):
             nova_path.publish_driver()
         except Exception:
             LOG.exception('Nova will not find the internalport driver')
-        return super().load(plugin_name)
+        loaded: Self = super().load(plugin_name)
+        return loaded
 
     def describe(self) -> objects.host_info.HostPluginInfo:
         profile = objects.host_info.HostPortProfileInfo(

@@ -1,6 +1,8 @@
 # SPDX-License-Identifier: Apache-2.0
 """Reads an os-vif VIF, and refuses one that could not be wired."""
 
+from __future__ import annotations
+
 import re
 from typing import Any
 

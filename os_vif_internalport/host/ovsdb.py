@@ -47,7 +47,7 @@ _ID_KEYS = {'Interface': 'iface-id', 'QoS': 'id'}
 _RECONNECT_MS = 1000
 
 
-class _Replica(connection.OvsdbIdl):
+class _Replica(connection.OvsdbIdl):  # type: ignore[misc]
     """Our copy of the database, with an index and ovs-vswitchd's progress."""
 
     def __init__(self, address: str, schema: Any) -> None:
@@ -74,7 +74,7 @@ class _Replica(connection.OvsdbIdl):
                 self.progress.notify_all()
 
 
-class Api(impl_idl.OvsdbIdl):
+class Api(impl_idl.OvsdbIdl):  # type: ignore[misc]
     """ovsdbapp's commands, for use inside ``Ovsdb.read`` and ``write``."""
 
     # ovsdbapp keeps one connection for a whole class, and the stock plugin
@@ -103,7 +103,7 @@ class Api(impl_idl.OvsdbIdl):
         ]
 
 
-class _Exchange(command.BaseCommand):
+class _Exchange(command.BaseCommand):  # type: ignore[misc]
     """Makes a change, and looks at the replica once the server has replied."""
 
     def __init__(
@@ -118,6 +118,8 @@ class _Exchange(command.BaseCommand):
 
     def run_idl(self, txn: Any) -> None:
         txn.expected_ifaces = set()  # add_port records its rows here.
+        # An empty transaction would never reach the server.
+        self.api.root.delkey('external_ids', 'internalport-never-set')
         self._change(self.api, txn)
 
     def post_commit(self, txn: Any) -> None:
@@ -151,6 +153,10 @@ class Ovsdb:
             change(api, txn)
 
         self._await_vswitchd(announced)
+
+    def tidy(self, change: Callable[[Api, Any], None]) -> None:
+        """Commit a transaction that gives ovs-vswitchd nothing to do."""
+        self._exchange(change, lambda api: None, self._deadline())
 
     def settle(self) -> None:
         """Wait until ovs-vswitchd has acted on all that was committed."""
@@ -260,7 +266,7 @@ class Ovsdb:
 
 
 def _change_nothing(api: Api, txn: Any) -> None:
-    api.root.delkey('external_ids', 'internalport-never-set')
+    pass
 
 
 def _left(deadline: float) -> float:

@@ -84,7 +84,8 @@ def add(api: ovsdb.Api, txn: Any, row: NewRow) -> None:
         port.tag = port.trunks = DEAD_VLAN
         port.vlan_mode = 'trunk'
     if row.qos_type:
-        qos = txn.insert(api.tables['QoS'])
+        left_over = api.find('QoS', _qos_id(row.name))
+        qos = left_over[0] if left_over else txn.insert(api.tables['QoS'])
         qos.type = row.qos_type
         qos.external_ids = {'id': _qos_id(row.name), '_type': row.qos_type}
         port.qos = qos
@@ -105,10 +106,18 @@ def disown(api: ovsdb.Api, name: str) -> None:
 
 
 def remove(api: ovsdb.Api, txn: Any, name: str) -> None:
-    """Remove a row, if it is there, and the QoS row that came with it."""
+    """Remove a row, if it is there."""
     api.del_port(name).run_idl(txn)
-    for qos in api.find('QoS', _qos_id(name)):
-        qos.delete()
+
+
+def remove_qos(api: ovsdb.Api, names: Iterable[str]) -> None:
+    """Remove the QoS rows that a plug gave to ports of these names.
+
+    OVSDB refuses this in the transaction that removes the ports.
+    """
+    for name in names:
+        for qos in api.find('QoS', _qos_id(name)):
+            qos.delete()
 
 
 def remove_bridge_if_unused(api: ovsdb.Api, txn: Any, name: str) -> None:

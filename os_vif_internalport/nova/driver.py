@@ -13,7 +13,7 @@ from os_vif_internalport.nova import vif
 LOG = logging.getLogger(__name__)
 
 
-class InternalPortDriver(libvirt_driver.LibvirtDriver):
+class InternalPortDriver(libvirt_driver.LibvirtDriver):  # type: ignore[misc]
     """Nova's libvirt driver with our VIF driver."""
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:

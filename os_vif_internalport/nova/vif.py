@@ -11,7 +11,7 @@ from os_vif_internalport import plugin
 
 
 class LibvirtHybridOVSBridgeDriverViaInternalPort(
-    libvirt_vif.LibvirtGenericVIFDriver
+    libvirt_vif.LibvirtGenericVIFDriver  # type: ignore[misc]
 ):
     """The guest's XML is stock's, so it can migrate to and from any host."""
 

@@ -46,13 +46,15 @@ def unplug(
     # The OVS port goes first, and takes an internal port's device with it.
     # Without its bridge, that device would join the host to the network.
     note = now.kind if now.kind is not link_type else None
-    names = now.qos_names | {row.name for row in now.rows.values()}
-    if names or note != now.noted_kind:
-        plan.append(steps.remove_port(port, sorted(names), note))
+    if now.rows or note != now.noted_kind:
+        names = [row.name for row in now.rows.values()]
+        plan.append(steps.remove_port(port, names, note))
     if port.is_trunk_parent and now.has_ovs_bridge:
         plan.append(steps.remove_trunk_bridge(port.ovs_bridge))
     if now.veth:
         plan.append(steps.delete(now.veth[0]))
+    if now.qos_names:
+        plan.append(steps.remove_qos(sorted(now.qos_names)))
     # The bridge goes last: it is how we know that a port was hybrid.
     if now.bridge:
         plan.append(steps.delete(now.bridge))

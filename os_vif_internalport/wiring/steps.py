@@ -115,6 +115,15 @@ def remove_port(
     return _transaction('remove the port from Open vSwitch', change)
 
 
+def remove_qos(names: list[str]) -> Step:
+    return Step(
+        f'remove the QoS row of {" and ".join(names)}',
+        lambda host: host.ovsdb.tidy(
+            lambda api, txn: rows.remove_qos(api, names)
+        ),
+    )
+
+
 def remove_trunk_bridge(name: str) -> Step:
     return _transaction(
         f'remove {name}, unless another port uses it',

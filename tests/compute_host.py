@@ -1,0 +1,198 @@
+# SPDX-License-Identifier: Apache-2.0
+"""A compute host in the lab, for a test to plug ports into.
+
+Tests look at it through ``ip`` and ``ovs-vsctl``, never through our code.
+"""
+
+import contextlib
+import functools
+import json
+import os
+import pathlib
+import signal
+import subprocess
+import time
+
+import fixtures
+import os_vif
+from oslo_config import fixture as config_fixture
+from oslo_privsep import priv_context
+import testtools
+from vif_plug_ovs import privsep as stock_privsep
+
+from os_vif_internalport.bench.lab import switch
+from os_vif_internalport.host import privileged
+from tests import ports
+
+
+def run(*argv):
+    return subprocess.run(
+        argv, check=True, stdout=subprocess.PIPE, text=True, timeout=120
+    ).stdout
+
+
+def ip(command):
+    return run('ip', *command.split())
+
+
+def links():
+    found = json.loads(ip('-json -details link show'))
+    return {link['ifname']: link for link in found}
+
+
+def sysctl(family, device, key):
+    path = pathlib.Path('/proc/sys/net', family, 'conf', device, key)
+    return path.read_text().strip()
+
+
+@contextlib.contextmanager
+def paused(daemon):
+    os.kill(daemon.pid, signal.SIGSTOP)
+    try:
+        yield
+    finally:
+        os.kill(daemon.pid, signal.SIGCONT)
+
+
+def _decoded(value):
+    match value:
+        case ['map', pairs]:
+            return dict(pairs)
+        case ['set', members]:
+            return [_decoded(member) for member in members]
+        case ['uuid', text]:
+            return text
+    return value
+
+
+@functools.cache
+def _shared_switch():
+    """One for the process: the stock plugin keeps its first connection."""
+    started = switch.Switch('/run/test-switch')
+    started.start()
+    started.vsctl(
+        *('add-br', 'br-int', '--', 'set', 'Bridge', 'br-int'),
+        f'datapath_type={started.datapath_type}',
+    )
+    return started
+
+
+class TestCase(testtools.TestCase):
+    """Gives each test a running Open vSwitch with an empty ``br-int``."""
+
+    def setUp(self):
+        super().setUp()
+        self.log = self.useFixture(fixtures.FakeLogger())
+        self.conf = self.useFixture(config_fixture.Config())
+        self.start_privsep()
+        self.switch = _shared_switch()
+        os_vif.initialize()
+        self.configure(ovsdb_connection=self.switch.connection)
+        os_vif.initialize(reset=True)
+        self._at_start = self._contents()
+        self.addCleanup(self._empty)
+
+    def start_privsep(self):
+        # Forking drops the same capabilities as the helper would, and saves
+        # the lab VM a minute of imports.
+        for context in (privileged.context, stock_privsep.vif_plug):
+            if context.channel is None:
+                context.start(priv_context.Method.FORK)
+
+    def configure(self, link_type=None, **stock_options):
+        self.conf.config(group='os_vif_ovs', **stock_options)
+        if link_type:
+            self.conf.config(group='os_vif_internalport', link_type=link_type)
+
+    def port(self, port_id=None, **kwargs):
+        kwargs.setdefault('datapath', self.switch.datapath_type)
+        return ports.Port(port_id, **kwargs)
+
+    def table(self, name):
+        listing = json.loads(self.switch.vsctl('--format=json', 'list', name))
+        return [
+            dict(zip(listing['headings'], map(_decoded, row), strict=True))
+            for row in listing['data']
+        ]
+
+    def row(self, table, name):
+        [row] = [row for row in self.table(table) if row['name'] == name]
+        return row
+
+    def notes(self):
+        return self.table('Open_vSwitch')[0]['external_ids']
+
+    def remove_datapath(self):
+        """Stop ovs-vswitchd, and have it delete its devices first."""
+        process = pathlib.Path(f'/proc/{self.switch.vswitchd.pid}')
+        self.switch.appctl('exit', '--cleanup')
+        for _ in range(600):
+            if not process.exists():
+                return
+            time.sleep(0.1)
+        self.fail('ovs-vswitchd did not exit')
+
+    def reboot(self):
+        """Lose every device, as a reboot does, and keep the database."""
+        self.remove_datapath()
+        self._delete_devices()
+        self.switch.start()
+
+    def assertWired(self, port, kind='internal'):
+        devices = links()
+        mtu = port.vif.network.mtu
+        name = port.qvb if kind == 'internal' else port.qvo
+        [row] = [
+            row
+            for row in self.table('Interface')
+            if row['external_ids'].get('iface-id') == port.id
+        ]
+        self.assertEqual(name, row['name'])
+        self.assertEqual('internal' if kind == 'internal' else '', row['type'])
+        self.assertGreater(row['ofport'], 0)
+        self.assertEqual(port.mac, row['external_ids']['attached-mac'])
+        self.assertEqual(
+            port.vif.network.bridge,
+            self.switch.vsctl('port-to-br', name).strip(),
+        )
+        self.assertEqual(kind == 'veth', port.qvo in devices)
+        self.assertEqual(port.qbr, devices[port.qvb].get('master'))
+        for device in {port.qbr, port.qvb, name}:
+            self.assertIn('UP', devices[device]['flags'], device)
+            self.assertEqual(mtu, devices[device]['mtu'], device)
+            self.assertNotEqual(port.mac, devices[device]['address'])
+        bridge = devices[port.qbr]['linkinfo']['info_data']
+        for setting in ('ageing_time', 'stp_state', 'mcast_snooping'):
+            self.assertEqual(0, bridge[setting], setting)
+        self.assertSilent(port.qbr)
+        if kind == 'internal':
+            self.assertSilent(port.qvb)
+
+    def assertSilent(self, device):
+        self.assertEqual('1', sysctl('ipv6', device, 'disable_ipv6'), device)
+        self.assertEqual('1', sysctl('ipv4', device, 'arp_ignore'), device)
+        self.assertEqual('2', sysctl('ipv4', device, 'arp_announce'), device)
+
+    def assertNothingLeft(self):
+        self.assertEqual(self._at_start, self._contents())
+
+    def _contents(self):
+        contents = {'devices': set(links())}
+        for name in ('Port', 'QoS'):
+            contents[name] = {row['_uuid'] for row in self.table(name)}
+        return contents
+
+    def _empty(self):
+        vsctl = self.switch.vsctl
+        commands = ['clear Open_vSwitch . external_ids']
+        for name in vsctl('list-ports', 'br-int').split():
+            commands.append(f'del-port {name}')
+        for name in set(vsctl('list-br').split()) - {'br-int'}:
+            commands.append(f'del-br {name}')
+        vsctl(*' -- '.join(commands).split())
+        vsctl('--no-wait', '--all', 'destroy', 'QoS')
+        self._delete_devices()
+
+    def _delete_devices(self):
+        while extra := links().keys() - self._at_start['devices']:
+            ip(f'link delete {extra.pop()}')

@@ -1,0 +1,74 @@
+# SPDX-License-Identifier: Apache-2.0
+"""The package works when it is installed outside the checkout."""
+
+import json
+import pathlib
+import subprocess
+import sys
+import zipfile
+
+import fixtures
+import testtools
+
+CHECKOUT = pathlib.Path(__file__).parents[2]
+UV = (sys.executable, '-m', 'uv', '--quiet')
+
+# What nova-compute does, in its order.
+LOAD_DRIVER = """
+import nova.cmd.compute
+import os_vif
+from nova.virt import driver, fake
+os_vif.initialize()
+loaded = driver.load_compute_driver(
+    fake.FakeVirtAPI(), 'internalport.InternalPortDriver')
+print(type(loaded.vif_driver).__name__)
+"""
+
+
+class InstallTest(testtools.TestCase):
+    def setUp(self):
+        super().setUp()
+        self.home = pathlib.Path(self.useFixture(fixtures.TempDir()).path)
+        self.run_there(*UV, 'venv', '--python', sys.executable, 'venv')
+
+    def run_there(self, *argv):
+        return subprocess.check_output(argv, cwd=self.home, text=True)
+
+    def install(self, *packages):
+        self.run_there(*UV, 'pip', 'install', '--python', 'venv', *packages)
+
+    def build_wheel(self):
+        self.run_there('git', 'clone', '--quiet', CHECKOUT, 'clone')
+        self.run_there(*UV, 'build', '--out-dir', 'dist', 'clone')
+        [wheel] = self.home.glob('dist/*.whl')
+        return wheel
+
+    def assertWorks(self):
+        self.install('nova', 'libvirt-python')
+        self.assertEqual(
+            'LibvirtHybridOVSBridgeDriverViaInternalPort\n',
+            self.run_there('venv/bin/python', '-c', LOAD_DRIVER),
+        )
+        self.run_there(
+            *('venv/bin/internalport-bench', 'fabrics', '--output', 'out'),
+            *('--cases', 'veth,internal', '--measures', 'ping'),
+            *('--rounds', '2', '--clock', 'wall'),
+        )
+        result = json.loads((self.home / 'out/result.json').read_text())
+        self.assertEqual('kernel', result['host']['datapath'])
+
+    def test_from_a_wheel(self):
+        wheel = self.build_wheel()
+        with zipfile.ZipFile(wheel) as archive:
+            # A file under nova/ would shadow an editable Nova.
+            for name in archive.namelist():
+                self.assertStartsWith(name, 'os_vif_internalport')
+        self.install(f'{wheel}[bench]')
+        self.assertWorks()
+
+    def test_from_a_git_url(self):
+        self.install(f'os-vif-internalport[bench] @ git+{CHECKOUT.as_uri()}')
+        self.assertWorks()
+
+    def assertStartsWith(self, text, start):
+        self.assertThat(text, testtools.matchers.StartsWith(start))

@@ -1,0 +1,163 @@
+# SPDX-License-Identifier: Apache-2.0
+"""From Nova's own VIF model to a wired port, through Nova's own classes."""
+
+import pathlib
+import sys
+from unittest import mock
+import uuid
+
+import fixtures
+from nova import context
+from nova import exception
+from nova import objects
+from nova.compute import manager
+import nova.conf
+from nova.network import model
+from nova.virt import driver
+from nova.virt import fake
+from nova.virt.libvirt import vif as libvirt_vif
+from os_vif import exception as os_vif_exception
+from oslo_privsep import priv_context
+
+from tests import compute_host
+
+objects.register_all()
+
+ROOTWRAP_CONF = '/run/rootwrap.conf'
+
+
+def nova_vif(port, hybrid=True):
+    network = model.Network(
+        id=str(uuid.uuid4()),
+        bridge=port.vif.network.bridge,
+        mtu=port.vif.network.mtu,
+    )
+    return model.VIF(
+        id=port.id,
+        address=port.mac,
+        type='ovs',
+        devname=port.tap,
+        network=network,
+        delegate_create=True,
+        details={
+            'ovs_hybrid_plug': hybrid,
+            'port_filter': True,
+            'datapath_type': port.vif.port_profile.datapath_type,
+        },
+    )
+
+
+def instance_with(*vifs):
+    return objects.Instance(
+        id=1,
+        uuid=str(uuid.uuid4()),
+        project_id='project',
+        display_name='guest',
+        host=nova.conf.CONF.host,
+        vm_state='active',
+        task_state=None,
+        power_state=1,
+        info_cache=objects.InstanceInfoCache(
+            network_info=model.NetworkInfo(vifs)
+        ),
+    )
+
+
+class DriverTest(compute_host.TestCase):
+    def start_privsep(self):
+        # As nova-compute does it, where sudoers allows only nova-rootwrap.
+        programs = pathlib.Path(sys.executable).parent
+        pathlib.Path(ROOTWRAP_CONF).write_text(
+            f'[DEFAULT]\nfilters_path=/none\nexec_dirs={programs}\n'
+        )
+        self.useFixture(fixtures.MonkeyPatch('sys.argv', ['nova-compute']))
+        nova.conf.CONF([], default_config_files=[], default_config_dirs=[])
+        priv_context.init([str(programs / 'nova-rootwrap'), ROOTWRAP_CONF])
+
+    def setUp(self):
+        super().setUp()
+        # The hypervisor that libvirt simulates for tests.
+        self.conf.config(group='libvirt', connection_uri='test:///default')
+        self.driver = driver.load_compute_driver(
+            fake.FakeVirtAPI(), 'internalport.InternalPortDriver'
+        )
+
+    def test_nova_finds_the_driver_and_its_vif_driver(self):
+        self.assertEqual(
+            'LibvirtHybridOVSBridgeDriverViaInternalPort',
+            type(self.driver.vif_driver).__name__,
+        )
+
+    def test_a_hybrid_port_gets_an_internal_port(self):
+        port = self.port(mtu=1450)
+        vifs = [nova_vif(port)]
+        instance = instance_with(*vifs)
+        self.driver.plug_vifs(instance, vifs)
+        self.assertWired(port)
+        ids = self.row('Interface', port.qvb)['external_ids']
+        self.assertEqual(instance.uuid, ids['vm-uuid'])
+        self.driver.unplug_vifs(instance, vifs)
+        self.assertNothingLeft()
+
+    def test_any_other_port_goes_to_stock(self):
+        port = self.port()
+        vifs = [nova_vif(port, hybrid=False)]
+        self.driver.plug_vifs(instance_with(), vifs)
+        self.assertEqual(port.tap, self.switch.vsctl('list-ports', 'br-int'))
+        self.assertNotIn(port.qbr, compute_host.links())
+        self.driver.unplug_vifs(instance_with(), vifs)
+        self.assertNothingLeft()
+
+    def test_a_port_that_was_hybrid_when_plugged_is_not_leaked(self):
+        port = self.port()
+        self.driver.plug_vifs(instance_with(), [nova_vif(port)])
+        self.driver.unplug_vifs(instance_with(), [nova_vif(port, False)])
+        self.assertNothingLeft()
+
+    def test_the_guests_xml_is_stocks(self):
+        vif = nova_vif(self.port())
+        flavor = objects.Flavor(vcpus=1, extra_specs={})
+        image = objects.ImageMeta.from_dict({})
+        stock = libvirt_vif.LibvirtGenericVIFDriver(self.driver._host)
+        ours, stocks = (
+            each.get_config(instance_with(), vif, image, flavor, 'qemu')
+            for each in (self.driver.vif_driver, stock)
+        )
+        self.assertIn('qbr', ours.to_xml())
+        self.assertEqual(stocks.to_xml(), ours.to_xml())
+
+    def test_bad_ports_cost_their_instance_and_not_the_service(self):
+        taken, good = self.port(), self.port()
+        compute_host.ip(f'link add {taken.qvb} type bridge')
+        homeless = nova_vif(self.port())
+        homeless['network'] = None
+        instance = instance_with(nova_vif(taken), homeless, nova_vif(good))
+
+        compute = manager.ComputeManager.__new__(manager.ComputeManager)
+        compute.host, compute.driver = instance.host, self.driver
+        # There is no database here to save the instance to.
+        with mock.patch.object(objects.Instance, 'save'):
+            compute._init_instance(context.get_admin_context(), instance)
+
+        self.assertEqual('error', instance.vm_state)
+        self.assertIn(f'{taken.qvb} is held by a foreign', self.log.output)
+        self.assertIn(f'Cannot plug {homeless["id"]}', self.log.output)
+        self.assertWired(good)
+
+    def test_a_failed_hot_plug_is_a_plug_exception(self):
+        error = self.assertRaises(
+            exception.VirtualInterfacePlugException,
+            self.driver.vif_driver.plug,
+            instance_with(),
+            nova_vif(self.port(mtu=10)),
+        )
+        self.assertIn('MTU of 10', str(error))
+
+    def test_a_host_without_ovsdb_is_refused_before_any_instance(self):
+        self.configure(ovs_vsctl_timeout=1)
+        self.switch.database.stop()
+        self.addCleanup(self.switch.database.start)
+        error = self.assertRaises(
+            os_vif_exception.ExceptionBase, self.driver.init_host, 'host'
+        )
+        self.assertIn('is ovsdb-server running?', str(error))
