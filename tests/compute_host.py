@@ -18,6 +18,7 @@ import os_vif
 from oslo_config import fixture as config_fixture
 from oslo_privsep import priv_context
 import testtools
+from vif_plug_ovs import ovs
 from vif_plug_ovs import privsep as stock_privsep
 
 from os_vif_internalport.bench.lab import switch
@@ -86,9 +87,9 @@ class TestCase(testtools.TestCase):
         self.conf = self.useFixture(config_fixture.Config())
         self.start_privsep()
         self.switch = _shared_switch()
-        os_vif.initialize()
+        ovs.OvsPlugin.load('ovs')  # This registers its options.
         self.configure(ovsdb_connection=self.switch.connection)
-        os_vif.initialize(reset=True)
+        os_vif.initialize()
         self._at_start = self._contents()
         self.addCleanup(self._empty)
 
