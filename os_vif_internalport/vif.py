@@ -73,8 +73,7 @@ def wanted(
         datapath_type=datapath_type,
         kind_if_new=settings.link_type,
         isolate=settings.isolate_vif,
-        # Only the kernel datapath has queueing disciplines.
-        qos_type=settings.qos_type if datapath_type == 'system' else None,
+        qos_type=settings.qos_type,
     )
 
 

@@ -5,23 +5,16 @@
 import argparse
 from collections.abc import Iterable
 from collections.abc import Sequence
-import importlib.metadata
 import pathlib
-import signal
 import sys
 from typing import Any
 
-from cliff import app
-from cliff import commandmanager
 from cliff import lister
 
 from os_vif_internalport.bench.results import store
 from os_vif_internalport.bench.traffic import saved
+from os_vif_internalport.cmd import app
 
-PROGRAM = 'internalport-bench'
-COULD_NOT_RUN = 2
-
-# Named rather than imported, so that no command pays for another's imports.
 _COMMANDS = {
     'fabrics': 'os_vif_internalport.cmd.fabrics:Fabrics',
     'import': 'os_vif_internalport.cmd.bench:Import',
@@ -86,71 +79,17 @@ class Import(lister.Lister):
 
 
 class Bench(app.App):
-    """cliff's application, with this project's exit statuses."""
-
-    NAME = PROGRAM
-
-    def __init__(self) -> None:
-        commands: Any = commandmanager.CommandManager(__name__)
-        for name, target in _COMMANDS.items():
-            commands.commands[name] = importlib.metadata.EntryPoint(
-                name, target, __name__
-            )
-        super().__init__(
-            description='Measure what an OVS internal port gains.',
-            version=importlib.metadata.version('os-vif-internalport'),
-            command_manager=commands,
-            deferred_help=True,
-        )
-
-    def interact(self) -> None:
-        self.parser.error(f'name a command: {", ".join(_COMMANDS)}')
-
-    def run_subcommand(self, argv: list[str]) -> int:
-        # cliff exits 1 on an exception, but here 1 is a verdict: the
-        # command did its job and found something wrong.
-        try:
-            return self._dispatch(argv)
-        except BrokenPipeError:
-            raise
-        except Exception as exc:
-            if self.options.debug:
-                self.LOG.exception('%s failed', argv[0])
-            else:
-                self.LOG.error('%s', _explain(exc))
-            return COULD_NOT_RUN
-
-    def _dispatch(self, argv: list[str]) -> int:
-        if argv[0] not in dict(self.command_manager):
-            self.parser.error(
-                f'{argv[0]!r} is not a command: try {", ".join(_COMMANDS)}'
-            )
-        factory, name, arguments = self.command_manager.find_command(argv)
-        command = factory(self, self.options)
-        parser = command.get_parser(f'{PROGRAM} {name}')
-        return command.run(parser.parse_args(arguments))
-
-
-def _explain(exc: Exception) -> str:
-    if isinstance(exc, ModuleNotFoundError):
-        module = (exc.name or '').partition('.')[0]
-        if module in _EXTRA_MODULES:
-            return f'{PROGRAM} {_INSTALL_EXTRA.format(module=module)}'
-    lines = [*(str(exc) or repr(exc)).splitlines()]
-    lines += getattr(exc, '__notes__', [])
-    # Messages quote files, which must not be able to drive the terminal.
-    return '\n'.join(
-        f'{PROGRAM}: '
-        + ''.join(c if c.isprintable() else ascii(c)[1:-1] for c in line)
-        for line in lines
-    )
+    def explain(self, exc: Exception) -> str:
+        if isinstance(exc, ModuleNotFoundError):
+            module = (exc.name or '').partition('.')[0]
+            if module in _EXTRA_MODULES:
+                return f'{self.NAME} {_INSTALL_EXTRA.format(module=module)}'
+        return super().explain(exc)
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    try:
-        return Bench().run(list(sys.argv[1:] if argv is None else argv))
-    except KeyboardInterrupt:
-        return 128 + signal.SIGINT
+    description = 'Measure what an OVS internal port gains.'
+    return Bench('internalport-bench', description, _COMMANDS).main(argv)
 
 
 if __name__ == '__main__':

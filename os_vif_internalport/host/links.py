@@ -3,9 +3,13 @@
 
 from collections.abc import Iterable
 import dataclasses
+import json
 import socket
+import subprocess
+from typing import Any
 
 from os_vif_internalport.host import privileged
+from os_vif_internalport.host import sysctls
 
 
 @dataclasses.dataclass(frozen=True)
@@ -28,6 +32,36 @@ def read(names: Iterable[str]) -> dict[str, Link]:
     """Return those of the devices that exist, by name."""
     found = privileged.read(list(names))
     return {fields['name']: Link(**fields) for fields in found}
+
+
+def read_all() -> dict[str, Link]:
+    """Return every device, by name.
+
+    pyroute2 takes a millisecond or two to decode a device, and a full host
+    has thousands. ``ip`` is thirty times as fast.
+    """
+    listing = json.loads(
+        subprocess.check_output(['ip', '-json', '-details', 'link', 'show'])
+    )
+    indexes = {each['ifname']: each['ifindex'] for each in listing}
+    return {each['ifname']: _from_ip(each, indexes) for each in listing}
+
+
+def _from_ip(device: Any, indexes: dict[str, int]) -> Link:
+    info = device.get('linkinfo', {})
+    kind, data = info.get('info_kind'), info.get('info_data', {})
+    settings = ('ageing_time', 'stp_state', 'mcast_snooping')
+    return Link(
+        name=device['ifname'],
+        index=device['ifindex'],
+        kind=kind,
+        up='UP' in device['flags'],
+        mtu=device['mtu'],
+        master_index=indexes.get(device.get('master')),
+        peer_index=indexes.get(device.get('link')),
+        silent=sysctls.is_silent(device['ifname']),
+        is_plain_bridge=kind == 'bridge' and not any(map(data.get, settings)),
+    )
 
 
 def exists(name: str) -> bool:

@@ -1,41 +1,101 @@
 # SPDX-License-Identifier: Apache-2.0
-"""Notes in OVSDB of the kind of link that an unplugged port had.
+"""What we must remember of a port while it has no row, or between rows.
 
-A hard reboot is an unplug and a plug. Neutron's agent knows a port that came
-back by its OVS name, and if that name has changed it handles the add first
-and the removal second, which deletes the running guest's firewall rules. So
-unplug leaves a note, and plug makes the same kind of link again.
+Each note is a key of the Open_vSwitch table's external_ids::
 
-A note is a key of the Open_vSwitch table's external_ids::
+    internalport-kind-<port id>    = <kind>,<expiry in Unix time>
+    internalport-convert-<port id> = <kind>,<MAC address>
+    internalport-guard-<port id>   = <Linux bridge>
 
-    internalport-kind-<port id> = <kind>,<expiry in Unix time>
+kind
+    A hard reboot is an unplug and a plug. Neutron's agent knows a port that
+    came back by its OVS name, and if that name has changed it handles the add
+    first and the removal second, which deletes the running guest's firewall
+    rules. So unplug notes the kind, and plug makes the same kind again.
+convert
+    A conversion to this kind is under way. It takes the MAC address off the
+    port's row for a moment.
+guard
+    The port may have a guard in iptables. This spares every other plug and
+    unplug a look at iptables, which is slow on a full host.
 """
 
+import collections
+import dataclasses
+import enum
 import time
 
 from os_vif_internalport.host import ovsdb
 
-# The danger lasts for as long as the agent is stalled.
-LIFETIME_S = 24 * 3600
-
-_PREFIX = 'internalport-kind-'
+# The danger of a changed kind lasts for as long as the agent is stalled.
+_KIND_LIFETIME_S = 24 * 3600
 
 
-def read(api: ovsdb.Api, port_id: str) -> str | None:
-    return _live_kind(api.root.external_ids.get(_PREFIX + port_id, ''))
+class Topic(enum.StrEnum):
+    KIND = 'kind'
+    CONVERT = 'convert'
+    GUARD = 'guard'
+
+    def key(self, port_id: str) -> str:
+        return f'internalport-{self}-{port_id}'
 
 
-def write(api: ovsdb.Api, port_id: str, kind: str | None) -> None:
-    """Leave or withdraw a port's note, and sweep out those that expired."""
-    own = _PREFIX + port_id
-    for key, note in api.root.external_ids.items():
-        if key == own or (key.startswith(_PREFIX) and not _live_kind(note)):
+@dataclasses.dataclass(frozen=True)
+class Notes:
+    kind: str | None = None
+    converting_to: str | None = None
+    mac: str | None = None
+    guarded: bool = False
+
+
+def read(api: ovsdb.Api) -> dict[str, Notes]:
+    """Return the notes of every port that has any, by its id."""
+    found: dict[str, Notes] = collections.defaultdict(Notes)
+    for key, value in api.root.external_ids.items():
+        match key.split('-', 2):
+            case ['internalport', Topic.KIND, port_id] if not _expired(value):
+                kind = value.partition(',')[0]
+                found[port_id] = dataclasses.replace(found[port_id], kind=kind)
+            case ['internalport', Topic.CONVERT, port_id]:
+                kind, _, mac = value.partition(',')
+                found[port_id] = dataclasses.replace(
+                    found[port_id], converting_to=kind, mac=mac
+                )
+            case ['internalport', Topic.GUARD, port_id]:
+                found[port_id] = dataclasses.replace(
+                    found[port_id], guarded=True
+                )
+    return dict(found)
+
+
+def note_kind(api: ovsdb.Api, port_id: str, kind: str | None) -> None:
+    """Note a port's kind or forget it, and sweep out what has expired."""
+    for key, value in api.root.external_ids.items():
+        if key.startswith(Topic.KIND.key('')) and _expired(value):
             api.root.delkey('external_ids', key)
     if kind:
-        expiry = int(time.time()) + LIFETIME_S
-        api.root.setkey('external_ids', own, f'{kind},{expiry}')
+        expiry = int(time.time()) + _KIND_LIFETIME_S
+        _note(api, Topic.KIND, port_id, f'{kind},{expiry}')
+    else:
+        forget(api, Topic.KIND, port_id)
 
 
-def _live_kind(note: str) -> str | None:
-    kind, _, expiry = note.partition(',')
-    return kind if expiry.isdecimal() and int(expiry) > time.time() else None
+def note_conversion(api: ovsdb.Api, port_id: str, kind: str, mac: str) -> None:
+    _note(api, Topic.CONVERT, port_id, f'{kind},{mac}')
+
+
+def note_guard(api: ovsdb.Api, port_id: str, bridge: str) -> None:
+    _note(api, Topic.GUARD, port_id, bridge)
+
+
+def forget(api: ovsdb.Api, topic: Topic, port_id: str) -> None:
+    api.root.delkey('external_ids', topic.key(port_id))
+
+
+def _note(api: ovsdb.Api, topic: Topic, port_id: str, value: str) -> None:
+    api.root.setkey('external_ids', topic.key(port_id), value)
+
+
+def _expired(kind_note: str) -> bool:
+    expiry = kind_note.partition(',')[2]
+    return not expiry.isdecimal() or int(expiry) <= time.time()

@@ -27,18 +27,16 @@ T = TypeVar('T')
 # Only what we use. In particular not the statistics, which ovs-vswitchd
 # rewrites for every interface every five seconds.
 _COLUMNS = {
-    'Open_vSwitch': ['bridges', 'cur_cfg', 'external_ids', 'next_cfg'],
-    'Bridge': ['datapath_type', 'name', 'ports'],
-    'Port': ['interfaces', 'name', 'qos', 'tag', 'trunks', 'vlan_mode'],
-    'Interface': [
-        'error',
-        'external_ids',
-        'mtu_request',
-        'name',
-        'ofport',
-        'type',
-    ],
-    'QoS': ['external_ids', 'type'],
+    'Open_vSwitch': 'bridges cur_cfg external_ids next_cfg ovs_version',
+    'Bridge': 'controller datapath_id datapath_type name ports',
+    'Controller': 'is_connected',
+    'Port': 'external_ids interfaces name other_config qos tag trunks '
+    'vlan_mode',
+    'Interface': 'error external_ids ingress_policing_burst '
+    'ingress_policing_rate mtu_request name ofport ofport_request '
+    'other_config type',
+    'QoS': 'external_ids queues type',
+    'Queue': 'external_ids',
 }
 
 # The key of external_ids by which Api.find looks up a table's rows.
@@ -53,7 +51,7 @@ class _Replica(connection.OvsdbIdl):  # type: ignore[misc]
     def __init__(self, address: str, schema: Any) -> None:
         helper = idlutils.create_schema_helper(schema)
         for table, columns in _COLUMNS.items():
-            helper.register_columns(table, columns)
+            helper.register_columns(table, columns.split())
         super().__init__(address, helper)
         # The default backs off to 8 s, and would fail a plug that comes well
         # after ovsdb-server is back.

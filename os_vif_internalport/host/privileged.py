@@ -9,7 +9,6 @@ from collections.abc import Iterator
 import contextlib
 import errno
 import os
-import pathlib
 import socket
 from typing import Any
 
@@ -17,6 +16,8 @@ from oslo_privsep import capabilities
 from oslo_privsep import priv_context
 import pyroute2
 from pyroute2.netlink.rtnl import ifinfmsg
+
+from os_vif_internalport.host import sysctls
 
 context = priv_context.PrivContext(
     'os_vif_internalport',
@@ -32,14 +33,6 @@ _BRIDGE_SETTINGS = {
     'IFLA_BR_STP_STATE': 0,
     'IFLA_BR_MCAST_SNOOPING': 0,
 }
-
-# With these, the host neither takes an address on a device, nor answers ARP
-# there for its addresses elsewhere.
-_SILENCE = (
-    ('ipv6', 'disable_ipv6', '1'),
-    ('ipv4', 'arp_ignore', '1'),
-    ('ipv4', 'arp_announce', '2'),
-)
 
 
 @context.entrypoint
@@ -89,8 +82,7 @@ def add_veth(name: str, peer: str, mtu: int) -> None:
 @context.entrypoint
 def silence(name: str) -> None:
     _index(name)
-    for path, value in _sysctls(name):
-        path.write_text(value)
+    sysctls.silence(name)
 
 
 @context.entrypoint
@@ -109,6 +101,12 @@ def set_up(name: str, up: bool) -> None:
 def set_mtu(name: str, mtu: int) -> None:
     with _netlink() as ip:
         ip.link('set', index=_index(name), mtu=mtu)
+
+
+@context.entrypoint
+def rename(name: str, new_name: str) -> None:
+    with _netlink() as ip:
+        ip.link('set', index=_index(name), ifname=new_name)
 
 
 @context.entrypoint
@@ -142,15 +140,6 @@ def _index(name: str) -> int:
         raise OSError(errno.ENODEV, f'there is no device {name}') from None
 
 
-def _sysctls(name: str) -> Iterator[tuple[pathlib.Path, str]]:
-    for family, key, value in _SILENCE:
-        path = pathlib.Path('/proc/sys/net', family, 'conf', name, key)
-        # A kernel without IPv6 has no such file, nor has a device whose MTU
-        # is too small for it.
-        if path.exists():
-            yield path, value
-
-
 def _describe(message: Any) -> dict[str, Any]:
     name = message.get_attr('IFLA_IFNAME')
     info = message.get_attr('IFLA_LINKINFO')
@@ -165,9 +154,7 @@ def _describe(message: Any) -> dict[str, Any]:
         'mtu': message.get_attr('IFLA_MTU'),
         'master_index': message.get_attr('IFLA_MASTER'),
         'peer_index': message.get_attr('IFLA_LINK') if peer_is_here else None,
-        'silent': all(
-            path.read_text().strip() == value for path, value in _sysctls(name)
-        ),
+        'silent': sysctls.is_silent(name),
         'is_plain_bridge': kind == 'bridge' and _is_plain(info),
     }
 

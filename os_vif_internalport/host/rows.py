@@ -19,6 +19,15 @@ DEAD_VLAN = 4095
 # port's name in this namespace. Either plugin must find the other's rows.
 _QOS_NAMESPACE = uuid.UUID('68da264a-847f-42a8-8ab0-5e774aee3d95')
 
+_SET_BY_AGENT = {
+    'Port': ('external_ids', 'other_config', 'tag', 'trunks', 'vlan_mode'),
+    'Interface': (
+        'ingress_policing_burst',
+        'ingress_policing_rate',
+        'other_config',
+    ),
+}
+
 
 @dataclasses.dataclass(frozen=True)
 class Row:
@@ -33,6 +42,8 @@ class Row:
     tag: int | None
     bridge: str
     datapath_type: str
+    #: It has a bandwidth limit that tc applies, and not an OpenFlow meter.
+    is_limited_by_tc: bool
 
     @property
     def has_device(self) -> bool:
@@ -44,18 +55,27 @@ class NewRow:
     name: str
     type: str
     external_ids: Mapping[str, str]
-    mtu_request: int | None
     bridge: str
     datapath_type: str
-    isolated: bool
-    qos_type: str | None
+    mtu_request: int | None = None
+    isolated: bool = False
+    qos_type: str | None = None
 
 
 def read(api: ovsdb.Api, names: Iterable[str], iface_id: str) -> list[Row]:
     """Return the rows that have one of these names, or this id."""
     interfaces = {api.named('Interface', name) for name in names} - {None}
     interfaces.update(api.find('Interface', iface_id))
-    return [_row(api, interface) for interface in interfaces]
+    return [_row(each, *_holders(api, each)) for each in interfaces]
+
+
+def read_all(api: ovsdb.Api) -> list[Row]:
+    return [
+        _row(interface, port, bridge)
+        for bridge in api.root.bridges
+        for port in bridge.ports
+        for interface in port.interfaces
+    ]
 
 
 def has_qos(api: ovsdb.Api, name: str) -> bool:
@@ -91,6 +111,28 @@ def add(api: ovsdb.Api, txn: Any, row: NewRow) -> None:
         port.qos = qos
 
 
+def replace(api: ovsdb.Api, txn: Any, old_name: str, row: NewRow) -> None:
+    """Put a row in another's place, with all that the agent has set there."""
+    old = {table: api.lookup(table, old_name) for table in _SET_BY_AGENT}
+    kept = {}
+    for table, columns in _SET_BY_AGENT.items():
+        for column in columns:
+            old[table].verify(column)
+            kept[table, column] = getattr(old[table], column)
+    ids = old['Interface'].external_ids | dict(row.external_ids)
+    if old_name == row.name:
+        kept['Port', 'qos'] = old['Port'].qos
+        row = dataclasses.replace(row, qos_type=None)
+    else:
+        # The agent's flows, such as those against spoofing, match the ofport.
+        ofports = old['Interface'].ofport
+        kept['Interface', 'ofport_request'] = [n for n in ofports if n > 0]
+    remove(api, txn, old_name)
+    add(api, txn, dataclasses.replace(row, external_ids=ids))
+    for (table, column), value in kept.items():
+        setattr(api.named(table, row.name), column, value)
+
+
 def update(api: ovsdb.Api, row: NewRow) -> None:
     """Set the ids and the MTU. What the agent has set stays."""
     interface = api.lookup('Interface', row.name)
@@ -120,6 +162,15 @@ def remove_qos(api: ovsdb.Api, names: Iterable[str]) -> None:
             qos.delete()
 
 
+def remove_limits(api: ovsdb.Api, names: Iterable[str]) -> None:
+    """Remove the QoS rows that the agent gave to ports of these names."""
+    for name in names:
+        for qos in api.find('QoS', name):
+            for queue in qos.queues.values():
+                queue.delete()
+            qos.delete()
+
+
 def remove_bridge_if_unused(api: ovsdb.Api, txn: Any, name: str) -> None:
     """Remove a bridge that has only its own port and patch ports left."""
     bridge = api.named('Bridge', name)
@@ -132,7 +183,7 @@ def remove_bridge_if_unused(api: ovsdb.Api, txn: Any, name: str) -> None:
         api.del_br(name).run_idl(txn)
 
 
-def _row(api: ovsdb.Api, interface: Any) -> Row:
+def _holders(api: ovsdb.Api, interface: Any) -> tuple[Any, Any]:
     # Only a bond's member has no Port of its own name.
     port = api.named('Port', interface.name) or next(
         port
@@ -144,6 +195,10 @@ def _row(api: ovsdb.Api, interface: Any) -> Row:
         for bridge in api.tables['Bridge'].rows.values()
         if port in bridge.ports
     )
+    return port, bridge
+
+
+def _row(interface: Any, port: Any, bridge: Any) -> Row:
     return Row(
         name=interface.name,
         type=interface.type or 'system',
@@ -154,6 +209,8 @@ def _row(api: ovsdb.Api, interface: Any) -> Row:
         tag=_optional(port.tag),
         bridge=bridge.name,
         datapath_type=bridge.datapath_type or 'system',
+        is_limited_by_tc=interface.ingress_policing_rate > 0
+        or any(qos.queues for qos in port.qos),
     )
 
 

@@ -39,9 +39,23 @@ class Identity:
         return device_name('qvo', self.port_id)
 
     @property
+    def spare(self) -> str:
+        """A veth's ``qvb`` end, while a conversion needs that name."""
+        return device_name('qvt', self.port_id)
+
+    @property
+    def probe(self) -> str:
+        """The OVS port by which a conversion tests Neutron's agent."""
+        return device_name('qvp', self.port_id)
+
+    @property
     def tap(self) -> str:
         """The guest's device, which libvirt makes."""
         return device_name('tap', self.port_id)
+
+    @property
+    def devices(self) -> tuple[str, ...]:
+        return (self.linux_bridge, self.qvb, self.qvo, self.spare, self.tap)
 
     @property
     def is_trunk_parent(self) -> bool:

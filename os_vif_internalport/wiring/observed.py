@@ -10,7 +10,9 @@ from os_vif_internalport.host import links
 from os_vif_internalport.host import notes
 from os_vif_internalport.host import rows as rows_
 from os_vif_internalport.wiring import identity
+from os_vif_internalport.wiring import wanted
 
+_USUAL_MTU = 1500
 _ROW_TYPES = {identity.Kind.INTERNAL: 'internal', identity.Kind.VETH: 'system'}
 
 
@@ -24,10 +26,13 @@ class Observed:
     internal: links.Link | None = None
     #: The veth pair: its ``qvb`` end, then its ``qvo`` end.
     veth: tuple[links.Link, links.Link] | None = None
+    #: The same, while a conversion has renamed the first end.
+    spare: tuple[links.Link, links.Link] | None = None
     rows: Mapping[identity.Kind, rows_.Row] = dataclasses.field(
         default_factory=dict
     )
-    noted_kind: identity.Kind | None = None
+    noted: notes.Notes = notes.Notes()
+    has_probe: bool = False
     #: The port names that still have the QoS row that a plug gave them.
     qos_names: frozenset[str] = frozenset()
     has_ovs_bridge: bool = False
@@ -44,28 +49,90 @@ class Observed:
         return self.noted_kind or (identity.Kind.VETH if self.veth else None)
 
     @property
+    def noted_kind(self) -> identity.Kind | None:
+        return _as_kind(self.noted.kind)
+
+    @property
+    def converting_to(self) -> identity.Kind | None:
+        return _as_kind(self.noted.converting_to)
+
+    @property
+    def pair(self) -> tuple[links.Link, links.Link] | None:
+        return self.veth or self.spare
+
+    @property
+    def has_scaffold(self) -> bool:
+        """Whether anything is here that only a change under way needs."""
+        return bool(
+            self.converting_to
+            or self.noted.guarded
+            or self.spare
+            or self.has_probe
+        )
+
+    @property
+    def is_connected(self) -> bool:
+        qvb = self.veth[0] if self.veth else self.internal
+        return bool(qvb and qvb.up)
+
+    @property
+    def row(self) -> rows_.Row | None:
+        return self.rows.get(self.kind) if self.kind else None
+
+    @property
+    def mtu(self) -> int | None:
+        device = self.internal or (self.pair and self.pair[1])
+        requested = self.row and self.row.mtu_request
+        return requested or (device.mtu if device else None)
+
+    @property
+    def vlan(self) -> int | None:
+        return self.row.tag if self.row else None
+
+    @property
+    def is_limited_by_tc(self) -> bool:
+        return bool(self.row and self.row.is_limited_by_tc)
+
+    @property
     def is_absent(self) -> bool:
-        return not (self.bridge or self.veth or self.rows)
+        return not (self.bridge or self.pair or self.rows)
+
+    def as_wanted(self) -> wanted.Wanted | None:
+        """The port that its row describes, for those who have no VIF."""
+        if self.row is None or self.kind is None:
+            return None
+        ids = self.row.external_ids
+        mac = ids.get('attached-mac', self.noted.mac)
+        if not (mac and 'iface-id' in ids):
+            return None
+        return wanted.Wanted(
+            port=self.port,
+            mac=mac,
+            instance_id=ids.get('vm-uuid', ''),
+            mtu=self.mtu or _USUAL_MTU,
+            datapath_type=self.row.datapath_type,
+            kind_if_new=self.kind,
+            isolate=False,
+            qos_type=None,
+        )
 
 
 def observe(host: host_.Host, port: identity.Identity) -> Observed:
     names = (port.qvb, port.qvo)
     # Until ovs-vswitchd has caught up, rows and devices may disagree.
     host.ovsdb.settle()
-    found_rows, note, qos_names, has_ovs_bridge = host.ovsdb.read(
+    found_rows, noted, qos_names, has_ovs_bridge = host.ovsdb.read(
         lambda api: (
-            rows_.read(api, names, port.iface_id),
-            notes.read(api, port.port_id),
+            rows_.read(api, (*names, port.probe), port.iface_id),
+            notes.read(api).get(port.port_id, notes.Notes()),
             frozenset(name for name in names if rows_.has_qos(api, name)),
             rows_.has_bridge(api, port.ovs_bridge),
         )
     )
-    found_links = links.read((port.linux_bridge, port.tap, *names))
-    now = classify(port, found_rows, found_links)
+    now = classify(port, found_rows, links.read(port.devices), noted)
     foreign = {row.name for row in found_rows if row not in now.rows.values()}
     return dataclasses.replace(
         now,
-        noted_kind=next((k for k in identity.Kind if k == note), None),
         qos_names=qos_names - foreign,
         has_ovs_bridge=has_ovs_bridge,
     )
@@ -75,11 +142,16 @@ def classify(
     port: identity.Identity,
     found_rows: Iterable[rows_.Row],
     found_links: Mapping[str, links.Link],
+    noted: notes.Notes,
 ) -> Observed:
     """Sort what was found into the port's own parts, and conflicts."""
     own_rows = {}
     conflicts = []
+    has_probe = False
     for row in found_rows:
+        if row.name == port.probe:
+            has_probe = True
+            continue
         owner = row.external_ids.get('iface-id', port.iface_id)
         if owner != port.iface_id:
             # Names hold only the start of an id, so the devices are that
@@ -98,7 +170,8 @@ def classify(
     if bridge and bridge.kind != 'bridge':
         bridge = None
     qvb, qvo = found_links.get(port.qvb), found_links.get(port.qvo)
-    veth = (qvb, qvo) if qvb and qvo and _is_pair(qvb, qvo) else None
+    veth = _pair(qvb, qvo)
+    spare = _pair(found_links.get(port.spare), qvo)
     internal_row = own_rows.get(identity.Kind.INTERNAL)
     internal = qvb if qvb and _is_device_of(qvb, internal_row) else None
     tap = found_links.get(port.tap)
@@ -106,13 +179,16 @@ def classify(
         f'the name {link.name} is held by a foreign {link.kind or "physical"} '
         'device'
         for link in found_links.values()
-        if link not in (bridge, internal, tap, *(veth or ()))
+        if link not in (bridge, internal, tap, *(veth or spare or ()))
     ]
     return Observed(
         port,
         bridge=bridge,
         internal=internal,
         veth=veth,
+        spare=spare,
+        noted=noted,
+        has_probe=has_probe,
         rows=own_rows,
         has_guest=bool(bridge and tap and tap.master_index == bridge.index),
         conflicts=tuple(conflicts),
@@ -126,8 +202,16 @@ def _kind_of(row: rows_.Row, port: identity.Identity) -> identity.Kind | None:
     return None
 
 
-def _is_pair(qvb: links.Link, qvo: links.Link) -> bool:
-    return qvb.kind == qvo.kind == 'veth' and qvb.peer_index == qvo.index
+def _as_kind(text: str | None) -> identity.Kind | None:
+    return next((kind for kind in identity.Kind if kind == text), None)
+
+
+def _pair(
+    one: links.Link | None, other: links.Link | None
+) -> tuple[links.Link, links.Link] | None:
+    if one and other and one.kind == 'veth' and one.peer_index == other.index:
+        return one, other
+    return None
 
 
 def _is_device_of(link: links.Link, row: rows_.Row | None) -> bool:

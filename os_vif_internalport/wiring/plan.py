@@ -18,6 +18,22 @@ _IPV6_MIN_MTU = 1280
 
 
 def plug(now: observed.Observed, wanted: wanted_.Wanted) -> list[steps.Step]:
+    return tidy(now) + wire(now, wanted)
+
+
+def tidy(now: observed.Observed) -> list[steps.Step]:
+    """Remove what is left of a change that is no longer under way."""
+    plan = []
+    if now.has_probe:
+        plan.append(steps.remove_row(now.port.probe))
+    if now.spare:
+        plan.append(steps.delete(now.spare[0]))
+    if now.noted.guarded:
+        plan.append(steps.unguard_if_filtered(now.port))
+    return plan
+
+
+def wire(now: observed.Observed, wanted: wanted_.Wanted) -> list[steps.Step]:
     kind = now.kind or wanted.kind_if_new
     link = _internal if kind is identity.Kind.INTERNAL else _veth
     plan = []
@@ -34,7 +50,7 @@ def plug(now: observed.Observed, wanted: wanted_.Wanted) -> list[steps.Step]:
     plan += _bridge(now)
     plan += _without_other_kind(now, kind)
     plan += link(now, wanted)
-    plan += _bring_up(now.port.linux_bridge, now.bridge)
+    plan += bring_up(now.port.linux_bridge, now.bridge)
     return plan
 
 
@@ -51,8 +67,14 @@ def unplug(
         plan.append(steps.remove_port(port, names, note))
     if port.is_trunk_parent and now.has_ovs_bridge:
         plan.append(steps.remove_trunk_bridge(port.ovs_bridge))
-    if now.veth:
-        plan.append(steps.delete(now.veth[0]))
+    if now.has_probe:
+        plan.append(steps.remove_row(port.probe))
+    if now.pair:
+        plan.append(steps.delete(now.pair[0]))
+    if now.noted.guarded:
+        plan.append(steps.unguard(port))
+    if now.converting_to:
+        plan.append(steps.end_conversion(port))
     if now.qos_names:
         plan.append(steps.remove_qos(sorted(now.qos_names)))
     # The bridge goes last: it is how we know that a port was hybrid.
@@ -88,7 +110,7 @@ def _internal(
     kind = identity.Kind.INTERNAL
     device = None if _needs_new_row(now, kind) else now.internal
     yield from _row(now, wanted, kind, device)
-    yield from _bring_up(now.port.qvb, device, into=now)
+    yield from bring_up(now.port.qvb, device, into=now)
 
 
 def _veth(
@@ -101,8 +123,8 @@ def _veth(
         if end.mtu != wanted.mtu:
             yield steps.set_mtu(end.name, wanted.mtu)
     qvb, qvo = map(_as_stock_has_it, now.veth or (None, None))
-    yield from _bring_up(port.qvb, qvb, into=now)
-    yield from _bring_up(port.qvo, qvo)
+    yield from bring_up(port.qvb, qvb, into=now)
+    yield from bring_up(port.qvo, qvo)
     yield from _row(now, wanted, identity.Kind.VETH, qvo)
 
 
@@ -115,6 +137,9 @@ def _row(
     if _needs_new_row(now, kind):
         # An untagged port is a trunk of every tenant's VLAN. The guest is
         # spared that if it is already running, whatever the setting.
+        # The agent tags a port before it filters it, hence the guard.
+        if now.has_guest:
+            yield steps.guard(now.port)
         isolate = wanted.isolate or now.has_guest
         row = dataclasses.replace(wanted, isolate=isolate).row(kind)
         yield steps.add_row(now.port, row)
@@ -139,7 +164,7 @@ def _needs_new_row(now: observed.Observed, kind: identity.Kind) -> bool:
     )
 
 
-def _bring_up(
+def bring_up(
     name: str,
     device: links.Link | None,
     into: observed.Observed | None = None,

@@ -20,8 +20,20 @@ def plug(host: host_.Host, wanted: wanted_.Wanted) -> None:
     with host.lock(wanted.port.qvb):
         now = observed.observe(host, wanted.port)
         _refuse_conflicts(now)
+        if now.converting_to and now.has_guest:
+            # Finishing takes Neutron's agent, which may be down.
+            LOG.warning(
+                'Port %(id)s is half converted, and was left as it is. Run '
+                '"internalport convert --to %(kind)s --port %(id)s".',
+                {'id': wanted.port.port_id, 'kind': now.converting_to},
+            )
+            return
+        if now.converting_to:
+            # With no guest to keep running, start afresh, as in a hard reboot.
+            take(host, wanted.port, plan.unplug(now, wanted.kind_if_new))
+            now = observed.observe(host, wanted.port)
         try:
-            _take(host, wanted.port, plan.plug(now, wanted))
+            take(host, wanted.port, plan.plug(now, wanted))
         except exception.Timeout:
             # Undoing would only wait as long again. What is there is down,
             # and the next plug or unplug finishes it.
@@ -37,11 +49,11 @@ def unplug(
 ) -> None:
     with host.lock(port.qvb):
         now = observed.observe(host, port)
-        _take(host, port, plan.unplug(now, link_type))
+        take(host, port, plan.unplug(now, link_type))
         _refuse_conflicts(now)
 
 
-def _take(
+def take(
     host: host_.Host, port: identity.Identity, todo: Iterable[steps.Step]
 ) -> None:
     for step in todo:
@@ -52,7 +64,7 @@ def _take(
 def _undo(host: host_.Host, wanted: wanted_.Wanted) -> None:
     try:
         now = observed.observe(host, wanted.port)
-        _take(host, wanted.port, plan.unplug(now, wanted.kind_if_new))
+        take(host, wanted.port, plan.unplug(now, wanted.kind_if_new))
     except exception.HostError:
         LOG.exception('Port %s: could not undo the plug', wanted.port.port_id)
 

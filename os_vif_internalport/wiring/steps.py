@@ -6,10 +6,13 @@ A step is one system call or one transaction, or is harmless when half done.
 
 from collections.abc import Callable
 import dataclasses
+import time
 from typing import Any
 
 from os_vif_internalport import exception
+from os_vif_internalport.host import agent
 from os_vif_internalport.host import host as host_
+from os_vif_internalport.host import iptables
 from os_vif_internalport.host import links
 from os_vif_internalport.host import notes
 from os_vif_internalport.host import ovsdb
@@ -73,6 +76,11 @@ def set_mtu(name: str, mtu: int) -> Step:
     return _kernel(text, privileged.set_mtu, name, mtu)
 
 
+def rename(name: str, new_name: str) -> Step:
+    text = f'rename {name} to {new_name}'
+    return _kernel(text, privileged.rename, name, new_name)
+
+
 def delete(link: links.Link) -> Step:
     return _kernel(f'delete {link.name}', privileged.delete, link.index)
 
@@ -80,7 +88,7 @@ def delete(link: links.Link) -> Step:
 def add_row(port: identity.Identity, row: rows.NewRow) -> Step:
     def change(api: ovsdb.Api, txn: Any) -> None:
         rows.add(api, txn, row)
-        notes.write(api, port.port_id, None)
+        notes.note_kind(api, port.port_id, None)
 
     return _checked(f'add {row.name} to {row.bridge}', port, row, change)
 
@@ -90,10 +98,28 @@ def update_row(port: identity.Identity, row: rows.NewRow) -> Step:
     return _checked(text, port, row, lambda api, txn: rows.update(api, row))
 
 
+def replace_row(
+    port: identity.Identity, old_name: str, row: rows.NewRow
+) -> Step:
+    return _checked(
+        f'replace {old_name} with {row.name} on {row.bridge}',
+        port,
+        row,
+        lambda api, txn: rows.replace(api, txn, old_name, row),
+    )
+
+
+def renew_row(port: identity.Identity, row: rows.NewRow) -> Step:
+    return dataclasses.replace(
+        replace_row(port, row.name, row),
+        text=f"add {row.name} again, so that Neutron's agent renews its QoS",
+    )
+
+
 def disown_row(name: str) -> Step:
-    return _transaction(
+    return _bookkeeping(
         f"hide {name} from Neutron's agent",
-        lambda api, txn: rows.disown(api, name),
+        lambda api: rows.disown(api, name),
     )
 
 
@@ -110,24 +136,105 @@ def remove_port(
     def change(api: ovsdb.Api, txn: Any) -> None:
         for name in names:
             rows.remove(api, txn, name)
-        notes.write(api, port.port_id, note)
+        notes.note_kind(api, port.port_id, note)
 
     return _transaction('remove the port from Open vSwitch', change)
 
 
-def remove_qos(names: list[str]) -> Step:
-    return Step(
-        f'remove the QoS row of {" and ".join(names)}',
-        lambda host: host.ovsdb.tidy(
-            lambda api, txn: rows.remove_qos(api, names)
-        ),
-    )
+def remove_qos(names: list[str], *, and_limits: bool = False) -> Step:
+    def change(api: ovsdb.Api) -> None:
+        rows.remove_qos(api, names)
+        if and_limits:
+            rows.remove_limits(api, names)
+
+    return _bookkeeping(f'remove the QoS of {" and ".join(names)}', change)
 
 
 def remove_trunk_bridge(name: str) -> Step:
     return _transaction(
         f'remove {name}, unless another port uses it',
         lambda api, txn: rows.remove_bridge_if_unused(api, txn, name),
+    )
+
+
+def begin_conversion(
+    port: identity.Identity, kind: identity.Kind, mac: str
+) -> Step:
+    return _bookkeeping(
+        f'note that a conversion to {kind} is under way',
+        lambda api: notes.note_conversion(api, port.port_id, kind, mac),
+    )
+
+
+def end_conversion(port: identity.Identity) -> Step:
+    return _bookkeeping(
+        'note that no conversion is under way',
+        lambda api: notes.forget(api, notes.Topic.CONVERT, port.port_id),
+    )
+
+
+def guard(port: identity.Identity) -> Step:
+    bridge = port.linux_bridge
+
+    def action(host: host_.Host) -> None:
+        host.ovsdb.tidy(
+            lambda api, txn: notes.note_guard(api, port.port_id, bridge)
+        )
+        iptables.add_guard(bridge)
+
+    return Step(
+        f'guard {bridge}: drop what no rule of Neutron accepts', action
+    )
+
+
+def unguard(port: identity.Identity) -> Step:
+    def action(host: host_.Host) -> None:
+        iptables.remove_guard(port.linux_bridge)
+        host.ovsdb.tidy(
+            lambda api, txn: notes.forget(api, notes.Topic.GUARD, port.port_id)
+        )
+
+    return Step(f'lift the guard of {port.linux_bridge}', action)
+
+
+def unguard_if_filtered(port: identity.Identity) -> Step:
+    lift = unguard(port)
+
+    def action(host: host_.Host) -> None:
+        firewall = iptables.read()
+        is_moot = port.linux_bridge not in firewall.guarded_bridges
+        if is_moot or port.tap in firewall.filtered_taps:
+            lift.action(host)
+
+    return Step(f'{lift.text}, if its rules are in place', action)
+
+
+def await_agent(
+    port: identity.Identity, beside: rows.Row, timeout_s: float
+) -> Step:
+    return Step(
+        "wait until Neutron's agent has caught up",
+        lambda host: agent.catch_up(host.ovsdb, beside, port.probe, timeout_s),
+    )
+
+
+def await_rules(port: identity.Identity, timeout_s: float) -> Step:
+    def action(host: host_.Host) -> None:
+        deadline = time.monotonic() + timeout_s
+        while port.tap not in iptables.read().filtered_taps:
+            if time.monotonic() > deadline:
+                raise exception.Timeout(
+                    f"Neutron's agent gave {port.tap} no firewall rules "
+                    f'within {timeout_s:g} s'
+                )
+            time.sleep(0.2)
+
+    return Step(f'wait until {port.tap} has its firewall rules', action)
+
+
+def _bookkeeping(text: str, change: Callable[[ovsdb.Api], None]) -> Step:
+    return Step(
+        text, lambda host: host.ovsdb.tidy(lambda api, txn: change(api))
     )
 
 

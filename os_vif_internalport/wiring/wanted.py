@@ -40,5 +40,6 @@ class Wanted:
             datapath_type=self.datapath_type,
             # The agent never lifts the dead VLAN on a trunk's bridge.
             isolated=self.isolate and not self.port.is_trunk_parent,
-            qos_type=self.qos_type,
+            # Only the kernel datapath has queueing disciplines.
+            qos_type=self.qos_type if self.datapath_type == 'system' else None,
         )

@@ -6,6 +6,7 @@ from hypothesis import strategies as st
 import testtools
 
 from os_vif_internalport.host import links
+from os_vif_internalport.host import notes
 from os_vif_internalport.host import rows
 from os_vif_internalport.wiring import identity
 from os_vif_internalport.wiring import observed
@@ -51,7 +52,10 @@ def some(*strategies):
 
 states = st.builds(
     lambda found_rows, bridge, link: observed.classify(
-        PORT, found_rows, {each.name: each for each in (*bridge, *link)}
+        PORT,
+        found_rows,
+        {each.name: each for each in (*bridge, *link)},
+        notes.Notes(),
     ),
     some(row('qvb1', 'internal'), row('qvo1', 'system')),
     some(link('qbr1', 'bridge')),

@@ -1,0 +1,53 @@
+# SPDX-License-Identifier: Apache-2.0
+"""The few settings of Neutron's agent that matter to us."""
+
+from collections.abc import Sequence
+import dataclasses
+import os
+
+from oslo_config import cfg
+
+# The agent's own file comes last, and so wins.
+_USUAL_FILES = (
+    '/etc/neutron/neutron.conf',
+    '/etc/neutron/plugins/ml2/ml2_conf.ini',
+    '/etc/neutron/plugins/ml2/openvswitch_agent.ini',
+)
+
+
+@dataclasses.dataclass(frozen=True)
+class AgentConf:
+    integration_bridge: str
+    firewall_driver: str | None
+    has_qos: bool
+    limits_with_meters: bool
+
+
+def read(files: Sequence[str]) -> AgentConf | None:
+    """Read these files or the usual ones. Nova's container has neither."""
+    if not files:
+        files = [name for name in _USUAL_FILES if os.access(name, os.R_OK)]
+        # DevStack has only the ML2 file, but neutron.conf alone says nothing.
+        if not set(files) & set(_USUAL_FILES[1:]):
+            return None
+    conf = cfg.ConfigOpts()
+    conf.register_opts(
+        [
+            cfg.StrOpt('integration_bridge', default='br-int'),
+            cfg.BoolOpt('qos_meter_bandwidth', default=False),
+        ],
+        group='OVS',
+    )
+    conf.register_opt(cfg.StrOpt('firewall_driver'), group='SECURITYGROUP')
+    conf.register_opt(cfg.ListOpt('extensions', default=[]), group='agent')
+    conf(
+        [f'--config-file={name}' for name in files],
+        default_config_dirs=[],
+        use_env=False,
+    )
+    return AgentConf(
+        integration_bridge=conf.OVS.integration_bridge,
+        firewall_driver=conf.SECURITYGROUP.firewall_driver,
+        has_qos='qos' in conf.agent.extensions,
+        limits_with_meters=conf.OVS.qos_meter_bandwidth,
+    )

@@ -1,0 +1,117 @@
+# SPDX-License-Identifier: Apache-2.0
+"""A conversion's devices, rows and guard, on the kernel datapath.
+
+Neutron's agent needs a whole cloud, so its part is tested there, and here the
+waits for it are cut out. Its firewall rules are real.
+"""
+
+from os_vif_internalport import conf
+from os_vif_internalport.bench.lab import firewall
+from os_vif_internalport.host import agent
+from os_vif_internalport.host import host
+from os_vif_internalport.operate import convert
+from os_vif_internalport.operate import nova_conf
+from os_vif_internalport.wiring import identity
+from tests import compute_host
+from tests.kernel.plugin import test_reconcile
+from tests.kernel.plugin import test_traffic
+
+
+class ConversionTest(test_traffic.TrafficTestCase):
+    def setUp(self):
+        super().setUp()
+        self.patch(agent, 'catch_up', lambda *args: None)
+        self.patch(nova_conf, 'uses_our_driver', lambda: True)
+        _, self.client = self.boot(test_traffic.CLIENT, mtu=1450)
+        self.target, self.server = self.boot(
+            test_traffic.SERVER, kind='veth', mtu=1450
+        )
+        icmp = [firewall.Rule('ingress', protocol='icmp')]
+        self.rules = firewall.Port(
+            self.target.id, 'net', self.target.mac, test_traffic.SERVER, icmp
+        )
+        self.firewall = self.enterContext(firewall.Firewall())
+        self.firewall.apply([self.rules])
+
+    def convert(self, kind):
+        settings = conf.read()
+        converter = convert.Converter(
+            host.get(settings.ovsdb_connection, settings.timeout_s),
+            settings,
+            identity.Kind(kind),
+            agent_timeout_s=1,
+        )
+        [port] = converter.select([self.target.id])
+        converter.convert(port)
+
+    def guards(self):
+        return [
+            line
+            for program in ('iptables', 'ip6tables')
+            for line in compute_host.run(program, '-S', 'FORWARD').splitlines()
+            if self.target.qbr in line
+        ]
+
+    def test_a_port_keeps_its_ofport_vlan_and_settings_both_ways(self):
+        def kept(name):
+            port = self.row('Port', name)
+            interface = self.row('Interface', name)
+            return (
+                [port[column] for column in ('tag', 'other_config')],
+                [interface[column] for column in ('ofport', 'external_ids')],
+                len(self.table('QoS')),
+            )
+
+        port = self.target
+        self.switch.vsctl('set', 'Port', port.qvo, 'other_config:net_uuid=n')
+        before = kept(port.qvo)
+        for kind, name in (('internal', port.qvb), ('veth', port.qvo)):
+            self.convert(kind)
+            self.assertWired(port, kind)
+            self.assertEqual(before, kept(name))
+            self.assertTrue(self.ping(self.client, self.server.address))
+            self.assertEqual(([], {}), (self.guards(), self.notes()))
+            self.assertNotIn(f'qvt{port.id[:11]}', compute_host.links())
+
+    def test_the_guard_drops_what_a_later_rule_would_accept(self):
+        compute_host.run('iptables', '-A', 'FORWARD', '-j', 'ACCEPT')
+        self.addCleanup(
+            compute_host.run, 'iptables', '-D', 'FORWARD', '-j', 'ACCEPT'
+        )
+        test_reconcile.survives(lambda: self.convert('internal'), 3)
+        self.assertEqual(2, len(self.guards()))
+        self.assertTrue(self.ping(self.client, self.server.address))
+
+        self.firewall.__exit__()
+        self.assertFalse(self.ping(self.client, '-w2', self.server.address))
+        self.target.unplug()
+        self.assertEqual([], self.guards())
+        self.assertWired(self.target.plug(), 'veth')
+
+    def test_a_plug_leaves_a_running_guests_conversion_to_a_rerun(self):
+        test_reconcile.survives(lambda: self.convert('internal'), 7)
+        before = self.table('Port'), set(compute_host.links())
+        self.target.plug()
+        self.assertEqual(
+            before, (self.table('Port'), set(compute_host.links()))
+        )
+        # Even a rerun the other way first rolls forward.
+        self.convert('veth')
+        self.assertWired(self.target, 'veth')
+        self.assertEqual(([], {}), (self.guards(), self.notes()))
+
+    def test_a_plug_without_a_guest_starts_afresh(self):
+        test_reconcile.survives(lambda: self.convert('internal'), 6)
+        compute_host.ip(f'link set {self.target.tap} nomaster')
+        self.assertWired(self.target.plug(), 'veth')
+        self.assertEqual(([], {}), (self.guards(), self.notes()))
+
+    def test_a_running_guests_lost_row_comes_back_guarded(self):
+        self.switch.vsctl('del-port', self.target.qvo)
+        self.firewall.__exit__()
+        for _ in range(2):
+            self.target.plug()
+            self.assertEqual(2, len(self.guards()))
+        self.firewall.apply([self.rules])
+        self.target.plug()
+        self.assertEqual(([], {}), (self.guards(), self.notes()))
