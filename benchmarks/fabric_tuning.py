@@ -24,7 +24,6 @@ TUNINGS = {
     'fq_codel': 'tc qdisc replace dev qvb{} root fq_codel',
     'gro-off': 'ethtool --features qvb{} gro off',
     'tso-off': 'ethtool --features qvb{} tso off',
-    'gso-size': 'ip link set qvb{} gso_max_size 196608',
     'learning-off': 'ip link set qvb{} type bridge_slave learning off',
     'ageing-300s': 'ip link set qbr{} type bridge ageing_time 30000',
 }
