@@ -15,8 +15,10 @@ import argparse
 import collections
 from concurrent import futures
 import multiprocessing
+import os
 import pathlib
 import random
+import signal
 import statistics
 import sys
 import time
@@ -30,6 +32,7 @@ from pyroute2 import netns
 from vif_plug_ovs import ovs
 from vif_plug_ovs import privsep as stock_privsep
 
+from os_vif_internalport.bench.lab import crowd
 from os_vif_internalport.bench.lab import switch
 from os_vif_internalport.bench.results import model
 from os_vif_internalport.bench.results import statistics as ratios
@@ -85,20 +88,25 @@ class Host:
 
 def fill(port_count: int) -> None:
     host = Host.current
-    while host.port_count < port_count:
-        os_vif.plug(*host.new_port())
-        host.port_count += 1
+    os.kill(host.switch.vswitchd.pid, signal.SIGCONT)
+    kind = 'veth' if host.plugin == 'ovs' else 'internal'
+    crowd.add(host.switch, kind, port_count - host.port_count)
+    host.port_count = port_count
 
 
 def time_one_port() -> list[float]:
     port = Host.current.new_port()
+    vswitchd = Host.current.switch.vswitchd.pid
+    os.kill(vswitchd, signal.SIGCONT)
     times_ms = []
     for operation in (os_vif.plug, os_vif.plug, os_vif.unplug):
         # What the last operation left for the daemons is not this one's.
-        time.sleep(0.3)
+        time.sleep(1)
         start = time.perf_counter()
         operation(*port)
         times_ms.append((time.perf_counter() - start) * 1000)
+    # An idle switch would still take its share of the other host's time.
+    os.kill(vswitchd, signal.SIGSTOP)
     return times_ms
 
 
@@ -156,7 +164,7 @@ def _median(series: model.Series) -> float:
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__.partition('\n')[0])
     parser.add_argument('--ports', type=int, nargs='+', default=[1, 200])
-    parser.add_argument('--rounds', type=int, default=12)
+    parser.add_argument('--rounds', type=int, default=8)
     args = parser.parse_args()
 
     objects.register_all()

@@ -1,17 +1,16 @@
 # SPDX-License-Identifier: Apache-2.0
 """Each fault is named with its port, and is forgotten once it is gone."""
 
-import itertools
-
 from os_vif import exception
 
 from os_vif_internalport.bench.lab import switch
+from os_vif_internalport.host import host
 from os_vif_internalport.host import locks
 from tests import compute_host
 from tests.compute_host import ip
 
-# A time-out that no other test has gives a test a connection of its own.
-TIMEOUTS_S = itertools.count(4)
+# Long enough for a plug that meets no fault, in a busy lab VM.
+TIMEOUT_S = 8
 
 
 class FaultTestCase(compute_host.TestCase):
@@ -82,9 +81,17 @@ class NoDatapathTest(FaultTestCase):
 class SilentTest(FaultTestCase):
     def setUp(self):
         super().setUp()
-        self.timeout_s = next(TIMEOUTS_S)
-        self.configure(ovs_vsctl_timeout=self.timeout_s)
-        self.no_answer = f'did not answer within {self.timeout_s} s'
+        self.configure(ovs_vsctl_timeout=TIMEOUT_S)
+        self.no_answer = f'did not answer within {TIMEOUT_S} s'
+        # Each test starts without a connection, and leaves none running.
+        hosts = {}
+        self.patch(host, '_hosts', hosts)
+        self.addCleanup(self.disconnect, hosts)
+
+    def disconnect(self, hosts):
+        for each in hosts.values():
+            if api := each.ovsdb._api:
+                api.ovsdb_connection.stop()
 
     def test_ovsdb_down_before_and_after_the_first_plug(self):
         port = self.port()
