@@ -1,0 +1,313 @@
+# SPDX-License-Identifier: Apache-2.0
+"""The cloud of ``tools/cloud``, as a test inside it sees it.
+
+Hosts are read with ip, ovs-vsctl and iptables-save, never with our own code.
+"""
+
+import dataclasses
+import functools
+import json
+import pathlib
+import re
+import shlex
+import subprocess
+import time
+
+import fixtures
+import openstack
+import testtools
+
+OPEN_UDP_PORT = 5001
+CLOSED_UDP_PORT = 5002
+
+NOVA_CONF = '/etc/nova/nova.conf'
+AGENT = 'neutron-openvswitch-agent'
+
+# What Nova, os-vif and Neutron name after a port, in devices and in chains.
+_PORT_NAME = re.compile(
+    r'\b(?:qbr|qvb|qvo|tap|neutron-openvswi-[ios])[0-9a-f]{8}-[0-9a-f]{1,2}\b'
+)
+
+
+@functools.cache
+def api():
+    """Return the administrator's connection."""
+    # Elsewhere, the environment may hold the credentials of a real cloud.
+    if not pathlib.Path('/run/cloud/ready').exists():
+        raise RuntimeError('run these tests with "tools/cloud run"')
+    return openstack.connect()
+
+
+def run(*command, stdin='', check=True, timeout_s=300):
+    """Run a command on compute1, where the tests are."""
+    done = subprocess.run(
+        command, input=stdin, capture_output=True, text=True, timeout=timeout_s
+    )
+    if check and done.returncode:
+        raise AssertionError(
+            f'{shlex.join(command)} exited with {done.returncode}:\n'
+            f'{done.stdout}{done.stderr}'
+        )
+    return done
+
+
+def wait_until(condition, what, timeout_s=120):
+    """Return the first true result of ``condition``."""
+    deadline = time.monotonic() + timeout_s
+    while not (result := condition()):
+        if time.monotonic() > deadline:
+            raise AssertionError(f'waited {timeout_s} s until {what}')
+        time.sleep(0.5)
+    return result
+
+
+def device(prefix, port):
+    return (prefix + port.id)[:14]
+
+
+def address(port):
+    return port.fixed_ips[0]['ip_address']
+
+
+@functools.cache
+def in_router():
+    """Return the words that run a command in the router's namespace."""
+    router = api().network.find_router('router', ignore_missing=False)
+    return ('ip', 'netns', 'exec', f'qrouter-{router.id}')
+
+
+@dataclasses.dataclass(frozen=True)
+class Host:
+    name: str
+
+    def run(self, *command, **options):
+        """Run a command as root. The options are those of ``run``."""
+        return run('ssh', self.name, shlex.join(command), **options)
+
+    def output(self, *command):
+        return self.run(*command).stdout.strip()
+
+    def service(self, action, *names):
+        """Start, stop, restart, pause or resume services."""
+        self.run('cloud-service', action, *names)
+
+    def link_kind(self, port):
+        """Return 'internal', 'veth', or None unless it is wholly one."""
+        qbr, qvb, qvo = (device(p, port) for p in ('qbr', 'qvb', 'qvo'))
+        rows = self.output(
+            *('ovs-vsctl', '--format=csv', '--data=bare', '--no-headings'),
+            *('--columns=name,type', 'find', 'Interface'),
+            f'external_ids:iface-id={port.id}',
+        )
+        links = self.links()
+        if links.get(qvb, {}).get('master') != qbr:
+            return None
+        if rows == f'{qvb},internal' and qvo not in links:
+            return 'internal'
+        if rows == f'{qvo},' and links[qvb].get('link') == qvo:
+            return 'veth'
+        return None
+
+    def links(self):
+        """Return what "ip link" says of each device, by its name."""
+        listed = json.loads(self.output('ip', '-json', 'link'))
+        return {link['ifname']: link for link in listed}
+
+    def has_rules(self, port):
+        """Whether both families send the port's traffic to its chains."""
+        tap = device('tap', port)
+        jumps = [
+            f'--physdev-{way} {tap} .* -j neutron-openvswi-{chain}{tap[3:13]}'
+            for way, chain in (('out', 'i'), ('in', 'o'))
+        ]
+        saved = [
+            self.output(program, '-t', 'filter')
+            for program in ('iptables-save', 'ip6tables-save')
+        ]
+        return all(re.search(jump, text) for jump in jumps for text in saved)
+
+    def leftovers(self):
+        """Return all that ports have on this host, to compare with later.
+
+        That is every device, OVS port and note, and each name in a rule.
+        """
+        rules = self.output('sh', '-c', 'iptables-save; ip6tables-save')
+        rows = self.output(
+            'ovs-vsctl', '--bare', '--columns=name', 'list', 'Interface'
+        )
+        notes = self.output(
+            *('sh', '-c'),
+            'ovs-vsctl --bare --columns=external_ids list Open_vSwitch; '
+            'ovs-vsctl --bare --columns=external_ids list Bridge',
+        )
+        found = {
+            'device': self.links(),
+            # The agent adds a tunnel whenever it learns of another host.
+            'row': [r for r in rows.split() if not r.startswith('vxlan-')],
+            'note': [n for n in notes.split() if 'internalport' in n],
+            'rule': _PORT_NAME.findall(rules),
+        }
+        return {f'{kind} {name}' for kind in found for name in found[kind]}
+
+
+COMPUTE1 = Host('compute1')
+COMPUTE2 = Host('compute2')
+HOSTS = (COMPUTE1, COMPUTE2)
+
+
+class NovaOption(fixtures.Fixture):
+    """Sets an option in a host's nova.conf, and restarts nova-compute."""
+
+    def __init__(self, host, group, name, value):
+        self.host = host
+        self.setting = f'\n[{group}]\n{name} = {value}\n'
+
+    def _setUp(self):
+        before = self.host.run('cat', NOVA_CONF).stdout
+        self.addCleanup(self._apply, before)
+        # Of two values for an option, the last counts.
+        self._apply(before + self.setting)
+
+    def _apply(self, text):
+        self.host.run('tee', NOVA_CONF, stdin=text)
+        self.host.service('restart', 'nova-compute')
+
+
+class StockHost(NovaOption):
+    """Uninstalls our package from a host, and runs Nova's own driver."""
+
+    def __init__(self, host):
+        driver = 'libvirt.LibvirtDriver'
+        super().__init__(host, 'DEFAULT', 'compute_driver', driver)
+
+    def _apply(self, text):
+        action = 'uninstall' if text.endswith(self.setting) else 'install'
+        self.host.run('cloud-package', action)
+        super()._apply(text)
+
+
+class Guest(fixtures.Fixture):
+    """A guest that answers SSH. Only SSH, ICMP and OPEN_UDP_PORT are open."""
+
+    def __init__(self, host, ports=1):
+        self._first_host = host
+        self._port_count = ports
+
+    def _setUp(self):
+        self.security_group = self._create_security_group()
+        self.ports = [self.create_port() for _ in range(self._port_count)]
+        self.id = (
+            api()
+            .compute.create_server(
+                name='guest',
+                image_id=api().image.find_image('guest').id,
+                flavor_id='small',
+                key_name='cloud',
+                networks=[{'port': port.id} for port in self.ports],
+                availability_zone=f'nova:{self._first_host.name}',
+            )
+            .id
+        )
+        self.addCleanup(self.delete)
+        self.wait_for_status('ACTIVE')
+        self.wait_for_ssh()
+
+    def _create_security_group(self):
+        network = api().network
+        group = network.create_security_group(name='guest')
+        self.addCleanup(network.delete_security_group, group)
+        opened = {'tcp': 22, 'udp': OPEN_UDP_PORT, 'icmp': None}
+        for protocol, number in opened.items():
+            network.create_security_group_rule(
+                security_group_id=group.id,
+                direction='ingress',
+                protocol=protocol,
+                port_range_min=number,
+                port_range_max=number,
+            )
+        return group
+
+    def create_port(self):
+        """Make a port in the guest's security group, without attaching it."""
+        network = api().network
+        port = network.create_port(
+            network_id=network.find_network('private').id,
+            security_group_ids=[self.security_group.id],
+        )
+        self.addCleanup(network.delete_port, port)
+        return port
+
+    @property
+    def port(self):
+        return self.ports[0]
+
+    @property
+    def host(self):
+        return Host(api().compute.get_server(self.id).compute_host)
+
+    def ssh(self, command):
+        """Return the words that run a shell command in the guest."""
+        login = ('ssh', '-o', 'ConnectTimeout=5', address(self.port))
+        return (*in_router(), *login, command)
+
+    def run(self, command, **options):
+        return run(*self.ssh(command), **options)
+
+    def answers_ping(self):
+        ping = ('ping', '-c', '1', '-w', '5', address(self.port))
+        return run(*in_router(), *ping, check=False).returncode == 0
+
+    def boot_id(self):
+        return self.run('cat /proc/sys/kernel/random/boot_id').stdout
+
+    def wait_for_ssh(self):
+        wait_until(
+            lambda: self.run('true', check=False).returncode == 0,
+            'the guest answers SSH',
+        )
+
+    def wait_for_status(self, status):
+        def reached():
+            server = api().compute.get_server(self.id)
+            if server.status == 'ERROR':
+                raise AssertionError(f'the guest failed: {server.fault}')
+            return server.status == status and not server.task_state
+
+        wait_until(reached, f'the guest is {status}', timeout_s=300)
+
+    def delete(self):
+        compute = api().compute
+        compute.delete_server(self.id)
+        wait_until(
+            lambda: self.id not in (s.id for s in compute.servers(False)),
+            'the guest is gone',
+        )
+
+
+class TestCase(testtools.TestCase):
+    def assert_plugged(self, host, port, kind):
+        """The port has that kind of link, and is soon filtered and ACTIVE."""
+        self.assertEqual(kind, host.link_kind(port))
+        wait_until(lambda: host.has_rules(port), 'the port has its rules')
+        wait_until(
+            lambda: api().network.get_port(port.id).status == 'ACTIVE',
+            'the port is ACTIVE',
+        )
+
+    def assert_nothing_left(self, host, port):
+        """Soon no device, OVS port, note or rule is named after the port."""
+        deadline = time.monotonic() + 30
+        while left := {n for n in host.leftovers() if port.id[:10] in n}:
+            self.assertLess(time.monotonic(), deadline, f'left: {left}')
+            time.sleep(0.5)
+
+    def assert_filtered(self, probe):
+        self.assertEqual(0, probe.leaked, 'packets passed to a closed port')
+        self.assertGreater(probe.passed, 0, 'the probe never got through')
+
+    @classmethod
+    def use_class_fixture(cls, fixture):
+        """Set up a fixture that the tests of the class share."""
+        fixture.setUp()
+        cls.addClassCleanup(fixture.cleanUp)
+        return fixture

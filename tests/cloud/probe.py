@@ -1,0 +1,132 @@
+# SPDX-License-Identifier: Apache-2.0
+"""A steady probe of ports' firewalls, from the router's namespace.
+
+Packets are counted in mangle POSTROUTING on the compute hosts. A bridged
+packet gets there only if it has passed FORWARD, whatever the guest is doing.
+"""
+
+import contextlib
+import re
+import subprocess
+import sys
+import uuid
+
+from tests.cloud import cloud
+
+# The sender needs only the standard library, and starts at once.
+_SENDER = """
+import itertools, select, socket, sys, time
+
+rate, limit_s, *ports = map(float, sys.argv[1:5])
+targets = list(itertools.product(sys.argv[5:], map(int, ports)))
+sender = socket.socket(type=socket.SOCK_DGRAM)
+start = time.monotonic()
+for tick in range(int(rate * limit_s)):
+    for target in targets:
+        sender.sendto(b'probe', target)
+    pause_s = max(0, start + (tick + 1) / rate - time.monotonic())
+    if select.select([sys.stdin], [], [], pause_s)[0]:
+        sys.exit()
+sys.exit('the probe reached its time limit')
+"""
+
+
+class Probe:
+    """Sends UDP to a closed and an open port of each Neutron port.
+
+    ``leaked`` and ``passed`` count what got past the firewall to each, on any
+    host. They can be read inside the ``with`` block and after it.
+    """
+
+    def __init__(self, *ports, rate=200, limit_s=600):
+        self._ports = ports
+        self._rate = rate
+        self._limit_s = limit_s
+        self._label = f'probe-{uuid.uuid4()}'
+        self._final_rules = None
+
+    @property
+    def leaked(self):
+        return self._count(cloud.CLOSED_UDP_PORT)
+
+    @property
+    def passed(self):
+        return self._count(cloud.OPEN_UDP_PORT)
+
+    def wait_until_passing(self):
+        """Wait for a further packet to get through to the open port."""
+        before = self.passed
+        cloud.wait_until(lambda: self.passed > before, 'the probe passes')
+
+    def __enter__(self):
+        with contextlib.ExitStack() as stack:
+            for port in self._ports:
+                self._pin_neighbour(stack, port)
+            for host in cloud.HOSTS:
+                self._change_counters(host, '-I')
+                stack.callback(self._change_counters, host, '-D')
+            stack.callback(self._keep_counts)
+            self._start_sender(stack)
+            self._stack = stack.pop_all()
+        return self
+
+    def __exit__(self, *exception):
+        self._stack.close()
+
+    def _pin_neighbour(self, stack, port):
+        # Otherwise the probe would pause whenever the guest misses an ARP.
+        ip = (*cloud.in_router(), 'ip')
+        address = cloud.address(port)
+        route = cloud.run(*ip, 'route', 'get', address).stdout.split()
+        entry = (address, 'dev', route[route.index('dev') + 1])
+        cloud.run(*ip, 'neigh', 'replace', *entry, 'lladdr', port.mac_address)
+        stack.callback(cloud.run, *ip, 'neigh', 'del', *entry, check=False)
+
+    def _change_counters(self, host, action):
+        rules = ''.join(
+            f'{action} POSTROUTING -d {cloud.address(port)} -p udp '
+            f'--dport {number} -m comment --comment {self._label}\n'
+            for port in self._ports
+            for number in (cloud.CLOSED_UDP_PORT, cloud.OPEN_UDP_PORT)
+        )
+        host.run(
+            'iptables-restore', '--noflush', stdin=f'*mangle\n{rules}COMMIT\n'
+        )
+
+    def _start_sender(self, stack):
+        numbers = (cloud.CLOSED_UDP_PORT, cloud.OPEN_UDP_PORT)
+        sender = subprocess.Popen(
+            [
+                *(*cloud.in_router(), sys.executable, '-Sc', _SENDER),
+                *map(str, (self._rate, self._limit_s, *numbers)),
+                *map(cloud.address, self._ports),
+            ],
+            stdin=subprocess.PIPE,
+            stderr=subprocess.PIPE,
+            text=True,
+        )
+
+        @stack.callback
+        def stop():
+            _, error = sender.communicate()
+            if sender.returncode:
+                raise AssertionError(f'the probe ended early: {error}')
+
+    def _rules(self):
+        return '\n'.join(
+            host.output('iptables-save', '--counters', '-t', 'mangle')
+            for host in cloud.HOSTS
+        )
+
+    def _keep_counts(self):
+        self._final_rules = self._rules()
+
+    def _count(self, number):
+        counts = re.findall(
+            rf'^\[(\d+):.* --dport {number} .*{self._label}',
+            self._final_rules or self._rules(),
+            re.MULTILINE,
+        )
+        if len(counts) != len(self._ports) * len(cloud.HOSTS):
+            raise AssertionError('a counting rule has gone')
+        return sum(map(int, counts))

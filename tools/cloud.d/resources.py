@@ -1,0 +1,83 @@
+# SPDX-License-Identifier: Apache-2.0
+"""Make what a guest needs to boot, and a Tempest workspace that uses it."""
+
+import importlib.resources
+import os
+import pathlib
+import string
+
+import openstack
+
+FLAVORS_MIB = {'small': 192, 'larger': 256}
+
+
+def create_image(cloud):
+    path = pathlib.Path(os.environ['CLOUD_CACHE'], 'guest.qcow2')
+    return cloud.image.create_image(
+        'guest',
+        data=path.read_bytes(),
+        disk_format='qcow2',
+        container_format='bare',
+        visibility='public',
+    )
+
+
+def create_public_network(cloud):
+    network = cloud.network.create_network(
+        name='public',
+        is_router_external=True,
+        provider_network_type='flat',
+        provider_physical_network='public',
+    )
+    cloud.network.create_subnet(
+        network_id=network.id,
+        ip_version=4,
+        cidr='203.0.113.0/24',
+        is_dhcp_enabled=False,
+    )
+    return network
+
+
+def create_private_network(cloud, public):
+    network = cloud.network.create_network(name='private')
+    subnet = cloud.network.create_subnet(
+        network_id=network.id, ip_version=4, cidr='198.51.100.0/24'
+    )
+    router = cloud.network.create_router(
+        name='router', external_gateway_info={'network_id': public.id}
+    )
+    cloud.network.add_interface_to_router(router, subnet=subnet.id)
+
+
+def create_workspace(**ids):
+    template = pathlib.Path(__file__).with_name('tempest.conf').read_text()
+    etc = pathlib.Path(os.environ['TEMPEST_CONFIG_DIR'])
+    etc.mkdir(parents=True)
+    (etc / 'tempest.conf').write_text(
+        string.Template(template).substitute(ids)
+    )
+    tempest = importlib.resources.files('tempest')
+    (etc.parent / '.stestr.conf').write_text(
+        '[DEFAULT]\n'
+        f'test_path = {tempest}/test_discover\n'
+        f'top_dir = {tempest}\n'
+        'group_regex = ([^\\.]*\\.)*\n'
+    )
+
+
+def main():
+    cloud = openstack.connect()
+    for name, ram_mib in FLAVORS_MIB.items():
+        cloud.compute.create_flavor(
+            id=name, name=name, ram=ram_mib, vcpus=1, disk=1
+        )
+    key = pathlib.Path('/root/.ssh/id_ed25519.pub').read_text()
+    cloud.compute.create_keypair(name='cloud', public_key=key.strip())
+    image = create_image(cloud)
+    public = create_public_network(cloud)
+    create_private_network(cloud, public)
+    create_workspace(image_id=image.id, public_network_id=public.id)
+
+
+if __name__ == '__main__':
+    main()
