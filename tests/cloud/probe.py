@@ -47,11 +47,16 @@ class Probe:
 
     @property
     def leaked(self):
-        return self._count(cloud.CLOSED_UDP_PORT)
+        return sum(self._counts(cloud.CLOSED_UDP_PORT))
 
     @property
     def passed(self):
-        return self._count(cloud.OPEN_UDP_PORT)
+        return sum(self._counts(cloud.OPEN_UDP_PORT))
+
+    @property
+    def reached(self):
+        """How many of the Neutron ports have got a packet."""
+        return sum(map(bool, self._counts(cloud.OPEN_UDP_PORT)))
 
     def wait_until_passing(self):
         """Wait for a further packet to get through to the open port."""
@@ -121,7 +126,7 @@ class Probe:
     def _keep_counts(self):
         self._final_rules = self._rules()
 
-    def _count(self, number):
+    def _counts(self, number):
         counts = re.findall(
             rf'^\[(\d+):.* --dport {number} .*{self._label}',
             self._final_rules or self._rules(),
@@ -129,4 +134,4 @@ class Probe:
         )
         if len(counts) != len(self._ports) * len(cloud.HOSTS):
             raise AssertionError('a counting rule has gone')
-        return sum(map(int, counts))
+        return list(map(int, counts))

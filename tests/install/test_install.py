@@ -43,7 +43,10 @@ class InstallTest(testtools.TestCase):
         [wheel] = self.home.glob('dist/*.whl')
         return wheel
 
-    def assertWorks(self):
+    def assertWorks(self, datapath):
+        self.assertIn(
+            'convert', self.run_there('venv/bin/internalport', '--help')
+        )
         self.install('nova', 'libvirt-python')
         self.assertEqual(
             'LibvirtHybridOVSBridgeDriverViaInternalPort\n',
@@ -52,10 +55,10 @@ class InstallTest(testtools.TestCase):
         self.run_there(
             *('venv/bin/internalport-bench', 'fabrics', '--output', 'out'),
             *('--cases', 'veth,internal', '--measures', 'ping'),
-            *('--rounds', '2', '--clock', 'wall'),
+            *('--rounds', '2', '--clock', 'wall', '--datapath', datapath),
         )
         result = json.loads((self.home / 'out/result.json').read_text())
-        self.assertEqual('kernel', result['host']['datapath'])
+        self.assertEqual(datapath, result['host']['datapath'])
 
     def test_from_a_wheel(self):
         wheel = self.build_wheel()
@@ -64,11 +67,11 @@ class InstallTest(testtools.TestCase):
             for name in archive.namelist():
                 self.assertStartsWith(name, 'os_vif_internalport')
         self.install(f'{wheel}[bench]')
-        self.assertWorks()
+        self.assertWorks('kernel')
 
     def test_from_a_git_url(self):
         self.install(f'os-vif-internalport[bench] @ git+{CHECKOUT.as_uri()}')
-        self.assertWorks()
+        self.assertWorks('userspace')
 
     def assertStartsWith(self, text, start):
         self.assertThat(text, testtools.matchers.StartsWith(start))

@@ -11,6 +11,7 @@ import uuid
 from os_vif_internalport.bench.lab import programs
 from os_vif_internalport.bench.lab import switch as switch_
 
+MAC = 'fa:16:3e:00:00:01'
 _BATCH = 50
 
 
@@ -57,6 +58,6 @@ def _rows(port_id: str, name: str, columns: str) -> list[str]:
         f'external_ids:id={port_id} '
         f'-- set Interface {name} {columns} external_ids:iface-id={port_id} '
         'external_ids:iface-status=active '
-        'external_ids:attached-mac="fa:16:3e:00:00:01" '
+        f'external_ids:attached-mac="{MAC}" '
         f'external_ids:vm-uuid={port_id}'
     ).split()

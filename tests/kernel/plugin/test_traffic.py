@@ -37,8 +37,8 @@ def address_of(guest, version):
 
 
 class TrafficTestCase(compute_host.TestCase):
-    def boot(self, addresses, *, vlan=1, kind='internal', mtu=1500):
-        port = self.port(mtu=mtu)
+    def boot(self, addresses, *, vlan=1, kind='internal', mtu=1500, **kwargs):
+        port = self.port(mtu=mtu, **kwargs)
         port.plug('internalport' if kind == 'internal' else 'ovs')
         name = port.qvb if kind == 'internal' else port.qvo
         self.switch.vsctl('set', 'Port', name, f'tag={vlan}')

@@ -1,0 +1,268 @@
+# SPDX-License-Identifier: Apache-2.0
+"""A running guest's link is changed, and changed back."""
+
+import itertools
+import json
+import os
+import pathlib
+import statistics
+import subprocess
+import sys
+
+from tests.cloud import cloud
+from tests.cloud import outage
+from tests.cloud import probe as probe_
+
+HOST = cloud.COMPUTE1
+FULL = bool(os.environ.get('INTERNALPORT_TEST_FULL'))
+
+
+def internalport(*arguments, **options):
+    """Run it as nova-compute's user, who has only Kolla's sudoers."""
+    return HOST.run(
+        'runuser', '-u', 'nova', '--', 'internalport', *arguments, **options
+    )
+
+
+def listing(*arguments):
+    return json.loads(internalport(*arguments, '-f', 'json').stdout)
+
+
+class ConvertTestCase(cloud.TestCase):
+    def assert_no_scaffold(self):
+        self.assertNotIn(
+            'internalport',
+            HOST.output('sh', '-c', 'iptables -S; ip6tables -S'),
+        )
+        parts = ('internalport-convert', 'internalport-guard', 'qvt', 'qvp')
+        self.assertEqual(
+            [], [n for n in HOST.leftovers() if any(p in n for p in parts)]
+        )
+
+
+class ConvertTest(ConvertTestCase):
+    @classmethod
+    def setUpClass(cls):
+        super().setUpClass()
+        cls.guest = cls.use_class_fixture(cloud.Guest(HOST))
+        cls.port = cls.guest.port
+
+    def convert(self, kind, *arguments, **options):
+        return internalport(
+            *('convert', '--to', kind, '--port', self.port.id),
+            *arguments,
+            **options,
+        )
+
+    def open_connection(self):
+        """Return a check that one TCP connection to the guest still works."""
+        session = self.enterContext(
+            subprocess.Popen(
+                ['timeout', '1800', *self.guest.ssh('cat')],
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+                bufsize=0,
+            )
+        )
+        self.addCleanup(session.stdin.close)
+
+        def assert_alive():
+            session.stdin.write(b'alive\n')
+            self.assertEqual(b'alive\n', session.stdout.readline())
+
+        assert_alive()
+        return assert_alive
+
+    def limit_bandwidth(self):
+        network = cloud.api().network
+        policy = network.create_qos_policy(name='limited')
+        self.addCleanup(network.delete_qos_policy, policy)
+        rule = network.create_qos_bandwidth_limit_rule(policy, max_kbps=7000)
+        network.create_qos_dscp_marking_rule(policy, dscp_mark=26)
+        network.update_port(self.port.id, qos_policy_id=policy.id)
+        self.addCleanup(network.update_port, self.port.id, qos_policy_id=None)
+        self.wait_for_qos(7000)
+        return policy, rule
+
+    def wait_for_qos(self, kbit_s):
+        """The port's ofport has a meter of that rate, and its DSCP mark."""
+        ofctl = ('ovs-ofctl', '-O', 'OpenFlow13')
+
+        def in_place():
+            ofport = HOST.output(
+                *('ovs-vsctl', '--bare', '--columns=ofport', 'find'),
+                *('Interface', f'external_ids:iface-id={self.port.id}'),
+            )
+            flows = HOST.output(
+                *ofctl, 'dump-flows', 'br-int', f'in_port={ofport}'
+            )
+            meter = flows.partition('meter:')[2].partition(',')[0]
+            return (
+                meter
+                and '26->ip_dscp' in flows
+                and f'arp_spa={cloud.address(self.port)}' in flows
+                and f'rate={kbit_s}'
+                in HOST.output(
+                    *ofctl, 'dump-meter', 'br-int', f'meter={meter}'
+                )
+            )
+
+        cloud.wait_until(in_place, f'the port is limited to {kbit_s}', 30)
+
+    def test_check_and_status_find_a_healthy_host(self):
+        self.assertEqual({'ok'}, {row['result'] for row in listing('check')})
+        [row] = [r for r in listing('status') if r['port'] == self.port.id]
+        self.assertEqual(
+            (self.guest.id, HOST.link_kind(self.port), 1450, []),
+            (row['instance'], row['link'], row['mtu'], row['problems']),
+        )
+
+    def test_conversions_leak_nothing_and_keep_connections_and_qos(self):
+        policy, rule = self.limit_bandwidth()
+        assert_alive = self.open_connection()
+        outages_ms = []
+        with probe_.Probe(self.port, limit_s=1800) as probe:
+            for kind in ('veth', 'internal') * (25 if FULL else 3):
+                with outage.Outage(self.port) as measured:
+                    self.assertIn(f'now {kind}', self.convert(kind).stdout)
+                outages_ms.append(measured.ms)
+                assert_alive()
+                self.assertEqual(kind, HOST.link_kind(self.port))
+        print(f'Outages in ms: {[round(ms) for ms in outages_ms]}')
+        print(f'Probes: {probe.leaked} leaked, {probe.passed} passed')
+
+        self.assert_filtered(probe)
+        self.assert_plugged(HOST, self.port, 'internal')
+        self.assert_no_scaffold()
+        self.wait_for_qos(7000)
+        self.convert('veth')
+        # The agent must know the port by its new name to follow a change.
+        cloud.api().network.update_qos_bandwidth_limit_rule(
+            rule, policy, max_kbps=9000
+        )
+        self.wait_for_qos(9000)
+        self.convert('internal')
+        self.assertGreater(min(outages_ms), 0, 'the measure saw no outage')
+        if FULL:
+            self.assertLess(statistics.median(outages_ms), 100)
+
+    def test_the_probe_catches_the_obvious_swap(self):
+        self.convert('veth')
+        qbr, qvb, qvo = (
+            cloud.device(prefix, self.port) for prefix in ('qbr', 'qvb', 'qvo')
+        )
+        with probe_.Probe(self.port) as probe:
+            # So that both changes fall within one poll, as they mostly do.
+            HOST.service('pause', cloud.AGENT)
+            try:
+                HOST.run(
+                    *('sh', '-ec'),
+                    f"""
+                    ids=$(ovs-vsctl get Interface {qvo} external_ids)
+                    ip link delete {qvb}
+                    ovs-vsctl del-port {qvo} -- add-port br-int {qvb} -- \
+                        set Interface {qvb} type=internal mtu_request=1450 \
+                        "external_ids=$ids"
+                    ip link set {qvb} master {qbr} up
+                    """,
+                )
+            finally:
+                HOST.service('resume', cloud.AGENT)
+            self.addCleanup(
+                HOST.service, 'restart', 'nova-compute', cloud.AGENT
+            )
+            cloud.wait_until(lambda: probe.leaked > 200, 'the port leaks', 30)
+        done = internalport('status', check=False)
+        self.assertEqual(1, done.returncode)
+        self.assertIn('unfiltered', done.stdout)
+
+    def test_a_stalled_agent_gets_the_port_refused(self):
+        self.convert('internal')
+        HOST.service('pause', cloud.AGENT)
+        try:
+            done = self.convert('veth', '--agent-timeout', '3', check=False)
+        finally:
+            HOST.service('resume', cloud.AGENT)
+        self.assertEqual(1, done.returncode)
+        self.assertIn("refused: Neutron's agent did not answer", done.stdout)
+        self.assert_plugged(HOST, self.port, 'internal')
+        self.assert_no_scaffold()
+
+    def test_after_converting_back_the_package_can_be_removed(self):
+        self.convert('internal')
+        assert_alive = self.open_connection()
+        stock_conf = pathlib.Path('/run/stock.conf')
+        stock_conf.write_text(
+            '[DEFAULT]\ncompute_driver=libvirt.LibvirtDriver'
+        )
+        check = ('check', '--uninstall', '--config-file', cloud.NOVA_CONF)
+        check += ('--config-file', str(stock_conf))
+        self.assertEqual(1, internalport(*check, check=False).returncode)
+
+        with probe_.Probe(self.port) as probe:
+            internalport('convert', '--to', 'veth')
+            internalport(*check)
+            self.useFixture(cloud.StockHost(HOST))
+            assert_alive()
+            probe.wait_until_passing()
+        self.assert_filtered(probe)
+        self.guest.wait_for_status('ACTIVE')
+        self.assert_plugged(HOST, self.port, 'veth')
+
+
+class KilledTest(ConvertTestCase):
+    """Each of a guest's ports has its conversion killed at another step."""
+
+    PORT_COUNT = 19
+
+    def test_a_rerun_finishes_whatever_came_between(self):
+        self.guest = self.useFixture(cloud.Guest(HOST, self.PORT_COUNT))
+        events = [self.restart_agent, self.restart_nova, self.hard_reboot]
+        if FULL:
+            # An odd number, so each now comes after the other direction.
+            events *= 2
+        for kind, event in zip(
+            itertools.cycle(('veth', 'internal')), events, strict=False
+        ):
+            with self.subTest(to=kind, then=event.__name__):
+                self.kill_and_rerun(kind, event)
+
+    def kill_and_rerun(self, kind, event):
+        ports = self.guest.ports
+        plan = internalport(
+            'convert', '--to', kind, '--port', ports[0].id, '--dry-run'
+        )
+        step_count = len(plan.stdout.splitlines()) - 1
+        self.assertIn(step_count - 1, range(10, len(ports) + 1))
+        killed = [
+            f'{port.id}:{min(number, step_count - 1)}'
+            for number, port in enumerate(ports, start=1)
+        ]
+        with probe_.Probe(*ports, rate=50) as probe:
+            self.convert_at_once(kind, killed)
+            event()
+            self.convert_at_once(kind, [port.id for port in ports])
+        self.assert_filtered(probe)
+        self.assert_no_scaffold()
+        for port in ports:
+            self.assert_plugged(HOST, port, kind)
+        with probe_.Probe(*ports, rate=10) as probe:
+            cloud.wait_until(
+                lambda: probe.reached == len(ports),
+                'every port passes traffic',
+            )
+        self.guest.wait_for_status('ACTIVE')
+
+    def convert_at_once(self, kind, ports):
+        script = pathlib.Path(__file__).with_name('convert_at_once.py')
+        HOST.run(sys.executable, str(script), kind, *ports)
+
+    def restart_agent(self):
+        HOST.service('restart', cloud.AGENT)
+
+    def restart_nova(self):
+        HOST.service('restart', 'nova-compute')
+
+    def hard_reboot(self):
+        cloud.api().compute.reboot_server(self.guest.id, 'HARD')
+        self.guest.wait_for_status('ACTIVE')
