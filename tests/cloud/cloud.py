@@ -61,6 +61,10 @@ def wait_until(condition, what, timeout_s=120):
     return result
 
 
+def image_id():
+    return api().image.find_image('guest', ignore_missing=False).id
+
+
 def device(prefix, port):
     return (prefix + port.id)[:14]
 
@@ -196,18 +200,15 @@ class Guest(fixtures.Fixture):
     def _setUp(self):
         self.security_group = self._create_security_group()
         self.ports = [self.create_port() for _ in range(self._port_count)]
-        self.id = (
-            api()
-            .compute.create_server(
-                name='guest',
-                image_id=api().image.find_image('guest').id,
-                flavor_id='small',
-                key_name='cloud',
-                networks=[{'port': port.id} for port in self.ports],
-                availability_zone=f'nova:{self._first_host.name}',
-            )
-            .id
+        server = api().compute.create_server(
+            name='guest',
+            image_id=image_id(),
+            flavor_id='small',
+            key_name='cloud',
+            networks=[{'port': port.id} for port in self.ports],
+            availability_zone=f'nova:{self._first_host.name}',
         )
+        self.id = server.id
         self.addCleanup(self.delete)
         self.wait_for_status('ACTIVE')
         self.wait_for_ssh()
@@ -230,9 +231,9 @@ class Guest(fixtures.Fixture):
     def create_port(self):
         """Make a port in the guest's security group, without attaching it."""
         network = api().network
+        private = network.find_network('private', ignore_missing=False)
         port = network.create_port(
-            network_id=network.find_network('private').id,
-            security_group_ids=[self.security_group.id],
+            network_id=private.id, security_group_ids=[self.security_group.id]
         )
         self.addCleanup(network.delete_port, port)
         return port

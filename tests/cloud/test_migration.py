@@ -1,0 +1,52 @@
+# SPDX-License-Identifier: Apache-2.0
+"""A cloud can switch one host at a time."""
+
+from tests.cloud import cloud
+from tests.cloud import probe
+
+SWITCHED, STOCK = cloud.HOSTS
+
+
+class LiveMigrationTest(cloud.TestCase):
+    def _announce(self, port, destination):
+        """Tell Neutron of the move, as Nova does just after it has plugged.
+
+        If Neutron 29's agent polls between Nova's plug and this news, it
+        never gives the port its rules, whichever driver the host runs.
+        """
+        network = cloud.api().network
+        profile = network.get_port(port.id).binding_profile
+        network.update_port(
+            port.id,
+            binding_profile={**profile, 'migrating_to': destination.name},
+        )
+
+    def _assert_migrates(self, guest, destination, kind):
+        source = guest.host
+        boot_id = guest.boot_id()
+
+        with probe.Probe(guest.port) as probed:
+            probed.wait_until_passing()
+            self._announce(guest.port, destination)
+            cloud.api().compute.live_migrate_server(
+                guest.id, host=destination.name, block_migration=True
+            )
+            guest.wait_for_status('ACTIVE')
+            self.assertEqual(destination, guest.host)
+            self.assert_plugged(destination, guest.port, kind)
+            self.assert_nothing_left(source, guest.port)
+            probed.wait_until_passing()
+
+        self.assert_filtered(probed)
+        self.assertEqual(boot_id, guest.boot_id())
+
+    def test_a_guest_moves_to_a_stock_host_and_back(self):
+        self.useFixture(cloud.StockHost(STOCK))
+        imported = STOCK.run(
+            'python', '-c', 'import os_vif_internalport', check=False
+        )
+        self.assertIn('ModuleNotFoundError', imported.stderr)
+        guest = self.useFixture(cloud.Guest(SWITCHED))
+
+        self._assert_migrates(guest, STOCK, 'veth')
+        self._assert_migrates(guest, SWITCHED, 'internal')
