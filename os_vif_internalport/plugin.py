@@ -84,12 +84,14 @@ class InternalPortPlugin(plugin.PluginBase):  # type: ignore[misc]
     ) -> None:
         with _naming_the_port(vif):
             port = vif_.identify(vif)
-            # After a move to the native firewall, Neutron describes a port
-            # as a VIFOpenVSwitch while its hybrid wiring is still here. That
-            # wiring is all that we remove of such a port.
-            if vif_.is_hybrid(vif) or links.exists(port.linux_bridge):
-                settings = conf.read()
+            settings = conf.read()
+            if vif_.is_hybrid(vif):
                 reconcile.unplug(_host(settings), port, settings.link_type)
+            elif links.exists(port.linux_bridge):
+                # Neutron has moved to the native firewall since the plug. We
+                # remove the hybrid wiring, and leave stock's tap row to it.
+                with contextlib.suppress(exception.Conflict):
+                    reconcile.unplug(_host(settings), port, settings.link_type)
 
 
 def probe() -> None:

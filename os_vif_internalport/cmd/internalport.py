@@ -141,7 +141,8 @@ class Convert(_OnHost):
             '--agent-timeout',
             metavar='SECONDS',
             type=_seconds,
-            default=60,
+            # Four waits must end before an unplug gives up on the port's lock.
+            default=25,
             help="how long to wait for each answer of Neutron's agent "
             '(default: %(default)s)',
         )
@@ -160,19 +161,22 @@ class Convert(_OnHost):
             self._say(f'[{number}/{len(ports)}] {port.port_id}: ', end='')
             try:
                 if not parsed_args.dry_run:
-                    changed = converter.convert(port)
-                    self._say(f'{"now" if changed else "already"} {to}')
+                    self._say(converter.convert(port).value.format(to))
                 elif todo := converter.preview(port):
                     self._say('would')
                     for step in todo:
                         self._say(f'    {step.text}')
                 else:
-                    self._say(f'already {to}')
+                    self._say('nothing to do')
             except convert.Refused as reason:
                 self.found_wrong = True
                 self._say(f'refused: {reason}')
                 if isinstance(reason.__cause__, exception.AgentSilent):
                     break
+            except convert.Unhealthy as problem:
+                self.found_wrong = True
+                self._say(f'now {to}, but {problem}')
+                break
             except BaseException as error:
                 self._say('stopped')
                 error.add_note(

@@ -2,7 +2,6 @@
 """Neutron's Open vSwitch agent, as far as OVSDB shows it."""
 
 import time
-import uuid
 
 from os_vif_internalport import exception
 from os_vif_internalport.host import ovsdb
@@ -16,7 +15,11 @@ _PROBE_VLAN = rows.DEAD_VLAN - 1
 
 
 def catch_up(
-    db: ovsdb.Ovsdb, beside: rows.Row, probe_name: str, timeout_s: float
+    db: ovsdb.Ovsdb,
+    beside: rows.Row,
+    probe_name: str,
+    probe_id: str,
+    timeout_s: float,
 ) -> None:
     """Return once the agent has taken up all earlier changes to its ports.
 
@@ -27,7 +30,7 @@ def catch_up(
         name=probe_name,
         type='internal',
         external_ids={
-            'iface-id': str(uuid.uuid5(uuid.NAMESPACE_OID, probe_name)),
+            'iface-id': probe_id,
             'attached-mac': '02:00:00:00:00:00',
         },
         bridge=beside.bridge,

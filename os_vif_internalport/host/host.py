@@ -20,7 +20,7 @@ class Host:
     def probe(self) -> None:
         """Raise unless privsep, OVSDB and ovs-vswitchd all answer."""
         links.read(['lo'])
-        self.ovsdb.settle()
+        self.ovsdb.ping()
 
 
 _hosts: dict[tuple[str, float], Host] = {}

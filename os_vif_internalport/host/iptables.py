@@ -41,19 +41,24 @@ def read() -> Firewall:
 
 
 @privileged.context.entrypoint
-def add_guard(bridge: str) -> None:
-    """Guard a bridge, wherever Neutron's rules can be seen."""
-    for program, saved in _filter_tables().items():
+def add_guard(bridge: str) -> bool:
+    """Guard a bridge. Return whether Neutron's rules could be seen."""
+    tables = _filter_tables()
+    for program, saved in tables.items():
         position = _position_after_neutron(saved)
         if position and bridge not in _GUARD.findall(saved):
             _run(program, '-w', '-I', 'FORWARD', str(position), *_rule(bridge))
+    return any(map(_position_after_neutron, tables.values()))
 
 
 @privileged.context.entrypoint
-def remove_guard(bridge: str) -> None:
-    for program, saved in _filter_tables().items():
+def remove_guard(bridge: str) -> bool:
+    """Lift a guard. Return whether Neutron's rules could be seen."""
+    tables = _filter_tables()
+    for program, saved in tables.items():
         if bridge in _GUARD.findall(saved):
             _run(program, '-w', '-D', 'FORWARD', *_rule(bridge))
+    return any(map(_position_after_neutron, tables.values()))
 
 
 @privileged.context.entrypoint

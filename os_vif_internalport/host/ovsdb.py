@@ -156,6 +156,10 @@ class Ovsdb:
         """Commit a transaction that gives ovs-vswitchd nothing to do."""
         self._exchange(change, lambda api: None, self._deadline())
 
+    def ping(self) -> None:
+        """Raise unless both ovsdb-server and ovs-vswitchd answer."""
+        self.write(_change_nothing)
+
     def settle(self) -> None:
         """Wait until ovs-vswitchd has acted on all that was committed."""
         self._await_vswitchd(_change_nothing)

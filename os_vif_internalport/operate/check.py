@@ -7,6 +7,7 @@ import dataclasses
 import enum
 import functools
 import platform
+import subprocess
 
 from os_vif_internalport import conf
 from os_vif_internalport import exception
@@ -79,7 +80,7 @@ class Checks:
         return Result.OK, 'the privileged helper starts'
 
     def ovsdb(self) -> _Verdict:
-        self._host.ovsdb.write(lambda api, txn: None)
+        self._host.ovsdb.ping()
         return Result.OK, (
             f'Open vSwitch {self._switch.version or "of an unknown version"} '
             f'answers at {self._settings.ovsdb_connection}'
@@ -148,8 +149,8 @@ class Checks:
 
     def bandwidth_limits(self) -> _Verdict:
         mend = (
-            'would act the wrong way round on an internal port. Set '
-            '[OVS] qos_meter_bandwidth = true, and restart the agent'
+            'would act the wrong way round on an internal port. '
+            + status.use_meters('NAME')
         )
         agent = self._agent
         if agent and agent.has_qos and not agent.limits_with_meters:
@@ -224,7 +225,10 @@ class Checks:
     @functools.cached_property
     def _status(self) -> status.Status:
         self._needs('ovsdb', 'privsep')
-        return status.read(self._host)
+        try:
+            return status.read(self._host)
+        except (OSError, subprocess.SubprocessError) as error:
+            raise _Unseen(f'the ports cannot be read: {error}') from error
 
     def _integration_bridge(self) -> switch.Bridge:
         name = self._agent.integration_bridge if self._agent else 'br-int'

@@ -3,6 +3,7 @@
 
 from collections.abc import Sequence
 import dataclasses
+import enum
 
 from os_vif_internalport import conf
 from os_vif_internalport import exception
@@ -18,6 +19,16 @@ from os_vif_internalport.wiring import plan
 from os_vif_internalport.wiring import reconcile
 from os_vif_internalport.wiring import steps
 from os_vif_internalport.wiring import survey
+
+
+class Outcome(enum.Enum):
+    CONVERTED = 'now {}'
+    UNCHANGED = 'already {}'
+    UNPLUGGED = 'not plugged at the moment, so skipped'
+
+
+class Unhealthy(exception.Error):
+    """The port has its new link, but something is wrong with it."""
 
 
 class Refused(exception.Error):
@@ -51,12 +62,12 @@ class Converter:
         """Return the steps that ``convert`` would take first."""
         return self._plan(observed.observe(self.host, port))
 
-    def convert(self, port: identity.Identity) -> bool:
-        """Convert a port and check it. Return whether there was work to do."""
+    def convert(self, port: identity.Identity) -> Outcome:
+        """Convert a port, and check it."""
         with self.host.lock(port.qvb):
             now = observed.observe(self.host, port)
             todo = self._plan(now)
-            changed = bool(todo)
+            was_done = now.kind is self.to and not now.converting_to
             # Twice if a conversion the other way has to be finished first.
             while todo:
                 self._take(now, todo)
@@ -64,7 +75,9 @@ class Converter:
                 self._check(now)
                 is_done = now.kind is self.to or now.is_absent
                 todo = [] if is_done else self._plan(now)
-            return changed
+        if now.is_absent:
+            return Outcome.UNPLUGGED
+        return Outcome.UNCHANGED if was_done else Outcome.CONVERTED
 
     def _take(self, now: observed.Observed, todo: list[steps.Step]) -> None:
         first, *rest = todo
@@ -79,6 +92,9 @@ class Converter:
             # Unplugged since it was listed, or only our notes are left.
             return plan.unplug(now, self.settings.link_type)
         if now.kind is self.to and not now.converting_to:
+            for problem in status.problems(now, iptables.read()):
+                if problem.fault is not status.Fault.HALF_CONVERTED:
+                    raise Refused(str(problem))
             return plan.tidy(now)
         if reason := self._reason_to_refuse(now):
             raise Refused(reason)
@@ -111,7 +127,7 @@ class Converter:
         if now.port.is_trunk_parent:
             return (
                 "it is a trunk's parent, and Neutron's agent would take the "
-                'trunk apart'
+                'trunk apart. Migrate its instance to another host instead'
             )
         if now.vlan in (None, rows.DEAD_VLAN):
             return 'it is unbound or disabled, so it is on no VLAN of its own'
@@ -122,7 +138,7 @@ class Converter:
     def _check(self, now: observed.Observed) -> None:
         found = status.problems(now, iptables.read())
         if not now.is_absent and (problem := next(found, None)):
-            raise exception.HostError(f'it is now {problem}')
+            raise Unhealthy(str(problem))
 
 
 def _reason_to_keep_veth(now: observed.Observed) -> str | None:
@@ -133,7 +149,7 @@ def _reason_to_keep_veth(now: observed.Observed) -> str | None:
         )
     if now.is_limited_by_tc:
         return (
-            'its bandwidth limit would act the wrong way round. Set '
-            "[OVS] qos_meter_bandwidth = true and restart Neutron's agent"
+            'its bandwidth limit would act the wrong way round. '
+            + status.use_meters(now.port.qvo)
         )
     return None

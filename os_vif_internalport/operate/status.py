@@ -63,7 +63,13 @@ def problems(
         yield Problem(Fault.MISWIRED, '; '.join(now.conflicts))
     wanted = now.as_wanted()
     if wanted is None:
-        if not (now.conflicts and now.is_absent):
+        if now.is_absent and now.has_scaffold:
+            yield Problem(
+                Fault.HALF_CONVERTED,
+                'the port is gone, and "internalport convert" removes what '
+                'its conversion left',
+            )
+        elif not now.is_absent:
             yield Problem(
                 Fault.ORPHANED,
                 'no row in OVSDB says whose it is. If its instance is on this '
@@ -95,7 +101,14 @@ def problems(
     if now.kind is identity.Kind.INTERNAL and now.is_limited_by_tc:
         yield Problem(
             Fault.WRONG_DIRECTION,
-            'its bandwidth limit acts the wrong way round. Set '
-            '[OVS] qos_meter_bandwidth = true and restart the agent, or '
-            'convert it to veth',
+            'its bandwidth limit acts the wrong way round. '
+            + use_meters(now.port.qvb),
         )
+
+
+def use_meters(row_name: str) -> str:
+    # With meters on, the agent no longer clears the policing that it set.
+    return (
+        "Set [OVS] qos_meter_bandwidth = true, restart Neutron's agent, and "
+        f'run "ovs-vsctl set Interface {row_name} ingress_policing_rate=0"'
+    )

@@ -3,6 +3,7 @@
 
 import dataclasses
 import enum
+import uuid
 
 
 class Kind(enum.StrEnum):
@@ -47,6 +48,10 @@ class Identity:
     def probe(self) -> str:
         """The OVS port by which a conversion tests Neutron's agent."""
         return device_name('qvp', self.port_id)
+
+    @property
+    def probe_id(self) -> str:
+        return str(uuid.uuid5(uuid.NAMESPACE_OID, self.probe))
 
     @property
     def tap(self) -> str:

@@ -103,7 +103,7 @@ class Observed:
             return None
         ids = self.row.external_ids
         mac = ids.get('attached-mac', self.noted.mac)
-        if not (mac and 'iface-id' in ids):
+        if not mac:
             return None
         return wanted.Wanted(
             port=self.port,
@@ -149,16 +149,16 @@ def classify(
     conflicts = []
     has_probe = False
     for row in found_rows:
-        if row.name == port.probe:
+        owner = row.external_ids.get('iface-id')
+        if (row.name, owner) == (port.probe, port.probe_id):
             has_probe = True
             continue
-        owner = row.external_ids.get('iface-id', port.iface_id)
-        if owner != port.iface_id:
+        if owner not in (port.iface_id, None):
             # Names hold only the start of an id, so the devices are that
             # port's too.
             conflict = f'the name {row.name} belongs to port {owner}'
             return Observed(port, conflicts=(conflict,))
-        if kind := _kind_of(row, port):
+        if owner and (kind := _kind_of(row, port)):
             own_rows[kind] = row
         else:
             conflicts.append(

@@ -41,8 +41,7 @@ def wire(now: observed.Observed, wanted: wanted_.Wanted) -> list[steps.Step]:
     # for IPv6, and turns IPv6 on when the MTU grows. The bridge's MTU follows
     # the link's, so the bridge comes last, and both are down until silenced.
     regains_ipv6 = any(
-        device and device.mtu < _IPV6_MIN_MTU <= wanted.mtu
-        for device in (now.internal, *(now.veth or ()))
+        device.mtu < _IPV6_MIN_MTU <= wanted.mtu for device in _devices(now)
     )
     if regains_ipv6:
         plan += [steps.set_down(device.name) for device in _devices(now)]
@@ -50,6 +49,9 @@ def wire(now: observed.Observed, wanted: wanted_.Wanted) -> list[steps.Step]:
     plan += _bridge(now)
     plan += _without_other_kind(now, kind)
     plan += link(now, wanted)
+    if regains_ipv6:
+        # Or a guest's tap would hold the MTU down until the guest stops.
+        plan.append(steps.set_mtu(now.port.linux_bridge, wanted.mtu))
     plan += bring_up(now.port.linux_bridge, now.bridge)
     return plan
 
@@ -61,7 +63,9 @@ def unplug(
     plan = []
     # The OVS port goes first, and takes an internal port's device with it.
     # Without its bridge, that device would join the host to the network.
-    note = now.kind if now.kind is not link_type else None
+    # A guarded port may have lost its rules, so it must come back isolated.
+    is_notable = now.kind is not link_type or now.noted.guarded
+    note = now.kind if is_notable or now.noted_kind else None
     if now.rows or note != now.noted_kind:
         names = [row.name for row in now.rows.values()]
         plan.append(steps.remove_port(port, names, note))
@@ -140,7 +144,7 @@ def _row(
         # The agent tags a port before it filters it, hence the guard.
         if now.has_guest:
             yield steps.guard(now.port)
-        isolate = wanted.isolate or now.has_guest
+        isolate = wanted.isolate or now.has_guest or bool(now.noted_kind)
         row = dataclasses.replace(wanted, isolate=isolate).row(kind)
         yield steps.add_row(now.port, row)
         return
@@ -159,8 +163,8 @@ def _needs_new_row(now: observed.Observed, kind: identity.Kind) -> bool:
     return (
         row is None
         or row.bridge != now.port.ovs_bridge
-        # The agent takes up a port only if it has these when it is added.
-        or not {'iface-id', 'attached-mac'} <= row.external_ids.keys()
+        # The agent takes up a port only if it has this when it is added.
+        or 'attached-mac' not in row.external_ids
     )
 
 

@@ -9,6 +9,8 @@ import dataclasses
 import time
 from typing import Any
 
+from oslo_log import log as logging
+
 from os_vif_internalport import exception
 from os_vif_internalport.host import agent
 from os_vif_internalport.host import host as host_
@@ -19,6 +21,8 @@ from os_vif_internalport.host import ovsdb
 from os_vif_internalport.host import privileged
 from os_vif_internalport.host import rows
 from os_vif_internalport.wiring import identity
+
+LOG = logging.getLogger(__name__)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -180,7 +184,9 @@ def guard(port: identity.Identity) -> Step:
         host.ovsdb.tidy(
             lambda api, txn: notes.note_guard(api, port.port_id, bridge)
         )
-        iptables.add_guard(bridge)
+        if not iptables.add_guard(bridge):
+            LOG.warning("%s has no guard: no chain of Neutron's shows", bridge)
+            _forget_guard(host, port)
 
     return Step(
         f'guard {bridge}: drop what no rule of Neutron accepts', action
@@ -189,10 +195,9 @@ def guard(port: identity.Identity) -> Step:
 
 def unguard(port: identity.Identity) -> Step:
     def action(host: host_.Host) -> None:
-        iptables.remove_guard(port.linux_bridge)
-        host.ovsdb.tidy(
-            lambda api, txn: notes.forget(api, notes.Topic.GUARD, port.port_id)
-        )
+        # Otherwise the note stays, for someone who can see the guard.
+        if iptables.remove_guard(port.linux_bridge):
+            _forget_guard(host, port)
 
     return Step(f'lift the guard of {port.linux_bridge}', action)
 
@@ -214,7 +219,9 @@ def await_agent(
 ) -> Step:
     return Step(
         "wait until Neutron's agent has caught up",
-        lambda host: agent.catch_up(host.ovsdb, beside, port.probe, timeout_s),
+        lambda host: agent.catch_up(
+            host.ovsdb, beside, port.probe, port.probe_id, timeout_s
+        ),
     )
 
 
@@ -230,6 +237,12 @@ def await_rules(port: identity.Identity, timeout_s: float) -> Step:
             time.sleep(0.2)
 
     return Step(f'wait until {port.tap} has its firewall rules', action)
+
+
+def _forget_guard(host: host_.Host, port: identity.Identity) -> None:
+    host.ovsdb.tidy(
+        lambda api, txn: notes.forget(api, notes.Topic.GUARD, port.port_id)
+    )
 
 
 def _bookkeeping(text: str, change: Callable[[ovsdb.Api], None]) -> Step:

@@ -111,6 +111,8 @@ class DriverTest(compute_host.TestCase):
     def test_a_port_that_was_hybrid_when_plugged_is_not_leaked(self):
         port = self.port()
         self.driver.plug_vifs(instance_with(), [nova_vif(port)])
+        # nova-compute restarts, and then the interface is detached.
+        self.driver.plug_vifs(instance_with(), [nova_vif(port, False)])
         self.driver.unplug_vifs(instance_with(), [nova_vif(port, False)])
         self.assertNothingLeft()
 
@@ -152,6 +154,14 @@ class DriverTest(compute_host.TestCase):
             nova_vif(self.port(mtu=10)),
         )
         self.assertIn('MTU of 10', str(error))
+
+    def test_a_host_without_vswitchd_is_refused_before_any_instance(self):
+        self.configure(ovs_vsctl_timeout=3)
+        with compute_host.paused(self.switch.vswitchd):
+            error = self.assertRaises(
+                os_vif_exception.ExceptionBase, self.driver.init_host, 'host'
+            )
+        self.assertIn('ovs-vswitchd did not apply', str(error))
 
     def test_a_host_without_ovsdb_is_refused_before_any_instance(self):
         self.configure(ovs_vsctl_timeout=1)

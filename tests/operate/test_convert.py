@@ -35,6 +35,7 @@ class RefusalTest(commands.TestCase):
             loose: 'miswired',
             self.bound_port('veth', bridge='tbr-1'): "it is a trunk's parent",
             self.bound_port('veth', filtered=False): 'unfiltered',
+            self.bound_port('internal', filtered=False): 'unfiltered',
         }
         done = self.bound_port()
         output = self.convert('--to internal', 1).stdout

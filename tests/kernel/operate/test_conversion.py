@@ -87,6 +87,7 @@ class ConversionTest(test_traffic.TrafficTestCase):
         self.target.unplug()
         self.assertEqual([], self.guards())
         self.assertWired(self.target.plug(), 'veth')
+        self.assertEqual(4095, self.row('Port', self.target.qvo)['tag'])
 
     def test_a_plug_leaves_a_running_guests_conversion_to_a_rerun(self):
         test_reconcile.survives(lambda: self.convert('internal'), 7)

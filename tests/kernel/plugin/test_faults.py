@@ -49,6 +49,16 @@ class ForeignTest(FaultTestCase):
         self.assertFails(second.unplug, f'belongs to port {first.id}')
         self.assertWired(first)
 
+    def test_an_ovs_port_of_our_name_without_an_id_is_foreign(self):
+        port = self.port()
+        self.switch.vsctl(
+            *f'add-port br-int {port.qvb} -- set Interface {port.qvb} '
+            'type=internal'.split()
+        )
+        for operation in (port.plug, port.unplug):
+            self.assertFails(operation, f'the OVS port {port.qvb} on br-int')
+        self.assertIn(port.qvb, compute_host.links())
+
     def test_a_row_of_another_name_with_our_id_gets_no_twin(self):
         port = self.port()
         self.switch.vsctl(

@@ -89,8 +89,12 @@ class PlugTest(compute_host.TestCase):
         for kind in ('internal', 'veth'):
             self.configure(link_type=kind)
             port = self.port(mtu=1000).plug()
+            compute_host.ip(f'tuntap add {port.tap} mode tap')
+            compute_host.ip(f'link set {port.tap} mtu 1000 master {port.qbr}')
             port.vif.network.mtu = 1500
-            self.assertWired(port.plug(), kind)
+            port.plug()
+            compute_host.ip(f'link delete {port.tap}')
+            self.assertWired(port, kind)
 
     def test_a_network_without_an_mtu_gets_the_configured_one(self):
         self.configure(network_device_mtu=1400)

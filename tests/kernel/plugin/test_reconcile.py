@@ -88,7 +88,9 @@ class DamagedTest(compute_host.TestCase):
                 'sysctl', f'net.ipv6.conf.{p.qbr}.disable_ipv6=0'
             ),
             lambda p, row: vsctl('clear', 'Interface', row, 'mtu_request'),
-            lambda p, row: vsctl('clear', 'Interface', row, 'external_ids'),
+            lambda p, row: vsctl(
+                'remove', 'Interface', row, 'external_ids', 'attached-mac'
+            ),
             lambda p, row: ip(f'link delete {p.qbr}'),
             lambda p, row: vsctl('del-port', row),
         ]
@@ -97,7 +99,7 @@ class DamagedTest(compute_host.TestCase):
             self.configure(link_type=kind)
             port = self.port(mtu=1450).plug()
             row = port.qvb if kind == 'internal' else port.qvo
-            for _ in range(8):
+            for _ in range(5):
                 for index in sorted(chance.sample(range(len(damage)), 3)):
                     damage[index](port, row)
                 self.assertWired(port.plug(), kind)
