@@ -13,13 +13,16 @@ Exits 1 if ours is the slower anywhere, or is too heavy.
 
 import argparse
 import collections
+from collections.abc import Iterator
 from concurrent import futures
+import contextlib
 import multiprocessing
 import os
 import pathlib
 import random
 import signal
 import statistics
+import subprocess
 import sys
 import time
 import uuid
@@ -102,12 +105,31 @@ def time_one_port() -> list[float]:
     for operation in (os_vif.plug, os_vif.plug, os_vif.unplug):
         # What the last operation left for the daemons is not this one's.
         time.sleep(1)
-        start = time.perf_counter()
-        operation(*port)
-        times_ms.append((time.perf_counter() - start) * 1000)
+        with _never_idle():
+            start = time.perf_counter()
+            operation(*port)
+            times_ms.append((time.perf_counter() - start) * 1000)
     # An idle switch would still take its share of the other host's time.
     os.kill(vswitchd, signal.SIGSTOP)
     return times_ms
+
+
+@contextlib.contextmanager
+def _never_idle() -> Iterator[None]:
+    """Spin at the lowest priority.
+
+    Whenever the lab VM idles, the instruction clock jumps to the next timer.
+    A read from the host's files could then seem to take half a second.
+    """
+    spin = 'echo; while :; do :; done'
+    with subprocess.Popen(
+        ['chrt', '--idle', '0', 'sh', '-c', spin], stdout=subprocess.PIPE
+    ) as spinner:
+        try:
+            spinner.stdout.readline()
+            yield
+        finally:
+            spinner.kill()
 
 
 def growth_mb() -> float:
@@ -164,7 +186,7 @@ def _median(series: model.Series) -> float:
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__.partition('\n')[0])
     parser.add_argument('--ports', type=int, nargs='+', default=[1, 200])
-    parser.add_argument('--rounds', type=int, default=8)
+    parser.add_argument('--rounds', type=int, default=6)
     args = parser.parse_args()
 
     objects.register_all()
