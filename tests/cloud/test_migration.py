@@ -14,7 +14,9 @@ class LiveMigrationTest(cloud.TestCase):
         If Neutron 29's agent polls between Nova's plug and this news, it
         never gives the port its rules, whichever driver the host runs.
         """
-        network = cloud.api().network
+        # Only a service may write a binding's profile.
+        account = {'username': 'service', 'project_name': 'service'}
+        network = cloud.api().connect_as(**account).network
         profile = network.get_port(port.id).binding_profile
         network.update_port(
             port.id,
