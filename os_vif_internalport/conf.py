@@ -2,10 +2,12 @@
 """Our one option, and those that we share with the stock plugin."""
 
 import dataclasses
+import math
 
 from oslo_config import cfg
 from vif_plug_ovs import ovs
 
+from os_vif_internalport.host import host as host_
 from os_vif_internalport.wiring import identity
 
 GROUP = 'os_vif_internalport'
@@ -36,6 +38,11 @@ class Settings:
     default_mtu: int
     isolate_vif: bool
     qos_type: str | None
+
+    def host(self, max_wait_s: float = math.inf) -> host_.Host:
+        return host_.get(
+            self.ovsdb_connection, min(self.timeout_s, max_wait_s)
+        )
 
 
 def read() -> Settings:

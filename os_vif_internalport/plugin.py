@@ -26,7 +26,6 @@ from os_vif_internalport import conf
 from os_vif_internalport import exception
 from os_vif_internalport import nova_path
 from os_vif_internalport import vif as vif_
-from os_vif_internalport.host import host as host_
 from os_vif_internalport.host import links
 from os_vif_internalport.wiring import reconcile
 
@@ -75,7 +74,7 @@ class InternalPortPlugin(plugin.PluginBase):  # type: ignore[misc]
         with _naming_the_port(vif):
             settings = conf.read()
             wanted = vif_.wanted(vif, instance_info, settings)
-            reconcile.plug(_host(settings), wanted)
+            reconcile.plug(settings.host(), wanted)
 
     def unplug(
         self,
@@ -86,21 +85,12 @@ class InternalPortPlugin(plugin.PluginBase):  # type: ignore[misc]
             port = vif_.identify(vif)
             settings = conf.read()
             if vif_.is_hybrid(vif):
-                reconcile.unplug(_host(settings), port, settings.link_type)
+                reconcile.unplug(settings.host(), port, settings.link_type)
             elif links.exists(port.linux_bridge):
                 # Neutron has moved to the native firewall since the plug. We
                 # remove the hybrid wiring, and leave stock's tap row to it.
                 with contextlib.suppress(exception.Conflict):
-                    reconcile.unplug(_host(settings), port, settings.link_type)
-
-
-def probe() -> None:
-    """Raise unless the settings, privsep and OVSDB are fit for plugging."""
-    _host(conf.read()).probe()
-
-
-def _host(settings: conf.Settings) -> host_.Host:
-    return host_.get(settings.ovsdb_connection, settings.timeout_s)
+                    reconcile.unplug(settings.host(), port, settings.link_type)
 
 
 @contextlib.contextmanager

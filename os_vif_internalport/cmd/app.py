@@ -7,6 +7,7 @@ import importlib.metadata
 import signal
 import sys
 from typing import Any
+import warnings
 
 from cliff import app
 from cliff import commandmanager
@@ -35,6 +36,9 @@ class App(app.App):
         )
 
     def main(self, argv: Sequence[str] | None) -> int:
+        if not sys.warnoptions:
+            # Importing OpenStack's libraries prints a page of them.
+            warnings.simplefilter('ignore')
         try:
             return self.run(list(sys.argv[1:] if argv is None else argv))
         except KeyboardInterrupt:

@@ -4,13 +4,19 @@
 from typing import Any
 
 from nova import exception
+from nova.compute import task_states
 from nova.virt.libvirt import driver as libvirt_driver
 from oslo_log import log as logging
 
-from os_vif_internalport import plugin
+from os_vif_internalport import conf
 from os_vif_internalport.nova import vif
+from os_vif_internalport.operate import binding
 
 LOG = logging.getLogger(__name__)
+
+# In these, Nova unplugs and plugs a guest, and does not wait for Neutron.
+_RESTARTING = (task_states.REBOOT_STARTED_HARD, task_states.POWERING_ON)
+_FIREWALL_WAIT_S = 10
 
 
 class InternalPortDriver(libvirt_driver.LibvirtDriver):  # type: ignore[misc]
@@ -26,7 +32,7 @@ class InternalPortDriver(libvirt_driver.LibvirtDriver):  # type: ignore[misc]
         # Nova goes on to plug every instance, and puts those that fail in
         # ERROR. A fault of the whole host is none of theirs, so it stops the
         # service, as it does with the stock driver.
-        plugin.probe()
+        conf.read().host().probe()
         super().init_host(host)
 
     def plug_vifs(self, instance: Any, network_info: Any) -> None:
@@ -45,3 +51,17 @@ class InternalPortDriver(libvirt_driver.LibvirtDriver):  # type: ignore[misc]
                 failures.append(f'Cannot plug {port["id"]}: {error}')
         if failures:
             raise exception.VirtualInterfacePlugException('\n'.join(failures))
+        if instance.task_state in _RESTARTING:
+            _await_firewall(instance, network_info)
+
+
+def _await_firewall(instance: Any, network_info: Any) -> None:
+    port_ids = [p['id'] for p in network_info if p.is_hybrid_plug_enabled()]
+    try:
+        if binding.wait(conf.read().host(), port_ids, _FIREWALL_WAIT_S):
+            return
+        cause = f'not within {_FIREWALL_WAIT_S} s'
+    except Exception as error:
+        cause = str(error)
+    # Stock would not have waited at all, so the guest starts regardless.
+    LOG.warning("Neutron's rules were not seen: %s", cause, instance=instance)

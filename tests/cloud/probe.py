@@ -44,10 +44,11 @@ class Probe:
         self._limit_s = limit_s
         self._label = f'probe-{uuid.uuid4()}'
         self._final_rules = None
+        self._on_arrival = 0
 
     @property
     def leaked(self):
-        return sum(self._counts(cloud.CLOSED_UDP_PORT))
+        return sum(self._counts(cloud.CLOSED_UDP_PORT)) - self._on_arrival
 
     @property
     def passed(self):
@@ -57,6 +58,15 @@ class Probe:
     def reached(self):
         """How many of the Neutron ports have got a packet."""
         return sum(map(bool, self._counts(cloud.OPEN_UDP_PORT)))
+
+    def allow_for_arrival(self):
+        """Count leaks from now on, after a port has come to a host.
+
+        Neutron's agent gives such a port its VLAN before its rules, so it is
+        open for a moment, with the stock driver too.
+        """
+        print(f'[{self.leaked} passed on arrival]', end=' ', flush=True)
+        self._on_arrival += self.leaked
 
     def wait_until_passing(self):
         """Wait for a further packet to get through to the open port."""

@@ -118,6 +118,7 @@ class ConvertTest(ConvertTestCase):
         )
 
     def test_conversions_leak_nothing_and_keep_connections_and_qos(self):
+        self.convert('internal')
         policy, rule = self.limit_bandwidth()
         assert_alive = self.open_connection()
         outages_ms = []

@@ -18,7 +18,7 @@ def hard_reboot(guest):
 
 class LifecycleTestCase(cloud.TestCase):
     @contextlib.contextmanager
-    def staying_filtered(self, guest, kind='internal'):
+    def staying_filtered(self, guest, kind='internal', *, arrives=False):
         """Probe throughout. The guest ends up working, with no more left."""
         before = self._leftovers()
         with probe.Probe(guest.port) as probed:
@@ -27,6 +27,8 @@ class LifecycleTestCase(cloud.TestCase):
             guest.wait_for_status('ACTIVE')
             guest.wait_for_ssh()
             self.assert_plugged(guest.host, guest.port, kind)
+            if arrives:
+                probed.allow_for_arrival()
             probed.wait_until_passing()
         self.assert_filtered(probed)
         for host in set(cloud.HOSTS) - {guest.host}:
@@ -45,9 +47,9 @@ class OneGuestTest(LifecycleTestCase):
         cls.guest = cls.use_class_fixture(cloud.Guest(cloud.COMPUTE2))
 
     @contextlib.contextmanager
-    def booting_again(self):
+    def booting_again(self, **options):
         boot_id = self.guest.boot_id()
-        with self.staying_filtered(self.guest):
+        with self.staying_filtered(self.guest, **options):
             yield
         self.assertNotEqual(boot_id, self.guest.boot_id())
 
@@ -76,11 +78,11 @@ class OneGuestTest(LifecycleTestCase):
             self.compute.start_server(self.guest.id)
 
     def test_a_rebuild_leaves_the_port_filtered(self):
-        with self.booting_again():
+        with self.booting_again(arrives=True):
             self.compute.rebuild_server(self.guest.id, cloud.image_id())
 
     def test_resize_and_revert_leave_the_port_filtered(self):
-        with self.booting_again():
+        with self.booting_again(arrives=True):
             self.compute.resize_server(self.guest.id, 'larger')
             self.guest.wait_for_status('VERIFY_RESIZE')
             self.guest.wait_for_ssh()
@@ -89,7 +91,7 @@ class OneGuestTest(LifecycleTestCase):
 
     def test_a_shelved_guest_leaves_nothing_and_comes_back_filtered(self):
         host = self.guest.host
-        with self.booting_again():
+        with self.booting_again(arrives=True):
             self.compute.shelve_server(self.guest.id)
             self.guest.wait_for_status('SHELVED_OFFLOADED')
             self.assert_nothing_left(host, self.guest.port)
@@ -103,6 +105,7 @@ class OneGuestTest(LifecycleTestCase):
                 self.guest.id, port_id=port.id
             )
             self.assert_plugged(host, port, 'internal')
+            probed.allow_for_arrival()
             probed.wait_until_passing()
             self.compute.delete_server_interface(port.id, self.guest.id)
             self.assert_nothing_left(host, port)

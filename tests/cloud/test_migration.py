@@ -36,6 +36,7 @@ class LiveMigrationTest(cloud.TestCase):
             guest.wait_for_status('ACTIVE')
             self.assertEqual(destination, guest.host)
             self.assert_plugged(destination, guest.port, kind)
+            probed.allow_for_arrival()
             self.assert_nothing_left(source, guest.port)
             probed.wait_until_passing()
 

@@ -8,7 +8,6 @@ waits for it are cut out. Its firewall rules are real.
 from os_vif_internalport import conf
 from os_vif_internalport.bench.lab import firewall
 from os_vif_internalport.host import agent
-from os_vif_internalport.host import host
 from os_vif_internalport.operate import convert
 from os_vif_internalport.operate import nova_conf
 from os_vif_internalport.wiring import identity
@@ -36,7 +35,7 @@ class ConversionTest(test_traffic.TrafficTestCase):
     def convert(self, kind):
         settings = conf.read()
         converter = convert.Converter(
-            host.get(settings.ovsdb_connection, settings.timeout_s),
+            settings.host(),
             settings,
             identity.Kind(kind),
             agent_timeout_s=1,

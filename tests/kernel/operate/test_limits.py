@@ -6,7 +6,6 @@ import json
 import fixtures
 
 from os_vif_internalport import conf
-from os_vif_internalport.host import host
 from os_vif_internalport.operate import agent_conf
 from os_vif_internalport.operate import check
 from tests.kernel.operate import neutron_qos
@@ -46,7 +45,7 @@ class LimitTest(test_traffic.TrafficTestCase):
         self.qos.limit(self.target.id, direction, LIMIT_KBIT_S)
         settings = conf.read()
         checks = check.Checks(
-            host.get(settings.ovsdb_connection, settings.timeout_s),
+            settings.host(),
             settings,
             agent_conf.AgentConf('br-int', 'iptables_hybrid', True, meters),
         )
