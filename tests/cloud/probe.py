@@ -98,12 +98,20 @@ class Probe:
         stack.callback(cloud.run, *ip, 'neigh', 'del', *entry, check=False)
 
     def _change_counters(self, host, action):
-        rules = ''.join(
-            f'{action} POSTROUTING -d {cloud.address(port)} -p udp '
-            f'--dport {number} -m comment --comment {self._label}\n'
-            for port in self._ports
-            for number in (cloud.CLOSED_UDP_PORT, cloud.OPEN_UDP_PORT)
-        )
+        rules = ''
+        for port in self._ports:
+            tap = cloud.device('tap', port)
+            rule = (
+                f'{action} POSTROUTING -d {cloud.address(port)} -p udp '
+                f'--dport {{}} -m comment --comment {self._label}'
+            )
+            # A packet that is flooded to another guest can leak there, but
+            # does not show that this port works.
+            rules += (
+                f'{rule.format(cloud.CLOSED_UDP_PORT)}\n'
+                f'{rule.format(cloud.OPEN_UDP_PORT)} -m physdev '
+                f'--physdev-is-bridged --physdev-out {tap}\n'
+            )
         host.run(
             'iptables-restore', '--noflush', stdin=f'*mangle\n{rules}COMMIT\n'
         )

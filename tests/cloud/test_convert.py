@@ -214,10 +214,12 @@ class ConvertTest(ConvertTestCase):
 class KilledTest(ConvertTestCase):
     """Each of a guest's ports has its conversion killed at another step."""
 
-    PORT_COUNT = 19
+    # A conversion has 18 or 20 steps. These few leave the port guarded, down,
+    # hidden, swapped, and nearly done.
+    STEPS = range(1, 20) if FULL else (3, 6, 10, 11, 16)
 
     def test_a_rerun_finishes_whatever_came_between(self):
-        self.guest = self.useFixture(cloud.Guest(HOST, self.PORT_COUNT))
+        self.guest = self.useFixture(cloud.Guest(HOST, len(self.STEPS)))
         events = [self.restart_agent, self.restart_nova, self.hard_reboot]
         if FULL:
             # An odd number, so each now comes after the other direction.
@@ -234,12 +236,12 @@ class KilledTest(ConvertTestCase):
             'convert', '--to', kind, '--port', ports[0].id, '--dry-run'
         )
         step_count = len(plan.stdout.splitlines()) - 1
-        self.assertIn(step_count - 1, range(10, len(ports) + 1))
+        self.assertIn(step_count - 1, (17, 19))
         killed = [
             f'{port.id}:{min(number, step_count - 1)}'
-            for number, port in enumerate(ports, start=1)
+            for number, port in zip(self.STEPS, ports, strict=True)
         ]
-        with probe_.Probe(*ports, rate=50) as probe:
+        with probe_.Probe(*ports, rate=25) as probe:
             self.convert_at_once(kind, killed)
             event()
             self.convert_at_once(kind, [port.id for port in ports])
