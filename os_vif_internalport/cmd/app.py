@@ -23,7 +23,7 @@ class App(app.App):
         """Commands are named, so that none pays for another's imports."""
         self.NAME = name
         self._names = ', '.join(commands)
-        manager: Any = commandmanager.CommandManager(__name__)
+        manager: Any = commandmanager.CommandManager()
         for command, target in commands.items():
             manager.commands[command] = importlib.metadata.EntryPoint(
                 command, target, __name__

@@ -2,6 +2,8 @@
 """The ``internalport`` command, for compute hosts."""
 
 from collections.abc import Sequence
+import gc
+import os
 import sys
 
 from os_vif_internalport.cmd import app
@@ -14,6 +16,9 @@ _COMMANDS = {
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    # Half of a run is spent on imports, and these spare a third of that.
+    os.environ.setdefault('EVENTLET_NO_GREENDNS', 'yes')
+    gc.set_threshold(100_000)
     description = "Check, list and convert a compute host's hybrid ports."
     return app.App('internalport', description, _COMMANDS).main(argv)
 

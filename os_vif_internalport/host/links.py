@@ -35,33 +35,36 @@ def read(names: Iterable[str]) -> dict[str, Link]:
 
 
 def read_all() -> dict[str, Link]:
-    """Return every device, by name.
+    """Return every device, by name."""
+    return {fields['name']: Link(**fields) for fields in _describe_all()}
 
-    pyroute2 takes a millisecond or two to decode a device, and a full host
-    has thousands. ``ip`` is thirty times as fast.
-    """
+
+@privileged.context.entrypoint
+def _describe_all() -> list[dict[str, Any]]:
+    # pyroute2 takes a millisecond or two to decode a device, and a full host
+    # has thousands. ip lists a thousand in 40 ms.
     listing = json.loads(
         subprocess.check_output(['ip', '-json', '-details', 'link', 'show'])
     )
     indexes = {each['ifname']: each['ifindex'] for each in listing}
-    return {each['ifname']: _from_ip(each, indexes) for each in listing}
+    return [_describe(each, indexes) for each in listing]
 
 
-def _from_ip(device: Any, indexes: dict[str, int]) -> Link:
+def _describe(device: Any, indexes: dict[str, int]) -> dict[str, Any]:
     info = device.get('linkinfo', {})
     kind, data = info.get('info_kind'), info.get('info_data', {})
-    settings = ('ageing_time', 'stp_state', 'mcast_snooping')
-    return Link(
-        name=device['ifname'],
-        index=device['ifindex'],
-        kind=kind,
-        up='UP' in device['flags'],
-        mtu=device['mtu'],
-        master_index=indexes.get(device.get('master')),
-        peer_index=indexes.get(device.get('link')),
-        silent=sysctls.is_silent(device['ifname']),
-        is_plain_bridge=kind == 'bridge' and not any(map(data.get, settings)),
-    )
+    settings = map(data.get, ('ageing_time', 'stp_state', 'mcast_snooping'))
+    return {
+        'name': device['ifname'],
+        'index': device['ifindex'],
+        'kind': kind,
+        'up': 'UP' in device['flags'],
+        'mtu': device['mtu'],
+        'master_index': indexes.get(device.get('master')),
+        'peer_index': indexes.get(device.get('link')),
+        'silent': sysctls.is_silent(device['ifname']),
+        'is_plain_bridge': kind == 'bridge' and not any(settings),
+    }
 
 
 def exists(name: str) -> bool:

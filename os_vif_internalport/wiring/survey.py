@@ -2,6 +2,7 @@
 """Every hybrid port of the host, from one look at OVSDB and the devices."""
 
 import collections
+from concurrent import futures
 import re
 
 from os_vif_internalport.host import host as host_
@@ -18,10 +19,13 @@ _STEM_LENGTH = 11
 
 def survey(host: host_.Host) -> list[observed.Observed]:
     """Observe all ports. One whose id is lost has its stem for an id."""
-    all_rows, all_notes = host.ovsdb.read(
-        lambda api: (rows.read_all(api), notes.read(api))
-    )
-    all_links = links.read_all()
+    with futures.ThreadPoolExecutor(1) as pool:
+        # The privsep daemon does this, so the two can overlap.
+        pending = pool.submit(links.read_all)
+        all_rows, all_notes = host.ovsdb.read(
+            lambda api: (rows.read_all(api), notes.read(api))
+        )
+        all_links = pending.result()
 
     port_ids = {
         port_id[:_STEM_LENGTH]: port_id
