@@ -23,6 +23,19 @@ class LiveMigrationTest(cloud.TestCase):
             binding_profile={**profile, 'migrating_to': destination.name},
         )
 
+    def _touch(self, port, destination):
+        """Update the port, once its binding to the source has gone.
+
+        Until then Neutron 29's agent skips the port, and nothing tells it to
+        look again. So the port would stay DOWN, on a stock host too.
+        """
+        network = cloud.api().network
+        cloud.wait_until(
+            lambda: len(list(network.port_bindings(port))) == 1,
+            'the port has one binding',
+        )
+        network.update_port(port.id, name=f'on-{destination.name}')
+
     def _assert_migrates(self, guest, destination, kind):
         source = guest.host
         boot_id = guest.boot_id()
@@ -35,8 +48,8 @@ class LiveMigrationTest(cloud.TestCase):
             )
             guest.wait_for_status('ACTIVE')
             self.assertEqual(destination, guest.host)
+            self._touch(guest.port, destination)
             self.assert_plugged(destination, guest.port, kind)
-            probed.allow_for_arrival()
             self.assert_nothing_left(source, guest.port)
             probed.wait_until_passing()
 
