@@ -135,7 +135,9 @@ class Host:
 
         That is every device, OVS port and note, and each name in a rule.
         """
-        rules = self.output('sh', '-c', 'iptables-save; ip6tables-save')
+        rules = self.output(
+            'sh', '-c', '{ iptables-save; ip6tables-save; } | grep -v probe-'
+        )
         rows = self.output(
             'ovs-vsctl', '--bare', '--columns=name', 'list', 'Interface'
         )
