@@ -1,0 +1,20 @@
+# SPDX-License-Identifier: Apache-2.0
+import gc
+import pathlib
+
+_HERE = pathlib.Path(__file__).parent
+
+
+def load_tests(loader, tests, pattern):
+    # Neutron's QoS driver leaves threads that slow every later test.
+    for folder in sorted(_HERE.glob('*/__init__.py'), key=_is_last):
+        tests.addTests(
+            loader.discover(folder.parent, pattern, _HERE.parents[1])
+        )
+    # In the lab VM, one collection of all that was imported takes seconds.
+    gc.freeze()
+    return tests
+
+
+def _is_last(path):
+    return path.parent.name == 'operate'
