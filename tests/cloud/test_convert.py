@@ -227,8 +227,8 @@ class KilledTest(ConvertTestCase):
         for kind, event in zip(
             itertools.cycle(('veth', 'internal')), events, strict=False
         ):
-            with self.subTest(to=kind, then=event.__name__):
-                self.kill_and_rerun(kind, event)
+            print(f'[to {kind}, {event.__name__}]', end=' ', flush=True)
+            self.kill_and_rerun(kind, event)
 
     def kill_and_rerun(self, kind, event):
         ports = self.guest.ports
