@@ -6,8 +6,10 @@ _HERE = pathlib.Path(__file__).parent
 
 
 def load_tests(loader, tests, pattern):
-    # Neutron's QoS driver leaves threads that slow every later test.
-    for folder in sorted(_HERE.glob('*/__init__.py'), key=_is_last):
+    # The switches of "bench" would share the kernel's datapath with the one
+    # that later tests keep. Neutron's QoS driver leaves threads that slow
+    # every test after it.
+    for folder in sorted(_HERE.glob('*/__init__.py'), key=_order):
         tests.addTests(
             loader.discover(folder.parent, pattern, _HERE.parents[1])
         )
@@ -16,5 +18,5 @@ def load_tests(loader, tests, pattern):
     return tests
 
 
-def _is_last(path):
-    return path.parent.name == 'operate'
+def _order(path):
+    return path.parent.name == 'operate', path.parent.name
