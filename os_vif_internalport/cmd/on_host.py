@@ -59,7 +59,13 @@ class Check(_OnHost, lister.Lister):
 
     def get_parser(self, prog_name: str) -> Any:
         parser = super().get_parser(prog_name)
-        parser.add_argument(
+        purpose = parser.add_mutually_exclusive_group()
+        purpose.add_argument(
+            '--switched',
+            action='store_true',
+            help='also demand that nova-compute is running our driver',
+        )
+        purpose.add_argument(
             '--uninstall',
             action='store_true',
             help='say instead whether the package can be removed',
@@ -82,6 +88,8 @@ class Check(_OnHost, lister.Lister):
         )
         if parsed_args.uninstall:
             findings = checks.for_uninstalling()
+        elif parsed_args.switched:
+            findings = checks.for_switched()
         else:
             findings = checks.for_switching()
         self.found_wrong = any(

@@ -9,6 +9,7 @@ from nova.virt.libvirt import driver as libvirt_driver
 from oslo_log import log as logging
 
 from os_vif_internalport import conf
+from os_vif_internalport.host import presence
 from os_vif_internalport.nova import vif
 from os_vif_internalport.operate import binding
 
@@ -34,6 +35,7 @@ class InternalPortDriver(libvirt_driver.LibvirtDriver):  # type: ignore[misc]
         # service, as it does with the stock driver.
         conf.read().host().probe()
         super().init_host(host)
+        self._presence = presence.announce(presence.DRIVER)
 
     def plug_vifs(self, instance: Any, network_info: Any) -> None:
         """Plug every port that can be plugged, then report the others.

@@ -12,6 +12,7 @@ import subprocess
 from os_vif_internalport import conf
 from os_vif_internalport import exception
 from os_vif_internalport.host import host as host_
+from os_vif_internalport.host import presence
 from os_vif_internalport.host import switch
 from os_vif_internalport.host import sysctls
 from os_vif_internalport.operate import agent_conf
@@ -69,6 +70,9 @@ class Checks:
             self.bandwidth_limits,
             self.ports,
         )
+
+    def for_switched(self) -> list[Finding]:
+        return self.for_switching() + self._run(self.running_driver)
 
     def for_uninstalling(self) -> list[Finding]:
         return self._run(
@@ -175,6 +179,14 @@ class Checks:
             )
         kinds = collections.Counter(port.now.kind for port in ports)
         return Result.OK, ', '.join(f'{kinds[k]} {k}' for k in identity.Kind)
+
+    def running_driver(self) -> _Verdict:
+        if not presence.is_present(presence.DRIVER):
+            return Result.FAILED, (
+                'nova-compute is down, or runs the stock driver. Set '
+                f'compute_driver = {nova_conf.DRIVER}, and restart it'
+            )
+        return Result.OK, 'nova-compute runs ours'
 
     def links(self) -> _Verdict:
         ours = [

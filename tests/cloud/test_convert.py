@@ -110,7 +110,9 @@ class ConvertTest(ConvertTestCase):
         cloud.wait_until(in_place, f'the port is limited to {kbit_s}', 30)
 
     def test_check_and_status_find_a_healthy_host(self):
-        self.assertEqual({'ok'}, {row['result'] for row in listing('check')})
+        self.assertEqual(
+            {'ok'}, {row['result'] for row in listing('check', '--switched')}
+        )
         [row] = [r for r in listing('status') if r['port'] == self.port.id]
         self.assertEqual(
             (self.guest.id, HOST.link_kind(self.port), 1450, []),

@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: Apache-2.0
 import pathlib
 
+from os_vif_internalport.host import presence
 from tests import compute_host
 from tests.operate import commands
 
@@ -81,6 +82,15 @@ class CheckTest(commands.TestCase):
         self.assertEqual('failed', found.pop('ovsdb'))
         self.assertEqual({'unknown'}, set(found.values()))
         self.assertIn('ports', found)
+
+    def test_a_driver_that_is_only_configured_is_not_running(self):
+        def result():
+            found = self.listing('check --switched', 'check', status=1)
+            return found['running_driver']['result']
+
+        with presence.announce(presence.DRIVER):
+            self.assertEqual('ok', result())
+        self.assertEqual('failed', result())
 
     def test_uninstalling_needs_veths_and_the_stock_driver(self):
         def results(status):
