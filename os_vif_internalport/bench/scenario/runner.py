@@ -3,6 +3,7 @@
 """Paired, shuffled rounds."""
 
 from collections.abc import Callable
+from collections.abc import Hashable
 from collections.abc import Iterable
 from collections.abc import Iterator
 from collections.abc import Sequence
@@ -22,13 +23,24 @@ class Progress:
     total: int
 
 
+def _rivals(cell: model.Cell) -> Hashable:
+    # Back to back, cells that will be compared meet the same conditions.
+    return cell.path, cell.measure
+
+
 def run(
     cells: Sequence[model.Cell],
     measure: Callable[[model.Cell], float],
     method: model.Method,
     on_progress: Callable[[Progress], None] = lambda progress: None,
+    *,
+    block: Callable[[model.Cell], Hashable] = _rivals,
+    is_wanted: Callable[[model.Cell], bool] = lambda cell: True,
 ) -> tuple[model.Series, ...]:
     """Measure every cell once a round, and return a series for each.
+
+    Cells of one ``block`` run back to back. A cell is passed over once it is
+    no longer wanted.
 
     An exception from ``measure`` ends the run, with a note that names the
     cell. By then ``on_progress`` has seen every finished sample.
@@ -37,7 +49,9 @@ def run(
         raise ValueError('a cell is listed twice')
     samples: dict[model.Cell, list[model.Sample]] = {c: [] for c in cells}
     total = len(cells) * method.rounds
-    for done, (number, cell) in enumerate(_schedule(cells, method), 1):
+    for done, (number, cell) in enumerate(_schedule(cells, method, block), 1):
+        if not is_wanted(cell):
+            continue
         try:
             sample = model.Sample(number, measure(cell))
         except Exception as exc:
@@ -52,14 +66,15 @@ def run(
 
 
 def _schedule(
-    cells: Iterable[model.Cell], method: model.Method
+    cells: Iterable[model.Cell],
+    method: model.Method,
+    block: Callable[[model.Cell], Hashable],
 ) -> Iterator[tuple[int, model.Cell]]:
-    # Cells that will be compared run back to back, so that they meet the
-    # same conditions. Their order changes, so that none is always first.
-    rivals: dict[tuple[str, model.Measure], list[model.Cell]] = {}
+    blocks: dict[Hashable, list[model.Cell]] = {}
     for cell in cells:
-        rivals.setdefault((cell.path, cell.measure), []).append(cell)
-    groups = list(rivals.values())
+        blocks.setdefault(block(cell), []).append(cell)
+    groups = list(blocks.values())
+    # The order changes, so that no cell is always first.
     shuffler = random.Random(method.seed)
     for number in range(1, method.rounds + 1):
         for group in shuffler.sample(groups, len(groups)):
