@@ -1,4 +1,15 @@
 # SPDX-License-Identifier: Apache-2.0
 import setuptools
 
-setuptools.setup(setup_requires=['pbr>=6.1.1'], pbr=True)
+TEMPEST_PLUGIN = 'internalport_tempest_plugin'
+
+setuptools.setup(
+    setup_requires=['pbr>=6.1.1'],
+    pbr=True,
+    packages=[
+        *setuptools.find_packages(include=['os_vif_internalport*']),
+        *setuptools.find_packages('tempest_plugin'),
+    ],
+    # Other projects install a package called tempest_plugin.
+    package_dir={TEMPEST_PLUGIN: f'tempest_plugin/{TEMPEST_PLUGIN}'},
+)

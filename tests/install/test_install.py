@@ -60,12 +60,31 @@ class InstallTest(testtools.TestCase):
         result = json.loads((self.home / 'out/result.json').read_text())
         self.assertEqual(datapath, result['host']['datapath'])
 
+    def assertTempestLoadsWithoutNova(self):
+        self.assertEqual([], list(self.home.glob('venv/lib/*/*/nova')))
+        self.assertIn(
+            'InternalPortTempestPlugin',
+            self.run_there('venv/bin/tempest', 'list-plugins'),
+        )
+        self.assertIn(
+            'OneNetworkTest.test_router_to_vm',
+            self.run_there(
+                *('venv/bin/python', '-m', 'testtools.run', '--list'),
+                'tempest.test_discover.test_discover',
+            ),
+        )
+
     def test_from_a_wheel(self):
         wheel = self.build_wheel()
         with zipfile.ZipFile(wheel) as archive:
             # A file under nova/ would shadow an editable Nova.
             for name in archive.namelist():
-                self.assertStartsWith(name, 'os_vif_internalport')
+                self.assertStartsWith(
+                    name,
+                    ('os_vif_internalport', 'internalport_tempest_plugin/'),
+                )
+        self.install(f'{wheel}[tempest]')
+        self.assertTempestLoadsWithoutNova()
         self.install(f'{wheel}[bench]')
         self.assertWorks('kernel')
 
@@ -74,4 +93,4 @@ class InstallTest(testtools.TestCase):
         self.assertWorks('userspace')
 
     def assertStartsWith(self, text, start):
-        self.assertThat(text, testtools.matchers.StartsWith(start))
+        self.assertTrue(text.startswith(start), text)

@@ -1,0 +1,122 @@
+# SPDX-License-Identifier: Apache-2.0
+"""A project's router, networks, ports and security group."""
+
+import dataclasses
+import ipaddress
+from typing import Any
+
+import fixtures
+from tempest import config
+from tempest.lib.common.utils import data_utils
+from tempest.lib.common.utils import test_utils
+
+CONF = config.CONF
+
+#: Open for TCP and UDP. Beside these, only SSH and ICMP are.
+IPERF_PORTS = range(5201, 5701)
+
+
+@dataclasses.dataclass(frozen=True)
+class Network:
+    id: str
+    cidr: ipaddress.IPv4Network
+    gateway: str
+    mtu: int
+
+
+@dataclasses.dataclass(frozen=True)
+class Port:
+    id: str
+    network: Network
+    address: str
+    mac: str
+
+    def device(self, prefix: str) -> str:
+        return (prefix + self.id)[:14]
+
+
+def name() -> str:
+    return str(data_utils.rand_name('internalport', CONF.resource_name_prefix))
+
+
+class Networks(fixtures.Fixture):
+    """All networks are behind one router, and all ports in one group."""
+
+    def __init__(self, clients: Any) -> None:
+        super().__init__()
+        self._clients = clients
+        self._cidrs = ipaddress.IPv4Network(
+            CONF.network.project_network_cidr
+        ).subnets(new_prefix=CONF.network.project_network_mask_bits)
+
+    def _setUp(self) -> None:
+        routers = self._clients.routers_client
+        gateway = {'network_id': CONF.network.public_network_id}
+        self.router_id: str = routers.create_router(
+            name=name(), external_gateway_info=gateway
+        )['router']['id']
+        self._later(routers.delete_router, self.router_id)
+
+        groups = self._clients.security_groups_client
+        group = groups.create_security_group(name=name())['security_group']
+        self._group_id = group['id']
+        self._later(groups.delete_security_group, self._group_id)
+        self.allow('icmp')
+        self.allow('tcp', 22, 22)
+        for protocol in ('tcp', 'udp'):
+            self.allow(protocol, IPERF_PORTS[0], IPERF_PORTS[-1])
+
+    def allow(
+        self, protocol: str, first: int | None = None, last: int | None = None
+    ) -> str:
+        """Let traffic in, and return the id of the rule."""
+        rules = self._clients.security_group_rules_client
+        made = rules.create_security_group_rule(
+            security_group_id=self._group_id,
+            direction='ingress',
+            protocol=protocol,
+            port_range_min=first,
+            port_range_max=last,
+        )
+        return str(made['security_group_rule']['id'])
+
+    def add_network(self) -> Network:
+        networks = self._clients.networks_client
+        network = networks.create_network(name=name())['network']
+        self._later(networks.delete_network, network['id'])
+        cidr = next(self._cidrs)
+        subnet = self._clients.subnets_client.create_subnet(
+            network_id=network['id'], ip_version=4, cidr=str(cidr)
+        )['subnet']
+        routers = self._clients.routers_client
+        routers.add_router_interface(self.router_id, subnet_id=subnet['id'])
+        self._later(
+            routers.remove_router_interface,
+            self.router_id,
+            subnet_id=subnet['id'],
+        )
+        return Network(
+            network['id'], cidr, subnet['gateway_ip'], network['mtu']
+        )
+
+    def add_port(self, network: Network) -> Port:
+        ports = self._clients.ports_client
+        port = ports.create_port(
+            network_id=network.id, security_groups=[self._group_id]
+        )['port']
+        self._later(ports.delete_port, port['id'])
+        address = port['fixed_ips'][0]['ip_address']
+        return Port(port['id'], network, address, port['mac_address'])
+
+    def add_floating_ip(self, port: Port) -> str:
+        addresses = self._clients.floating_ips_client
+        made = addresses.create_floatingip(
+            floating_network_id=CONF.network.public_network_id, port_id=port.id
+        )['floatingip']
+        self._later(addresses.delete_floatingip, made['id'])
+        return str(made['floating_ip_address'])
+
+    def _later(self, undo: Any, *args: Any, **kwargs: Any) -> None:
+        self.addCleanup(
+            test_utils.call_and_ignore_notfound_exc, undo, *args, **kwargs
+        )

@@ -1,0 +1,180 @@
+# SPDX-License-Identifier: Apache-2.0
+"""Real servers, on chosen hosts, that answer SSH at a floating IP."""
+
+import dataclasses
+import pathlib
+import re
+import subprocess
+from typing import Any
+
+import fixtures
+from tempest import config
+from tempest.lib import exceptions
+
+from internalport_tempest_plugin import hosts
+from internalport_tempest_plugin import networks as networks_
+from internalport_tempest_plugin import shell
+from internalport_tempest_plugin import waiting
+
+CONF = config.CONF
+
+
+@dataclasses.dataclass(frozen=True)
+class Server:
+    id: str
+    port: networks_.Port
+    floating_ip: str
+    guest: shell.Shell
+    client: Any
+
+    @property
+    def host(self) -> hosts.Host:
+        return hosts.Host(self._show()['OS-EXT-SRV-ATTR:host'])
+
+    def boot_id(self) -> str:
+        return self.guest.output('cat', '/proc/sys/kernel/random/boot_id')
+
+    def configure(self, port: networks_.Port) -> None:
+        """Give a hot-plugged interface its address."""
+        device = waiting.until(
+            lambda: re.search(
+                rf'^\d+: ([^:@]+).* {port.mac} ',
+                self.guest.output('sudo', 'ip', '-o', 'link'),
+                re.MULTILINE,
+            ),
+            f'{self.guest.name} has an interface with {port.mac}',
+        )[1]
+        cidr = f'{port.address}/{port.network.cidr.prefixlen}'
+        ip = self.guest.behind('sudo ip')
+        ip.output('address', 'flush', 'dev', device)
+        ip.output('address', 'add', cidr, 'dev', device)
+        ip.output('link', 'set', device, 'up')
+
+    def wait_until_active(self) -> None:
+        waiting.until(self._is_active, f'the server {self.id} is ACTIVE')
+
+    def wait_until_ready(self) -> None:
+        self.wait_until_active()
+        waiting.until(self._answers, f'{self.guest.name} answers SSH')
+        self.guest.require('iperf3')
+
+    def hang_up(self) -> None:
+        """Close the connection that all commands share, if there is one."""
+        ssh, *rest = self.guest.login
+        subprocess.run([ssh, '-Oexit', *rest], capture_output=True)
+
+    def is_gone(self) -> bool:
+        try:
+            self._show()
+        except exceptions.NotFound:
+            return True
+        return False
+
+    def _show(self) -> Any:
+        return self.client.show_server(self.id)['server']
+
+    def _is_active(self) -> bool:
+        server = self._show()
+        if server['status'] == 'ERROR':
+            raise shell.Error(f'{self.id} is in ERROR: {server.get("fault")}')
+        is_busy = server['OS-EXT-STS:task_state']
+        return server['status'] == 'ACTIVE' and not is_busy
+
+    def _answers(self) -> bool:
+        try:
+            return not self.guest.run(['true']).status
+        except shell.Error:
+            return False
+
+
+class Servers(fixtures.Fixture):
+    def __init__(self, clients: Any, networks: networks_.Networks) -> None:
+        super().__init__()
+        self._clients = clients
+        self._networks = networks
+        self._booted: list[Server] = []
+
+    def _setUp(self) -> None:
+        services = self._clients.services_client.list_services(
+            binary='nova-compute'
+        )['services']
+        self._zones = {
+            service['host']: service['zone']
+            for service in services
+            if (service['state'], service['status']) == ('up', 'enabled')
+        }
+        self._folder = pathlib.Path(self.useFixture(fixtures.TempDir()).path)
+        key = self._folder / 'key'
+        subprocess.check_call(
+            ['ssh-keygen', '-qted25519', '-N', '', '-f', key]
+        )
+        self._key_name = networks_.name()
+        keypairs = self._clients.keypairs_client
+        keypairs.create_keypair(
+            name=self._key_name,
+            public_key=key.with_suffix('.pub').read_text().strip(),
+        )
+        self.addCleanup(keypairs.delete_keypair, self._key_name)
+        self.addCleanup(self._delete_all)
+
+    def pick_hosts(self, count: int) -> list[hosts.Host]:
+        """Return compute hosts, which are seen to run our driver."""
+        if len(self._zones) < count:
+            raise shell.Error(
+                f'{count} compute host(s) should be up, but these are: '
+                f'{", ".join(self._zones) or "none"}'
+            )
+        chosen = [hosts.Host(name) for name in sorted(self._zones)[:count]]
+        for host in chosen:
+            host.confirm_driver()
+        return chosen
+
+    def boot(
+        self, *places: tuple[hosts.Host, networks_.Network]
+    ) -> list[Server]:
+        servers = [self._create(*place) for place in places]
+        for server in servers:
+            server.wait_until_ready()
+        return servers
+
+    def _create(self, host: hosts.Host, network: networks_.Network) -> Server:
+        options = CONF.internalport
+        port = self._networks.add_port(network)
+        floating_ip = self._networks.add_floating_ip(port)
+        client = self._clients.servers_client
+        server_id = client.create_server(
+            name=networks_.name(),
+            imageRef=options.image_ref or CONF.compute.image_ref,
+            flavorRef=options.flavor_ref or CONF.compute.flavor_ref,
+            key_name=self._key_name,
+            config_drive=True,
+            networks=[{'port': port.id}],
+            availability_zone=f'{self._zones[host.name]}:{host.name}',
+        )['server']['id']
+        guest = shell.Shell(
+            f'the guest at {floating_ip}', port.address, self._ssh(floating_ip)
+        )
+        self._booted.append(
+            Server(server_id, port, floating_ip, guest, client)
+        )
+        return self._booted[-1]
+
+    def _ssh(self, address: str) -> tuple[str, ...]:
+        user = CONF.internalport.image_ssh_user
+        return (
+            *('ssh', '-F/dev/null', *shell.SSH_OPTIONS, '-oLogLevel=ERROR'),
+            *(f'-i{self._folder}/key', '-oIdentitiesOnly=yes'),
+            # Nobody knows the key of a host that has just been made.
+            *('-oStrictHostKeyChecking=no', '-oUserKnownHostsFile=/dev/null'),
+            # A handshake for each command would load the guest.
+            *('-oControlMaster=auto', '-oControlPersist=600'),
+            f'-oControlPath={self._folder}/%h',
+            *('-l', user or CONF.validation.image_ssh_user, address),
+        )
+
+    def _delete_all(self) -> None:
+        for server in self._booted:
+            server.hang_up()
+            server.client.delete_server(server.id)
+        for server in self._booted:
+            waiting.until(server.is_gone, f'the server {server.id} is gone')

@@ -1,0 +1,87 @@
+# SPDX-License-Identifier: Apache-2.0
+"""Places to run commands: hosts, their containers and namespaces, guests."""
+
+from collections.abc import Sequence
+import contextlib
+import dataclasses
+import shlex
+import socket
+from typing import Self
+
+from tempest import config
+
+from os_vif_internalport.bench.scenario import local
+from os_vif_internalport.bench.scenario import testbed
+
+CONF = config.CONF
+
+SSH_OPTIONS = ('-oBatchMode=yes', '-oConnectTimeout=10')
+
+_SSH_FAILED = 255
+_TIMEOUT_S = 180
+# Ending ssh or "docker exec" does not end the command behind it.
+_BACKGROUND_LIFE_S = 600
+
+
+class Error(testbed.EndpointError):
+    """Something that a test needs is not there. The message says what."""
+
+
+@dataclasses.dataclass(frozen=True)
+class Shell:
+    """An endpoint behind an SSH login, a prefix, or both."""
+
+    name: str
+    address: str = ''
+    login: tuple[str, ...] = ()
+    prefix: tuple[str, ...] = ()
+
+    def behind(self, prefix: str) -> Self:
+        words = (*self.prefix, *shlex.split(prefix))
+        return dataclasses.replace(self, prefix=words)
+
+    def at(self, address: str) -> Self:
+        """Return the same place, for others to reach at this address."""
+        return dataclasses.replace(self, address=address)
+
+    def run(
+        self, argv: Sequence[str], timeout_s: float = _TIMEOUT_S
+    ) -> testbed.Completed:
+        done = local.LocalEndpoint('').run(self._wrap(argv), timeout_s)
+        if self.login and done.status == _SSH_FAILED:
+            raise Error(f'cannot reach {self.name}: {done.output.strip()}')
+        return done
+
+    def start(
+        self, argv: Sequence[str]
+    ) -> contextlib.AbstractContextManager[testbed.Background]:
+        bounded = ('timeout', str(_BACKGROUND_LIFE_S), *argv)
+        return local.LocalEndpoint('').start(self._wrap(bounded))
+
+    def output(self, *argv: str) -> str:
+        done = self.run(argv)
+        if done.status:
+            raise Error(
+                f'"{shlex.join(argv)}" exited with {done.status} on '
+                f'{self.name}: {done.output.strip()}'
+            )
+        return done.output.strip()
+
+    def require(self, program: str) -> None:
+        done = self.run(('sh', '-c', 'command -v "$0"', program))
+        if done.status:
+            raise Error(f'{self.name} has no {program}. {done.output}'.strip())
+
+    def _wrap(self, argv: Sequence[str]) -> Sequence[str]:
+        words = (*self.prefix, *argv)
+        return (*self.login, shlex.join(words)) if self.login else words
+
+
+def root_on(host: str) -> Shell:
+    options = CONF.internalport
+    login: tuple[str, ...] = ()
+    if host != (options.local_host or socket.gethostname()):
+        address = options.ssh_addresses.get(host, host)
+        ssh = shlex.split(options.ssh_command)
+        login = (*ssh, *SSH_OPTIONS, '--', address)
+    return Shell(f'the host {host}', login=login).behind(options.root_prefix)

@@ -1,0 +1,171 @@
+# SPDX-License-Identifier: Apache-2.0
+"""What the scenarios share."""
+
+import pathlib
+from typing import TypeVar
+
+import fixtures
+from tempest import config
+from tempest import test
+from testtools import content
+
+from internalport_tempest_plugin import links
+from internalport_tempest_plugin import networks
+from internalport_tempest_plugin import ratios
+from internalport_tempest_plugin import routers
+from internalport_tempest_plugin import servers
+from internalport_tempest_plugin import shell
+from internalport_tempest_plugin import traffic
+from internalport_tempest_plugin import waiting
+from os_vif_internalport.bench.results import model
+from os_vif_internalport.bench.results import store
+from os_vif_internalport.bench.scenario import gate
+
+CONF = config.CONF
+
+BOTH_LINKS = (links.VETH, links.INTERNAL)
+
+# Low enough for an emulated guest to be well above it when it is not limited.
+_LIMIT_MBIT_S = 4
+_LIMIT_SECONDS = 5
+
+_F = TypeVar('_F', bound=fixtures.Fixture)
+
+
+class Scenario(test.BaseTestCase):  # type: ignore[misc]
+    # Only an administrator may choose a server's host.
+    credentials = ['admin']
+    host_count = 1
+
+    project: networks.Networks
+    compute: servers.Servers
+
+    @classmethod
+    def skip_checks(cls) -> None:
+        super().skip_checks()
+        for is_on, option in (
+            (CONF.internalport.enabled, '[internalport] enabled'),
+            (CONF.service_available.nova, '[service_available] nova'),
+            (CONF.service_available.neutron, '[service_available] neutron'),
+            (
+                CONF.network_feature_enabled.floating_ips,
+                '[network-feature-enabled] floating_ips',
+            ),
+        ):
+            if not is_on:
+                raise cls.skipException(f'{option} is off')
+        if CONF.compute.min_compute_nodes < cls.host_count:
+            raise cls.skipException('[compute] min_compute_nodes is too low')
+
+    @classmethod
+    def setup_credentials(cls) -> None:
+        cls.set_network_resources()
+        super().setup_credentials()
+
+    @classmethod
+    def resource_setup(cls) -> None:
+        super().resource_setup()
+        if not CONF.network.public_network_id:
+            raise shell.Error('[network] public_network_id is not set')
+        cls.project = cls._share(networks.Networks(cls.os_admin))
+        cls.compute = cls._share(servers.Servers(cls.os_admin, cls.project))
+
+    @classmethod
+    def _share(cls, fixture: _F) -> _F:
+        fixture.setUp()
+        cls.addClassResourceCleanup(fixture.cleanUp)
+        return fixture
+
+    def links_of(self, *chosen: servers.Server) -> links.Links:
+        found: links.Links = self.useFixture(links.Links(*chosen))
+        return found
+
+    def router_of(self, server: servers.Server) -> shell.Shell:
+        return routers.namespace(
+            self.os_admin.routers_client,
+            self.project.router_id,
+            server.host.name,
+        ).at(server.port.network.gateway)
+
+    def assert_as_fast(
+        self,
+        path: str,
+        client: shell.Shell,
+        target: shell.Shell,
+        *on: servers.Server,
+    ) -> None:
+        """Switch the links of the servers ``on`` the path, and compare."""
+        switch = self.links_of(*on)
+        port = on[0].port
+        facts = on[0].host.facts(port.device('qvb'), port.network.mtu)
+        judge = ratios.gate_for(path)
+        try:
+            ratios.run(judge, switch, client, target)
+        finally:
+            self._publish(path, judge, facts)
+        if failures := [str(v) for v in judge.verdicts if v.is_failure]:
+            self.fail('\n'.join(failures))
+
+    def assert_filtered(self, server: servers.Server) -> None:
+        router = self.router_of(server)
+        self.assertTrue(traffic.pings(router, server.port.address))
+        with traffic.closed_port(router, server.guest) as (_, connects):
+            self.assertFalse(connects(), 'a closed port can be reached')
+
+    def assert_limited(
+        self, server: servers.Server, direction: str, peer: shell.Shell
+    ) -> None:
+        """A limit holds in its direction, and only in that."""
+        if not {'all', 'qos'} & {*CONF.network_feature_enabled.api_extensions}:
+            raise self.skipException('the qos extension is off')
+        switch = self.links_of(server)
+        switch.use(links.INTERNAL)
+        self._limit(server.port, direction)
+        way = (server.guest, peer)
+        sender, receiver = way if direction == 'egress' else reversed(way)
+        for link in BOTH_LINKS:
+            # Each is a conversion, which also waits for Neutron's agent.
+            switch.use(link)
+            limited, free = (
+                traffic.measure(model.TCP, *ends, _LIMIT_SECONDS)
+                for ends in ((sender, receiver), (receiver, sender))
+            )
+            figures = (
+                f'with an {direction} limit of {_LIMIT_MBIT_S} Mbit/s on '
+                f'{link}: {limited:.1f} that way, and {free:.1f} the other'
+            )
+            self.addDetail(link, content.text_content(figures))
+            self.assertLess(limited, 1.5 * _LIMIT_MBIT_S, figures)
+            self.assertGreater(free, 2 * _LIMIT_MBIT_S, figures)
+
+    def wait_until_active(self, port: networks.Port) -> None:
+        show = self.os_admin.ports_client.show_port
+        waiting.until(
+            lambda: show(port.id)['port']['status'] == 'ACTIVE',
+            f'the port {port.id} is ACTIVE',
+        )
+
+    def _limit(self, port: networks.Port, direction: str) -> None:
+        qos, ports = self.os_admin.qos_client, self.os_admin.ports_client
+        policy_id = qos.create_qos_policy(name=networks.name())['policy']['id']
+        self.addCleanup(qos.delete_qos_policy, policy_id)
+        self.os_admin.qos_limit_bw_client.create_limit_bandwidth_rule(
+            policy_id,
+            direction=direction,
+            max_kbps=_LIMIT_MBIT_S * 1000,
+            max_burst_kbps=_LIMIT_MBIT_S * 800,
+        )
+        ports.update_port(port.id, qos_policy_id=policy_id)
+        self.addCleanup(ports.update_port, port.id, qos_policy_id=None)
+
+    def _publish(
+        self, path: str, judge: gate.Gate, facts: model.HostFacts
+    ) -> None:
+        result = judge.result('tempest', facts)
+        if result.series:
+            verdicts = '\n'.join(map(str, judge.verdicts))
+            self.addDetail('verdicts', content.text_content(verdicts))
+            self.addDetail('result', content.text_content(store.dumps(result)))
+            store.write(
+                result, pathlib.Path(CONF.internalport.output_dir, path)
+            )
