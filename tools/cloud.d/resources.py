@@ -5,6 +5,7 @@ import importlib.resources
 import os
 import pathlib
 import string
+import subprocess
 
 import openstack
 
@@ -77,6 +78,10 @@ def main():
     public = create_public_network(cloud)
     create_private_network(cloud, public)
     create_workspace(image_id=image.id, public_network_id=public.id)
+    subprocess.check_call(
+        ['cloud-devstack', 'stack', 'test-config'],
+        env=os.environ | {'INTERNALPORT_IMAGE_ID': image.id},
+    )
 
 
 if __name__ == '__main__':

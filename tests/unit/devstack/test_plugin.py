@@ -1,0 +1,199 @@
+# SPDX-License-Identifier: Apache-2.0
+"""Each phase of the DevStack plugin, over the files of a working cloud.
+
+Set DEVSTACK_DIR to a clone of DevStack to use its functions in place of ours.
+"""
+
+import os
+import pathlib
+import re
+import shutil
+import subprocess
+
+import fixtures
+from oslo_config import cfg
+import testtools
+
+CHECKOUT = pathlib.Path(__file__).parents[3]
+CLOUD = CHECKOUT / 'tools/cloud.d'
+FILES = {
+    'nova.conf': CLOUD / 'etc/nova/nova.conf',
+    'ml2_conf.ini': CLOUD / 'etc/neutron/plugins/ml2/openvswitch_agent.ini',
+    'tempest.conf': CLOUD / 'tempest.conf',
+}
+DEFAULT_SERVICES = (
+    'key,n-api,n-cpu,ovn-controller,ovn-northd,ovs-vswitchd,ovsdb-server,'
+    'q-svc,q-ovn-agent,tempest'
+)
+
+# What stack.sh does, in its order. What would change the machine only echoes.
+STACK = """
+set -e
+source "$FUNCTIONS"
+for name in setup_develop pip_uninstall sudo async_wait; do
+    eval "function $name { echo $name \\"\\$@\\"; }"
+done
+function openstack { echo "openstack $*" >&2; echo image-id; }
+TOP_DIR=$PWD DATA_DIR=$PWD/data NOVA_BIN_DIR=$PWD ENABLED_SERVICES=$SERVICES
+NOVA_CONF=$PWD/nova.conf NOVA_CPU_CONF=$PWD/nova-cpu.conf
+Q_PLUGIN_CONF_FILE=${PWD#/}/ml2_conf.ini TEMPEST_CONFIG=$PWD/tempest.conf
+Q_USE_SECGROUP=True VIRT_DRIVER=libvirt TEMPEST_PLUGINS=0
+function enable_plugin { :; }
+source <(sed '/^\\[\\[post\\|^\\[\\[test/Q; /^\\[\\[/d' local.conf)
+source "$PLUGIN/override-defaults"
+source "$PLUGIN/settings"
+function phase { source "$PLUGIN/plugin.sh" "$@"; }
+"""
+
+
+class PluginTest(testtools.TestCase):
+    def setUp(self):
+        super().setUp()
+        self.home = pathlib.Path(self.useFixture(fixtures.TempDir()).path)
+        for name, source in FILES.items():
+            shutil.copy(source, self.home / name)
+        (self.home / 'internalport').touch(mode=0o755)
+        self.local_conf('')
+        self.run_stack(
+            'iniset $NOVA_CONF DEFAULT compute_driver libvirt.LibvirtDriver;'
+            'iniset ml2_conf.ini securitygroup firewall_driver openvswitch'
+        )
+
+    def local_conf(self, text):
+        (self.home / 'local.conf').write_text(f'[[local|localrc]]\n{text}\n')
+
+    def sample(self, name):
+        source = CHECKOUT / f'devstack/samples/{name}.local.conf'
+        shutil.copy(source, self.home / 'local.conf')
+
+    def run_stack(self, script, status=0):
+        functions = CLOUD / 'devstack-functions'
+        if devstack := os.environ.get('DEVSTACK_DIR'):
+            functions = pathlib.Path(devstack, 'functions')
+        done = subprocess.run(
+            ['bash', '-c', STACK + script],
+            cwd=self.home,
+            env={
+                'PATH': os.environ['PATH'],
+                'FUNCTIONS': functions,
+                'PLUGIN': CHECKOUT / 'devstack',
+                'SERVICES': DEFAULT_SERVICES,
+            },
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            text=True,
+        )
+        self.assertEqual(status, done.returncode, done.stdout)
+        return done.stdout
+
+    def services(self):
+        return set(
+            re.findall(r'[\w-]+', self.run_stack('echo $ENABLED_SERVICES'))
+        )
+
+    def settings(self, name):
+        sections = {}
+        cfg.ConfigParser(str(self.home / name), sections).parse()
+        return {
+            (section, option): values
+            for section, options in sections.items()
+            for option, values in options.items()
+        }
+
+    def changes(self, name, script):
+        before = self.settings(name)
+        self.run_stack(script)
+        return {
+            option: values[0]
+            for (section, option), values in self.settings(name).items()
+            if before.get((section, option)) != values
+        }
+
+    def test_one_line_replaces_ovn_with_the_agents(self):
+        self.sample('one-node')
+        self.assertEqual(
+            {'key', 'n-api', 'n-cpu', 'q-svc', 'tempest'}
+            | {'q-agt', 'q-dhcp', 'q-l3', 'q-meta', 'q-qos'},
+            self.services(),
+        )
+        chosen = 'echo $Q_AGENT $Q_ML2_TENANT_NETWORK_TYPE $TEMPEST_PLUGINS'
+        self.assertEqual(
+            f'openvswitch vxlan {CHECKOUT}[tempest]\n', self.run_stack(chosen)
+        )
+
+    def test_every_sample_installs(self):
+        for name in ('one-node', 'controller', 'compute'):
+            self.sample(name)
+            said = self.run_stack(
+                'phase stack pre-install; phase stack install'
+            )
+            self.assertEqual(f'setup_develop {CHECKOUT}\n', said)
+
+    def test_a_compute_node_gets_the_driver_and_no_more(self):
+        self.sample('compute')
+        self.assertEqual(
+            {'n-cpu', 'placement-client', 'q-agt', 'q-qos'}, self.services()
+        )
+        self.assertEqual(
+            {
+                'compute_driver': 'internalport.InternalPortDriver',
+                'isolate_vif': 'true',
+                'link_type': 'internal',
+            },
+            self.changes('nova.conf', 'phase stack post-config'),
+        )
+        self.assertEqual(
+            {}, self.changes('tempest.conf', 'phase stack test-config')
+        )
+
+    def test_the_agent_gets_the_hybrid_firewall_and_meters(self):
+        self.assertEqual(
+            {
+                'firewall_driver': 'iptables_hybrid',
+                'qos_meter_bandwidth': 'true',
+            },
+            self.changes('ml2_conf.ini', 'phase stack post-config'),
+        )
+
+    def test_tempest_gets_an_image_that_is_built_unless_one_is_given(self):
+        self.assertIn('guest/build', self.run_stack('phase stack test-config'))
+        found = self.settings('tempest.conf')
+        self.assertEqual(['image-id'], found['internalport', 'image_ref'])
+
+        self.local_conf('INTERNALPORT_IMAGE_ID=mine')
+        self.assertEqual('', self.run_stack('phase stack test-config'))
+        found = self.settings('tempest.conf')
+        self.assertEqual(['mine'], found['internalport', 'image_ref'])
+
+    def test_unstack_and_clean_undo_it_all(self):
+        before = {name: self.settings(name) for name in FILES}
+        before['nova-cpu.conf'] = before['nova.conf']
+        self.run_stack(
+            'phase stack post-config; phase stack post-config;'
+            'cp nova.conf nova-cpu.conf; phase stack test-config'
+        )
+
+        self.assertIn('convert --to veth', self.run_stack('phase unstack'))
+        self.assertEqual(
+            before, {name: self.settings(name) for name in before}
+        )
+
+        said = self.run_stack('phase unstack; phase clean; phase clean')
+        self.assertIn('pip_uninstall os-vif-internalport', said)
+        self.assertEqual([], list(self.home.glob('data/*')))
+
+    def test_a_conflict_stops_it_with_what_to_change(self):
+        native = '[[post-config|/ml2]]\n[securitygroup]\nfirewall_driver = '
+        for setting, advice in (
+            ('Q_AGENT=ovn', 'Q_AGENT=openvswitch'),
+            ('Q_ML2_PLUGIN_MECHANISM_DRIVERS=ovn,logger', '=openvswitch'),
+            ('Q_USE_SECGROUP=False', 'Q_USE_SECGROUP=True'),
+            ('VIRT_DRIVER=fake', 'VIRT_DRIVER=libvirt'),
+            ('INTERNALPORT_LINK_TYPE=patch', 'no link type patch'),
+            (f'{native}openvswitch', 'firewall_driver = iptables_hybrid'),
+        ):
+            self.local_conf(setting)
+            self.assertIn(advice, self.run_stack('phase stack pre-install', 1))
+            self.run_stack('phase unstack')
+        self.local_conf(f'{native}iptables_hybrid')
+        self.run_stack('phase stack pre-install')
