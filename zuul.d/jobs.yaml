@@ -1,0 +1,63 @@
+# SPDX-License-Identifier: Apache-2.0
+---
+- job:
+    name: os-vif-internalport-mypy
+    parent: openstack-tox
+    description: Check the source's types.
+    vars:
+      tox_envlist: mypy
+
+- job:
+    name: os-vif-internalport-functional
+    parent: openstack-tox-functional-with-sudo
+    description: |
+      Test the plugin on the kernel datapath and the driver with Nova's own
+      classes, then measure the fabrics.
+    nodeset: devstack-single-node-debian-trixie
+    timeout: 3600
+    run: playbooks/functional.yaml
+    post-run: playbooks/publish-results.yaml
+    vars:
+      internalport_results_dir: "{{ ansible_user_dir }}/internalport-results"
+
+- job:
+    name: os-vif-internalport-tempest
+    parent: os-vif-ovs-iptables
+    description: |
+      Run our Tempest scenarios on one node, with the parent's distributed
+      and highly available routers.
+    nodeset: devstack-single-node-debian-trixie
+    override-checkout: &release stable/2026.2
+    run: playbooks/tempest.yaml
+    post-run: playbooks/publish-results.yaml
+    vars: &tempest
+      tox_envlist: all
+      tempest_test_regex: ^internalport_tempest_plugin
+      internalport_results_dir: /opt/stack/tempest/internalport-results
+      devstack_plugins: &plugins
+        os-vif-internalport: "https://{{ zuul.project.canonical_name }}"
+
+- job:
+    name: os-vif-internalport-tempest-multinode
+    parent: tempest-multinode-full-base
+    description: Run our Tempest scenarios on two nodes.
+    nodeset: devstack-two-node-debian-trixie
+    override-checkout: *release
+    run: playbooks/tempest.yaml
+    post-run: playbooks/publish-results.yaml
+    vars:
+      <<: *tempest
+      devstack_local_conf:
+        test-config:
+          $TEMPEST_CONFIG:
+            internalport:
+              ssh_command: ssh -l stack -oStrictHostKeyChecking=accept-new
+    group-vars:
+      subnode:
+        devstack_plugins: *plugins
+
+- job:
+    name: os-vif-internalport-tempest-master
+    parent: os-vif-internalport-tempest
+    description: Run our Tempest scenarios against Nova's and Neutron's master.
+    override-checkout: master

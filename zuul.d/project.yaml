@@ -1,0 +1,19 @@
+# SPDX-License-Identifier: Apache-2.0
+---
+- project:
+    check:
+      jobs: &jobs
+        - openstack-tox-pep8
+        - os-vif-internalport-mypy
+        - openstack-tox-py311
+        - openstack-tox-py313
+        - openstack-tox-docs
+        - build-openstack-releasenotes
+        - os-vif-internalport-functional
+        - os-vif-internalport-tempest
+        - os-vif-internalport-tempest-multinode
+    gate:
+      jobs: *jobs
+    periodic:
+      jobs:
+        - os-vif-internalport-tempest-master
