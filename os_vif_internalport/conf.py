@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: Apache-2.0
-"""Our one option, and those that we share with the stock plugin."""
+"""Our options, and those that we share with the stock plugin."""
 
 import dataclasses
 import math
@@ -24,6 +24,13 @@ OPTS: list[cfg.Opt] = [
         'port to Open vSwitch. A port that the host already knows keeps '
         'its kind. All other settings are read from ``[os_vif_ovs]``.',
     ),
+    cfg.StrOpt(
+        'metrics_file',
+        sample_default='/var/lib/prometheus/node-exporter/internalport.prom',
+        help='Where the watcher in nova-compute writes its metrics, for '
+        "node_exporter's textfile collector. The folder must be writable by "
+        "nova-compute's user. By default none are written.",
+    ),
 ]
 
 # Stock's time-out of 0 means "for ever", which ovsdbapp cannot be told.
@@ -33,6 +40,7 @@ _FOR_EVER_S = 7 * 24 * 3600
 @dataclasses.dataclass(frozen=True)
 class Settings:
     link_type: identity.Kind
+    metrics_file: str | None
     ovsdb_connection: str
     timeout_s: float
     default_mtu: int
@@ -51,6 +59,7 @@ def read() -> Settings:
     stock = ovs.OvsPlugin.load('ovs').config
     return Settings(
         link_type=identity.Kind(cfg.CONF[GROUP].link_type),
+        metrics_file=cfg.CONF[GROUP].metrics_file,
         ovsdb_connection=stock.ovsdb_connection,
         timeout_s=stock.ovs_vsctl_timeout or _FOR_EVER_S,
         default_mtu=stock.network_device_mtu,

@@ -24,6 +24,10 @@ class Timeout(HostError):
     """No answer came in time. A change that was asked for may still land."""
 
 
+class Busy(Timeout):
+    """Another thread or process holds the port's lock."""
+
+
 class AgentSilent(Timeout):
     """Neutron's agent is down, stalled, or cut off from its server."""
 

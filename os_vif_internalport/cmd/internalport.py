@@ -11,7 +11,8 @@ from os_vif_internalport.cmd import app
 _COMMANDS = {
     'check': 'os_vif_internalport.cmd.on_host:Check',
     'status': 'os_vif_internalport.cmd.on_host:Status',
-    'convert': 'os_vif_internalport.cmd.on_host:Convert',
+    'convert': 'os_vif_internalport.cmd.changing:Convert',
+    'repair': 'os_vif_internalport.cmd.changing:Repair',
 }
 
 
@@ -19,7 +20,9 @@ def main(argv: Sequence[str] | None = None) -> int:
     # Half of a run is spent on imports, and these spare a third of that.
     os.environ.setdefault('EVENTLET_NO_GREENDNS', 'yes')
     gc.set_threshold(100_000)
-    description = "Check, list and convert a compute host's hybrid ports."
+    description = (
+        "Check, list, convert and repair a compute host's hybrid ports."
+    )
     return app.App('internalport', description, _COMMANDS).main(argv)
 
 

@@ -17,6 +17,11 @@ class Host:
     def lock(self, name: str) -> contextlib.AbstractContextManager[None]:
         return locks.hold(name, self.timeout_s)
 
+    def lock_if_free(
+        self, name: str
+    ) -> contextlib.AbstractContextManager[None]:
+        return locks.hold(name, 0)
+
     def probe(self) -> None:
         """Raise unless privsep, OVSDB and ovs-vswitchd all answer."""
         links.read(['lo'])

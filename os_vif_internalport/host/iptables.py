@@ -34,6 +34,9 @@ class Firewall:
     filtered_taps: frozenset[str] = frozenset()
     guarded_bridges: frozenset[str] = frozenset()
 
+    def lacks_rules_for(self, tap: str) -> bool:
+        return not (self.unseen_because or tap in self.filtered_taps)
+
 
 def read() -> Firewall:
     unseen_because, taps, bridges = _read()

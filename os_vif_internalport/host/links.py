@@ -1,15 +1,23 @@
 # SPDX-License-Identifier: Apache-2.0
 """The host's network devices, as the kernel reports them."""
 
+from collections.abc import Callable
 from collections.abc import Iterable
 import dataclasses
+import errno
 import json
+import re
 import socket
 import subprocess
 from typing import Any
 
+from pyroute2.netlink import rtnl
+
 from os_vif_internalport.host import privileged
 from os_vif_internalport.host import sysctls
+
+_PORT_DEVICE = re.compile(rb'(qbr|qv[bo]|tap)[0-9a-f]{8}-')
+_WATCH_TIMEOUT_S = 10
 
 
 @dataclasses.dataclass(frozen=True)
@@ -65,6 +73,40 @@ def _describe(device: Any, indexes: dict[str, int]) -> dict[str, Any]:
         'silent': sysctls.is_silent(device['ifname']),
         'is_plain_bridge': kind == 'bridge' and not any(settings),
     }
+
+
+@privileged.context.entrypoint
+def reconnect(bridges: dict[str, str]) -> None:
+    """Silence, enslave and raise many devices, up to the first failure."""
+    commands = ''
+    for name, bridge in bridges.items():
+        sysctls.silence(name)
+        commands += f'link set {name} master {bridge}\nlink set {name} up\n'
+    done = subprocess.run(
+        ['ip', '-batch', '-'], input=commands, capture_output=True, text=True
+    )
+    if done.returncode:
+        raise OSError(errno.EIO, done.stderr.strip())
+
+
+def watch(on_change: Callable[[], None], is_over: Callable[[], bool]) -> None:
+    """Call back whenever the kernel may have changed a port's device."""
+    with socket.socket(socket.AF_NETLINK, socket.SOCK_RAW) as news:
+        news.bind((0, rtnl.RTMGRP_LINK))
+        news.settimeout(_WATCH_TIMEOUT_S)
+        # For all that changed before we were listening.
+        on_change()
+        while not is_over():
+            try:
+                # Decoding each message would cost more than it could spare.
+                if _PORT_DEVICE.search(news.recv(65536)):
+                    on_change()
+            except TimeoutError:
+                continue
+            except OSError as error:
+                if error.errno != errno.ENOBUFS:
+                    raise
+                on_change()
 
 
 def exists(name: str) -> bool:

@@ -25,7 +25,7 @@ def hold(name: str, timeout_s: float) -> Iterator[None]:
     with socket.socket(socket.AF_UNIX) as lock:
         while not _bind(lock, f'\0{address}'):
             if time.monotonic() >= deadline:
-                raise exception.Timeout(
+                raise exception.Busy(
                     f'its lock was not released within {timeout_s:g} s '
                     f'("ss -xap src @{address}" shows who holds it)'
                 )

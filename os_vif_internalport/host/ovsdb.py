@@ -48,7 +48,9 @@ _RECONNECT_MS = 1000
 class _Replica(connection.OvsdbIdl):  # type: ignore[misc]
     """Our copy of the database, with an index and ovs-vswitchd's progress."""
 
-    def __init__(self, address: str, schema: Any) -> None:
+    def __init__(
+        self, address: str, schema: Any, listeners: set[Callable[[], None]]
+    ) -> None:
         helper = idlutils.create_schema_helper(schema)
         for table, columns in _COLUMNS.items():
             helper.register_columns(table, columns.split())
@@ -57,11 +59,15 @@ class _Replica(connection.OvsdbIdl):  # type: ignore[misc]
         # after ovsdb-server is back.
         self._session.reconnect.set_backoff(_RECONNECT_MS, _RECONNECT_MS)
         self.ids: dict[uuid.UUID, str | None] = {}
+        self._listeners = listeners
         self.cur_cfg = 0
         self.progress = threading.Condition()
 
     def notify(self, event: str, row: Any, updates: Any = None) -> None:
         table = row._table.name
+        if table == 'Interface':
+            for listener in tuple(self._listeners):
+                listener()
         if event == idl.ROW_DELETE:
             self.ids.pop(row.uuid, None)
         elif table in _ID_KEYS:
@@ -132,6 +138,8 @@ class Ovsdb:
         self._timeout_s = timeout_s
         self._connecting = threading.Lock()
         self._api: Api | None = None
+        #: Once connected, its thread calls these when an Interface changes.
+        self.listeners: set[Callable[[], None]] = set()
 
     def read(self, look: Callable[[Api], T]) -> T:
         """Return what ``look`` sees in the database as it is now.
@@ -210,7 +218,8 @@ class Ovsdb:
         try:
             if self._api is None:
                 vlog.use_python_logger()
-                replica = _Replica(self._address, self._schema(deadline))
+                schema = self._schema(deadline)
+                replica = _Replica(self._address, schema, self.listeners)
                 try:
                     self._api = Api(
                         connection.Connection(replica, _left(deadline))

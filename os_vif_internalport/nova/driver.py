@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: Apache-2.0
 """``compute_driver = internalport.InternalPortDriver``."""
 
+import contextlib
 from typing import Any
 
 from nova import exception
@@ -12,6 +13,7 @@ from os_vif_internalport import conf
 from os_vif_internalport.host import presence
 from os_vif_internalport.nova import vif
 from os_vif_internalport.operate import binding
+from os_vif_internalport.operate import watcher
 
 LOG = logging.getLogger(__name__)
 
@@ -28,6 +30,7 @@ class InternalPortDriver(libvirt_driver.LibvirtDriver):  # type: ignore[misc]
         self.vif_driver = vif.LibvirtHybridOVSBridgeDriverViaInternalPort(
             self._host
         )
+        self._running = contextlib.ExitStack()
 
     def init_host(self, host: str) -> None:
         # Nova goes on to plug every instance, and puts those that fail in
@@ -35,7 +38,17 @@ class InternalPortDriver(libvirt_driver.LibvirtDriver):  # type: ignore[misc]
         # service, as it does with the stock driver.
         conf.read().host().probe()
         super().init_host(host)
-        self._presence = presence.announce(presence.DRIVER)
+        self._running.enter_context(presence.announce(presence.DRIVER))
+        try:
+            watching = watcher.Watcher(conf.read())
+            self._running.callback(watching.stop)
+            watching.start()
+        except Exception:
+            LOG.exception('No watcher runs, so broken ports will stay so')
+
+    def cleanup_host(self, host: str) -> None:
+        self._running.close()
+        super().cleanup_host(host)
 
     def plug_vifs(self, instance: Any, network_info: Any) -> None:
         """Plug every port that can be plugged, then report the others.

@@ -13,9 +13,11 @@ from os_vif_internalport import conf
 from os_vif_internalport import exception
 from os_vif_internalport.host import host as host_
 from os_vif_internalport.host import presence
+from os_vif_internalport.host import silence
 from os_vif_internalport.host import switch
 from os_vif_internalport.host import sysctls
 from os_vif_internalport.operate import agent_conf
+from os_vif_internalport.operate import network_managers
 from os_vif_internalport.operate import nova_conf
 from os_vif_internalport.operate import status
 from os_vif_internalport.wiring import identity
@@ -25,6 +27,7 @@ _NO_AGENT_CONF = "the agent's settings cannot be read: see --agent-config-file"
 
 class Result(enum.StrEnum):
     OK = 'ok'
+    WARNING = 'warning'
     FAILED = 'failed'
     UNKNOWN = 'unknown'
 
@@ -67,6 +70,8 @@ class Checks:
             self.firewall,
             self.bridge_filtering,
             self.isolate_vif,
+            self.silence,
+            self.network_manager,
             self.bandwidth_limits,
             self.ports,
         )
@@ -150,6 +155,24 @@ class Checks:
                 '[os_vif_ovs] isolate_vif = true in nova.conf'
             )
         return Result.OK, 'a new port carries nothing until it is bound'
+
+    def silence(self) -> _Verdict:
+        self._needs('privsep')
+        if not silence.is_loaded():
+            return Result.FAILED, (
+                "after a reload of Open vSwitch's module, the host would "
+                'answer on tenants\' networks. Run "nft -f etc/silence.nft", '
+                'and enable etc/internalport-silence.service'
+            )
+        return Result.OK, 'the host says nothing on a loose qvb device'
+
+    def network_manager(self) -> _Verdict:
+        try:
+            if claims := list(network_managers.claims()):
+                return Result.WARNING, '. '.join(claims)
+        except OSError as error:
+            raise _Unseen(f'its settings cannot be read: {error}') from error
+        return Result.OK, 'none that shows here would claim our devices'
 
     def bandwidth_limits(self) -> _Verdict:
         mend = (

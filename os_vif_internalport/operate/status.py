@@ -90,13 +90,13 @@ def problems(
     elif todo := plan.wire(now, wanted):
         yield Problem(
             Fault.MISWIRED,
-            'restart nova-compute, which will '
+            'run "internalport repair", which will '
             + ', '.join(step.text for step in todo),
         )
-    if not (firewall.unseen_because or now.port.tap in firewall.filtered_taps):
+    if firewall.lacks_rules_for(now.port.tap):
         yield Problem(
             Fault.UNFILTERED,
-            "it has no rules in iptables. Restart Neutron's agent",
+            'it has no rules in iptables. Run "internalport repair"',
         )
     if now.kind is identity.Kind.INTERNAL and now.is_limited_by_tc:
         yield Problem(

@@ -36,7 +36,8 @@ class Observed:
     #: The port names that still have the QoS row that a plug gave them.
     qos_names: frozenset[str] = frozenset()
     has_ovs_bridge: bool = False
-    has_guest: bool = False
+    #: The guest's device, if it is in the bridge or has lost it.
+    tap: links.Link | None = None
     conflicts: tuple[str, ...] = ()
 
     @property
@@ -47,6 +48,10 @@ class Observed:
         if self.rows:
             return identity.Kind.VETH if self.veth else identity.Kind.INTERNAL
         return self.noted_kind or (identity.Kind.VETH if self.veth else None)
+
+    @property
+    def has_guest(self) -> bool:
+        return self.tap is not None
 
     @property
     def noted_kind(self) -> identity.Kind | None:
@@ -81,7 +86,7 @@ class Observed:
 
     @property
     def mtu(self) -> int | None:
-        device = self.internal or (self.pair and self.pair[1])
+        device = self.internal or (self.pair and self.pair[1]) or self.tap
         requested = self.row and self.row.mtu_request
         return requested or (device.mtu if device else None)
 
@@ -190,9 +195,16 @@ def classify(
         noted=noted,
         has_probe=has_probe,
         rows=own_rows,
-        has_guest=bool(bridge and tap and tap.master_index == bridge.index),
+        tap=tap if tap and _belongs_in(tap, bridge) else None,
         conflicts=tuple(conflicts),
     )
+
+
+def _belongs_in(tap: links.Link, bridge: links.Link | None) -> bool:
+    if tap.master_index is None:
+        # libvirt raises a new tap only once it has put it in the bridge.
+        return tap.up
+    return bridge is not None and tap.master_index == bridge.index
 
 
 def _kind_of(row: rows_.Row, port: identity.Identity) -> identity.Kind | None:

@@ -53,6 +53,8 @@ def wire(now: observed.Observed, wanted: wanted_.Wanted) -> list[steps.Step]:
         # Or a guest's tap would hold the MTU down until the guest stops.
         plan.append(steps.set_mtu(now.port.linux_bridge, wanted.mtu))
     plan += bring_up(now.port.linux_bridge, now.bridge)
+    if now.tap and now.tap.master_index is None:
+        plan.append(steps.enslave(now.tap.name, now.port.linux_bridge))
     return plan
 
 

@@ -1,0 +1,60 @@
+# SPDX-License-Identifier: Apache-2.0
+"""The watcher's figures, for node_exporter's textfile collector."""
+
+import collections
+
+import prometheus_client
+
+from os_vif_internalport.operate import status
+from os_vif_internalport.wiring import identity
+
+_HEALTHY = 'healthy'
+_NO_LINK = 'none'
+
+
+class Metrics:
+    def __init__(self, path: str | None) -> None:
+        self.path = path
+        self._registry = prometheus_client.CollectorRegistry()
+        self._ports = self._gauge(
+            'ports',
+            'Hybrid ports. One with two problems counts under each.',
+            'link',
+            'health',
+        )
+        self._heartbeat = self._gauge(
+            'watcher_heartbeat_timestamp_seconds',
+            'When the watcher last reached OVSDB.',
+        )
+        self._repairs = prometheus_client.Counter(
+            'internalport_repairs',
+            'Times that the watcher rewired a port, or failed to.',
+            ['outcome'],
+            registry=self._registry,
+        )
+        self.count_repairs(0, 0)
+
+    def count_repairs(self, rewired: int, failed: int) -> None:
+        self._repairs.labels('rewired').inc(rewired)
+        self._repairs.labels('failed').inc(failed)
+
+    def count_ports(self, found: status.Status) -> None:
+        counts: collections.Counter[tuple[str, str]] = collections.Counter(
+            (port.now.kind or _NO_LINK, health)
+            for port in found.ports
+            for health in {str(p.fault) for p in port.problems} or {_HEALTHY}
+        )
+        for link in (*identity.Kind, _NO_LINK):
+            for health in (_HEALTHY, *status.Fault):
+                self._ports.labels(link, health).set(counts[link, health])
+
+    def write(self) -> None:
+        self._heartbeat.set_to_current_time()
+        prometheus_client.write_to_textfile(str(self.path), self._registry)
+
+    def _gauge(
+        self, name: str, meaning: str, *labels: str
+    ) -> prometheus_client.Gauge:
+        return prometheus_client.Gauge(
+            f'internalport_{name}', meaning, labels, registry=self._registry
+        )

@@ -1,0 +1,128 @@
+# SPDX-License-Identifier: Apache-2.0
+"""Rewires ports as soon as the kernel or OVSDB says that they broke.
+
+It runs in nova-compute, where its threads may be eventlet's. Nothing that
+goes wrong here leaves them.
+"""
+
+from collections.abc import Callable
+import math
+import threading
+import time
+
+from oslo_log import log as logging
+
+from os_vif_internalport import conf
+from os_vif_internalport.host import links
+from os_vif_internalport.operate import metrics
+from os_vif_internalport.operate import rewire
+from os_vif_internalport.operate import status
+from os_vif_internalport.wiring import observed
+
+LOG = logging.getLogger(__name__)
+
+# Open vSwitch makes its devices in a burst, and a plug is one too.
+_QUIET_S = 0.3
+_MAX_BURST_S = 5
+_RETRY_BUSY_S = 1
+_RETRY_FAILED_S = 10
+_HEARTBEAT_S = 60
+# No event tells of a change in iptables, so the metrics look this often.
+_RECOUNT_S = 600
+
+
+class Watcher:
+    def __init__(self, settings: conf.Settings) -> None:
+        self._host = settings.host()
+        self._metrics = metrics.Metrics(settings.metrics_file)
+        self._changed = threading.Event()
+        self._stopped = threading.Event()
+        self._failed_at: dict[str, float] = {}
+        self._retry_at = math.inf
+        self._beat_at = self._recount_at = 0.0
+
+    def start(self) -> None:
+        self._host.ovsdb.listeners.add(self._changed.set)
+        for work in (self._listen, self._attend):
+            threading.Thread(
+                target=self._keep_doing,
+                args=(work,),
+                name=f'internalport{work.__name__}',
+                daemon=True,
+            ).start()
+
+    def stop(self) -> None:
+        self._host.ovsdb.listeners.discard(self._changed.set)
+        self._stopped.set()
+        self._changed.set()
+
+    def _keep_doing(self, work: Callable[[], None]) -> None:
+        while not self._stopped.is_set():
+            try:
+                work()
+            except Exception:
+                LOG.exception('The watcher failed, and will try again')
+                self._stopped.wait(_RETRY_FAILED_S)
+                self._changed.set()
+
+    def _listen(self) -> None:
+        links.watch(self._changed.set, self._stopped.is_set)
+
+    def _attend(self) -> None:
+        pause_s = min(self._beat_at, self._retry_at) - time.monotonic()
+        has_changed = self._changed.wait(max(pause_s, 0))
+        if has_changed or time.monotonic() >= self._retry_at:
+            self._await_quiet()
+            if self._stopped.is_set():
+                return
+            self._rewire()
+        if time.monotonic() >= self._beat_at:
+            self._beat()
+
+    def _await_quiet(self) -> None:
+        deadline = time.monotonic() + _MAX_BURST_S
+        while self._changed.is_set() and time.monotonic() < deadline:
+            self._changed.clear()
+            self._stopped.wait(_QUIET_S)
+
+    def _rewire(self) -> None:
+        outcome = rewire.run(self._host, self._is_due)
+        now = time.monotonic()
+        if outcome.rewired:
+            LOG.warning('Rewired the ports %s', ', '.join(outcome.rewired))
+        for port_id, cause in outcome.failed.items():
+            LOG.error('Cannot rewire the port %s: %s', port_id, cause)
+        self._metrics.count_repairs(len(outcome.rewired), len(outcome.failed))
+
+        self._failed_at = {
+            port_id: when
+            for port_id, when in self._failed_at.items()
+            if now < when + _RETRY_FAILED_S
+        } | dict.fromkeys(outcome.failed, now)
+        self._retry_at = min(
+            [now + _RETRY_BUSY_S if outcome.busy else math.inf]
+            + [when + _RETRY_FAILED_S for when in self._failed_at.values()]
+        )
+        self._recount_at = now
+
+    def _is_due(self, now: observed.Observed) -> bool:
+        failed_at = self._failed_at.get(now.port.port_id, -math.inf)
+        if time.monotonic() < failed_at + _RETRY_FAILED_S:
+            return False
+        # A row alone may be all that a reboot has left of a departed guest.
+        return now.has_guest or now.bridge is not None
+
+    def _beat(self) -> None:
+        self._beat_at = time.monotonic() + _HEARTBEAT_S
+        if not self._metrics.path:
+            return
+        if time.monotonic() >= self._recount_at:
+            self._metrics.count_ports(status.read(self._host))
+            self._recount_at = time.monotonic() + _RECOUNT_S
+        else:
+            # Without OVSDB we could mend nothing, so the heart must stop.
+            self._host.ovsdb.read(lambda api: None)
+        try:
+            self._metrics.write()
+        except OSError as error:
+            LOG.error('Cannot write the metrics: %s', error)

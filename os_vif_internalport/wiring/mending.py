@@ -1,0 +1,63 @@
+# SPDX-License-Identifier: Apache-2.0
+"""The steps that mend a port from what the host knows of it, without a VIF."""
+
+from os_vif_internalport.host import iptables
+from os_vif_internalport.wiring import identity
+from os_vif_internalport.wiring import observed
+from os_vif_internalport.wiring import plan
+from os_vif_internalport.wiring import steps
+
+
+def rewire(now: observed.Observed) -> list[steps.Step]:
+    """Plan nothing for a port that is going, changing, or of unknown owner.
+
+    An unplug removes the row first, and a conversion leaves a note first.
+    """
+    wanted = now.as_wanted()
+    if wanted is None or now.conflicts or now.converting_to:
+        return []
+    return plan.wire(now, wanted)
+
+
+def rewire_safely(
+    now: observed.Observed, firewall: iptables.Firewall
+) -> list[steps.Step]:
+    """A broken link may be all that shields a guest without its rules."""
+    todo = rewire(now)
+    if todo and now.has_guest and firewall.lacks_rules_for(now.port.tap):
+        return [steps.guard(now.port), *todo]
+    return todo
+
+
+def is_only_recreated(now: observed.Observed) -> bool:
+    """Whether all that is amiss is what OVS forgets with its datapath."""
+    if not (now.internal and now.bridge):
+        return False
+    needed = plan.bring_up(now.port.qvb, now.internal, into=now)
+    texts = [step.text for step in rewire(now)]
+    return bool(texts) and texts == [step.text for step in needed]
+
+
+def refilter(
+    now: observed.Observed, agent_timeout_s: float
+) -> list[steps.Step]:
+    """Have Neutron's agent write the port's rules anew."""
+    port, wanted = now.port, now.as_wanted()
+    assert wanted and now.row, 'An orphan has no rules to restore'
+    return [
+        steps.guard(port),
+        steps.await_agent(port, now.row, agent_timeout_s),
+        steps.renew_row(port, wanted.row(wanted.kind_if_new)),
+        steps.await_rules(port, agent_timeout_s),
+        steps.unguard(port),
+    ]
+
+
+def set_orphan_down(now: observed.Observed) -> list[steps.Step]:
+    devices = (now.internal, *(now.pair or ()), now.bridge)
+    return [steps.set_down(each.name) for each in devices if each and each.up]
+
+
+def remove_orphan(now: observed.Observed) -> list[steps.Step]:
+    # Its own kind, so that no note is left under an id that may be partial.
+    return plan.unplug(now, now.kind or identity.Kind.INTERNAL)
