@@ -29,6 +29,7 @@ unstack*)
     ;;
 clean*)
     internalport_restore_settings
+    internalport_lift_silence
     pip_uninstall os-vif-internalport
     rm -rf "$INTERNALPORT_DATA_DIR"
     ;;

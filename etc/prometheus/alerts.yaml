@@ -1,0 +1,39 @@
+# SPDX-License-Identifier: Apache-2.0
+---
+groups:
+  - name: internalport
+    rules:
+      - alert: InternalPortUnfiltered
+        expr: internalport_ports{health="unfiltered"} > 0
+        for: 3m
+        labels:
+          severity: critical
+        annotations:
+          summary: A port on {{ $labels.instance }} has no firewall rules
+          description: Run "internalport repair" there.
+
+      - alert: InternalPortUnhealthy
+        expr: internalport_ports{health!~"healthy|unfiltered"} > 0
+        for: 5m
+        labels:
+          severity: warning
+        annotations:
+          summary: A port on {{ $labels.instance }} is {{ $labels.health }}
+          description: Run "internalport status" there.
+
+      - alert: InternalPortRepairFailing
+        expr: increase(internalport_repairs_total{outcome="failed"}[3m]) > 0
+        for: 5m
+        labels:
+          severity: critical
+        annotations:
+          summary: A guest on {{ $labels.instance }} is cut off
+          description: The log of nova-compute says why it cannot be rewired.
+
+      - alert: InternalPortWatcherSilent
+        expr: time() - internalport_watcher_heartbeat_timestamp_seconds > 300
+        labels:
+          severity: critical
+        annotations:
+          summary: Nothing mends the ports on {{ $labels.instance }}
+          description: Is nova-compute running, and does OVSDB answer?

@@ -1,0 +1,67 @@
+# SPDX-License-Identifier: Apache-2.0
+#
+# For "promtool test rules". A case without exp_alerts expects none.
+---
+rule_files:
+  - ../../../etc/prometheus/alerts.yaml
+tests:
+  - name: a new port is unfiltered for a moment, and a broken one for longer
+    interval: 1m
+    input_series:
+      - series: internalport_ports{instance="host", health="unfiltered"}
+        values: 0 1 1 0 0 1x10
+      - series: internalport_ports{instance="host", health="miswired"}
+        values: 0 1 1 0 0 1x10
+      - series: internalport_ports{instance="host", health="healthy"}
+        values: 9x15
+    alert_rule_test:
+      - alertname: InternalPortUnfiltered
+        eval_time: 2m
+      - alertname: InternalPortUnhealthy
+        eval_time: 6m
+      - alertname: InternalPortUnfiltered
+        eval_time: 9m
+        exp_alerts:
+          - exp_labels: {instance: host, health: unfiltered, severity: critical}
+            exp_annotations:
+              summary: A port on host has no firewall rules
+              description: Run "internalport repair" there.
+      - alertname: InternalPortUnhealthy
+        eval_time: 11m
+        exp_alerts:
+          - exp_labels: {instance: host, health: miswired, severity: warning}
+            exp_annotations:
+              summary: A port on host is miswired
+              description: Run "internalport status" there.
+
+  - name: one failed repair passes, and repeated ones do not
+    interval: 1m
+    input_series:
+      - series: internalport_repairs_total{instance="host", outcome="failed"}
+        values: 0 1x9 2+6x10
+    alert_rule_test:
+      - alertname: InternalPortRepairFailing
+        eval_time: 7m
+      - alertname: InternalPortRepairFailing
+        eval_time: 18m
+        exp_alerts:
+          - exp_labels: {instance: host, outcome: failed, severity: critical}
+            exp_annotations:
+              summary: A guest on host is cut off
+              description: The log of nova-compute says why it cannot be rewired.
+
+  - name: the heartbeat stops
+    interval: 1m
+    input_series:
+      - series: internalport_watcher_heartbeat_timestamp_seconds{instance="host"}
+        values: 0+60x10 600x10
+    alert_rule_test:
+      - alertname: InternalPortWatcherSilent
+        eval_time: 14m
+      - alertname: InternalPortWatcherSilent
+        eval_time: 16m
+        exp_alerts:
+          - exp_labels: {instance: host, severity: critical}
+            exp_annotations:
+              summary: Nothing mends the ports on host
+              description: Is nova-compute running, and does OVSDB answer?
