@@ -4,6 +4,7 @@
 Hosts are read with ip, ovs-vsctl and iptables-save, never with our own code.
 """
 
+from concurrent import futures
 import dataclasses
 import functools
 import json
@@ -161,6 +162,11 @@ COMPUTE2 = Host('compute2')
 HOSTS = (COMPUTE1, COMPUTE2)
 
 
+def on_every_host(script):
+    with futures.ThreadPoolExecutor() as pool:
+        list(pool.map(lambda host: host.run('sh', '-ec', script), HOSTS))
+
+
 class NovaOption(fixtures.Fixture):
     """Sets an option in a host's nova.conf, and restarts nova-compute."""
 
@@ -307,6 +313,25 @@ class TestCase(testtools.TestCase):
     def assert_filtered(self, probe):
         self.assertEqual(0, probe.leaked, 'packets passed to a closed port')
         self.assertGreater(probe.passed, 0, 'the probe never got through')
+
+    def open_connection(self, guest):
+        """Return a check that one TCP connection to the guest still works."""
+        session = self.enterContext(
+            subprocess.Popen(
+                ['timeout', '1800', *guest.ssh('cat')],
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+                bufsize=0,
+            )
+        )
+        self.addCleanup(session.stdin.close)
+
+        def assert_alive():
+            session.stdin.write(b'alive\n')
+            self.assertEqual(b'alive\n', session.stdout.readline())
+
+        assert_alive()
+        return assert_alive
 
     @classmethod
     def use_class_fixture(cls, fixture):

@@ -11,8 +11,8 @@ import os
 import signal
 import sys
 
+from os_vif_internalport.cmd import changing  # noqa: F401 (for all forks)
 from os_vif_internalport.cmd import internalport
-from os_vif_internalport.cmd import on_host  # noqa: F401 (once, for all forks)
 from os_vif_internalport.wiring import steps
 
 

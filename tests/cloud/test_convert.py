@@ -6,7 +6,6 @@ import json
 import os
 import pathlib
 import statistics
-import subprocess
 import sys
 
 from tests.cloud import cloud
@@ -26,6 +25,11 @@ def internalport(*arguments, **options):
 
 def listing(*arguments):
     return json.loads(internalport(*arguments, '-f', 'json').stdout)
+
+
+def convert_at_once(kind, ports):
+    script = pathlib.Path(__file__).with_name('convert_at_once.py')
+    HOST.run(sys.executable, str(script), kind, *ports)
 
 
 class ConvertTestCase(cloud.TestCase):
@@ -53,25 +57,6 @@ class ConvertTest(ConvertTestCase):
             *arguments,
             **options,
         )
-
-    def open_connection(self):
-        """Return a check that one TCP connection to the guest still works."""
-        session = self.enterContext(
-            subprocess.Popen(
-                ['timeout', '1800', *self.guest.ssh('cat')],
-                stdin=subprocess.PIPE,
-                stdout=subprocess.PIPE,
-                bufsize=0,
-            )
-        )
-        self.addCleanup(session.stdin.close)
-
-        def assert_alive():
-            session.stdin.write(b'alive\n')
-            self.assertEqual(b'alive\n', session.stdout.readline())
-
-        assert_alive()
-        return assert_alive
 
     def limit_bandwidth(self):
         network = cloud.api().network
@@ -122,7 +107,7 @@ class ConvertTest(ConvertTestCase):
     def test_conversions_leak_nothing_and_keep_connections_and_qos(self):
         self.convert('internal')
         policy, rule = self.limit_bandwidth()
-        assert_alive = self.open_connection()
+        assert_alive = self.open_connection(self.guest)
         outages_ms = []
         with probe_.Probe(self.port, limit_s=1800) as probe:
             for kind in ('veth', 'internal') * (25 if FULL else 3):
@@ -171,13 +156,38 @@ class ConvertTest(ConvertTestCase):
                 )
             finally:
                 HOST.service('resume', cloud.AGENT)
-            self.addCleanup(
-                HOST.service, 'restart', 'nova-compute', cloud.AGENT
-            )
+            self.addCleanup(internalport, 'repair')
             cloud.wait_until(lambda: probe.leaked > 200, 'the port leaks', 30)
         done = internalport('status', check=False)
         self.assertEqual(1, done.returncode)
         self.assertIn('unfiltered', done.stdout)
+
+        internalport('repair')
+        with probe_.Probe(self.port) as probe:
+            probe.wait_until_passing()
+        self.assert_filtered(probe)
+        self.assert_plugged(HOST, self.port, 'internal')
+        self.assert_no_scaffold()
+
+    def test_repair_finishes_a_killed_conversion(self):
+        self.convert('internal')
+        with probe_.Probe(self.port) as probe:
+            convert_at_once('veth', [f'{self.port.id}:10'])
+            internalport('repair')
+            probe.wait_until_passing()
+        self.assert_filtered(probe)
+        self.assert_plugged(HOST, self.port, 'veth')
+        self.assert_no_scaffold()
+
+    def test_nova_compute_mends_a_deleted_bridge(self):
+        self.convert('internal')
+        assert_alive = self.open_connection(self.guest)
+        with probe_.Probe(self.port) as probe:
+            HOST.run('ip', 'link', 'delete', cloud.device('qbr', self.port))
+            probe.wait_until_passing()
+            assert_alive()
+        self.assert_filtered(probe)
+        self.assert_plugged(HOST, self.port, 'internal')
 
     def test_a_stalled_agent_gets_the_port_refused(self):
         self.convert('internal')
@@ -193,7 +203,7 @@ class ConvertTest(ConvertTestCase):
 
     def test_after_converting_back_the_package_can_be_removed(self):
         self.convert('internal')
-        assert_alive = self.open_connection()
+        assert_alive = self.open_connection(self.guest)
         stock_conf = pathlib.Path('/run/stock.conf')
         stock_conf.write_text(
             '[DEFAULT]\ncompute_driver=libvirt.LibvirtDriver'
@@ -244,9 +254,9 @@ class KilledTest(ConvertTestCase):
             for number, port in zip(self.STEPS, ports, strict=True)
         ]
         with probe_.Probe(*ports, rate=25) as probe:
-            self.convert_at_once(kind, killed)
+            convert_at_once(kind, killed)
             event()
-            self.convert_at_once(kind, [port.id for port in ports])
+            convert_at_once(kind, [port.id for port in ports])
         self.assert_filtered(probe)
         self.assert_no_scaffold()
         for port in ports:
@@ -257,10 +267,6 @@ class KilledTest(ConvertTestCase):
                 'every port passes traffic',
             )
         self.guest.wait_for_status('ACTIVE')
-
-    def convert_at_once(self, kind, ports):
-        script = pathlib.Path(__file__).with_name('convert_at_once.py')
-        HOST.run(sys.executable, str(script), kind, *ports)
 
     def restart_agent(self):
         HOST.service('restart', cloud.AGENT)

@@ -1,0 +1,16 @@
+# SPDX-License-Identifier: Apache-2.0
+---
+- name: Switch compute hosts to internal ports
+  hosts: "{{ internalport_hosts | default('compute') }}"
+  become: true
+  gather_facts: false
+  # The first host is the canary.
+  serial:
+    - 1
+    - "{{ internalport_batch | default('10%') }}"
+  any_errors_fatal: true
+  tasks:
+    - name: Run the role
+      ansible.builtin.import_role:
+        name: internalport
+        tasks_from: switch

@@ -1,0 +1,144 @@
+# SPDX-License-Identifier: Apache-2.0
+"""The playbooks, and the guide's rescue, beside guests that keep talking."""
+
+import pathlib
+import re
+import textwrap
+
+import fixtures
+
+from tests.cloud import cloud
+from tests.cloud import probe as probe_
+
+HERE = pathlib.Path(__file__).parent
+CHECKOUT = HERE.parents[1]
+CANARY, OTHER = cloud.HOSTS
+FILES = (cloud.NOVA_CONF, '/etc/neutron/plugins/ml2/openvswitch_agent.ini')
+
+STOCK = f"""
+cloud-devstack unstack
+crudini --set {FILES[0]} DEFAULT compute_driver libvirt.LibvirtDriver
+crudini --set {FILES[1]} securitygroup firewall_driver iptables_hybrid
+cloud-package uninstall
+cloud-service restart nova-compute {cloud.AGENT}
+"""
+SWITCHED = f"""
+cloud-package install
+cloud-devstack stack post-config
+cloud-service restart nova-compute {cloud.AGENT}
+"""
+
+
+class NeverSwitched(fixtures.Fixture):
+    """Both hosts have none of our settings, and not our package."""
+
+    def _setUp(self):
+        self.addCleanup(cloud.on_every_host, SWITCHED)
+        for host in cloud.HOSTS:
+            self.addCleanup(self._restore, host, self._files(host))
+        cloud.on_every_host(STOCK)
+
+    def _files(self, host):
+        return {name: host.run('cat', name).stdout for name in FILES}
+
+    def _restore(self, host, files):
+        for name, text in files.items():
+            host.run('tee', name, stdin=text)
+        host.run('rm', '-rf', '/etc/internalport')
+
+
+class PlaybookTest(cloud.TestCase):
+    def play(self, name, status=0):
+        """Return how many tasks changed something, on each host."""
+        done = cloud.run(
+            *('ansible-playbook', '-i', str(HERE / 'inventory.yaml')),
+            str(CHECKOUT / f'ansible/{name}.yaml'),
+            check=False,
+            timeout_s=900,
+        )
+        self.assertEqual(status, done.returncode, done.stdout + done.stderr)
+        self.said = done.stdout
+        counts = re.findall(
+            r'(compute.) +: ok=\d+ +changed=(\d+)', done.stdout
+        )
+        return {host: int(count) for host, count in counts}
+
+    def state(self, host):
+        return host.output(
+            *('sh', '-c'),
+            f'cat {" ".join(FILES)} /run/services/*; nft list tables; '
+            'ls -d /etc/internalport /run/cloud-venv/bin/internalport; true',
+        )
+
+    def assert_links(self, kind):
+        for guest, assert_alive in self.guests.items():
+            self.assert_plugged(guest.host, guest.port, kind)
+            assert_alive()
+
+    def test_it_switches_and_rolls_back_but_stops_at_a_bad_canary(self):
+        self.useFixture(NeverSwitched())
+        guests = [self.useFixture(cloud.Guest(host)) for host in cloud.HOSTS]
+        self.guests = {guest: self.open_connection(guest) for guest in guests}
+        unchanged = dict.fromkeys(('compute1', 'compute2'), 0)
+        probe = self.enterContext(
+            probe_.Probe(*(guest.port for guest in guests), limit_s=1800)
+        )
+
+        fault = ('sysctl', 'net.bridge.bridge-nf-call-ip6tables={}')
+        before = self.state(OTHER)
+        CANARY.run(fault[0], fault[1].format(0))
+        try:
+            self.assertEqual({CANARY.name}, self.play('switch', 2).keys())
+        finally:
+            CANARY.run(fault[0], fault[1].format(1))
+        self.assertIn('bridged traffic bypasses security groups', self.said)
+        self.assertEqual(before, self.state(OTHER))
+        self.assert_links('veth')
+
+        self.play('switch')
+        self.assert_links('internal')
+        self.assertEqual(unchanged, self.play('switch'))
+        self.assertIn(
+            'internalport_watcher_heartbeat',
+            OTHER.output('cat', '/var/lib/nova/internalport.prom'),
+        )
+
+        self.play('rollback')
+        self.assert_links('veth')
+        self.assertEqual(unchanged, self.play('rollback'))
+        for host in cloud.HOSTS:
+            self.assertNotRegex(
+                self.state(host), r'InternalPort|[ /]internalport\b'
+            )
+        self.assert_filtered(probe)
+
+
+class RescueTest(cloud.TestCase):
+    def recipe(self, port):
+        guide = (CHECKOUT / 'doc/source/admin/rescue.rst').read_text()
+        block = re.search(r'code-block:: bash\n\n((?: {3}.*\n|\n)+)', guide)[1]
+        return textwrap.dedent(block).replace('PORT_ID', port.id)
+
+    def test_the_guides_recipe_restores_a_guest_without_our_package(self):
+        host = cloud.COMPUTE2
+        guest = self.useFixture(cloud.Guest(host))
+        assert_alive = self.open_connection(guest)
+        with probe_.Probe(guest.port) as probe:
+            host.service('stop', 'nova-compute')
+            self.addCleanup(host.service, 'start', 'nova-compute')
+            host.run('cloud-package', 'uninstall')
+            self.addCleanup(host.run, 'cloud-package', 'install')
+            # As if Open vSwitch had made it anew.
+            qvb = cloud.device('qvb', guest.port)
+            host.run('ip', 'link', 'set', qvb, 'nomaster', 'down')
+            self.assertFalse(guest.answers_ping())
+
+            host.run('bash', '-e', stdin=self.recipe(guest.port))
+
+            probe.wait_until_passing()
+            assert_alive()
+            self.useFixture(cloud.StockHost(host))
+            self.assert_plugged(host, guest.port, 'veth')
+            probe.wait_until_passing()
+        self.assert_filtered(probe)
+        guest.wait_for_status('ACTIVE')
