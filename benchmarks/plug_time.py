@@ -13,16 +13,13 @@ Exits 1 if ours is the slower anywhere, or is too heavy.
 
 import argparse
 import collections
-from collections.abc import Iterator
 from concurrent import futures
-import contextlib
 import multiprocessing
 import os
 import pathlib
 import random
 import signal
 import statistics
-import subprocess
 import sys
 import time
 import uuid
@@ -35,6 +32,7 @@ from pyroute2 import netns
 from vif_plug_ovs import ovs
 from vif_plug_ovs import privsep as stock_privsep
 
+from os_vif_internalport.bench.lab import clock
 from os_vif_internalport.bench.lab import crowd
 from os_vif_internalport.bench.lab import switch
 from os_vif_internalport.bench.results import model
@@ -105,31 +103,13 @@ def time_one_port() -> list[float]:
     for operation in (os_vif.plug, os_vif.plug, os_vif.unplug):
         # What the last operation left for the daemons is not this one's.
         time.sleep(1)
-        with _never_idle():
+        with clock.never_idle():
             start = time.perf_counter()
             operation(*port)
             times_ms.append((time.perf_counter() - start) * 1000)
     # An idle switch would still take its share of the other host's time.
     os.kill(vswitchd, signal.SIGSTOP)
     return times_ms
-
-
-@contextlib.contextmanager
-def _never_idle() -> Iterator[None]:
-    """Spin at the lowest priority.
-
-    Whenever the lab VM idles, the instruction clock jumps to the next timer.
-    A read from the host's files could then seem to take half a second.
-    """
-    spin = 'echo; while :; do :; done'
-    with subprocess.Popen(
-        ['chrt', '--idle', '0', 'sh', '-c', spin], stdout=subprocess.PIPE
-    ) as spinner:
-        try:
-            spinner.stdout.readline()
-            yield
-        finally:
-            spinner.kill()
 
 
 def growth_mb() -> float:

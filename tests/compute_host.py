@@ -25,6 +25,8 @@ from os_vif_internalport.bench.lab import switch
 from os_vif_internalport.host import privileged
 from tests import ports
 
+SILENCE = pathlib.Path(__file__).parents[1] / 'etc/silence.nft'
+
 
 def run(*argv):
     return subprocess.run(
@@ -105,6 +107,31 @@ class TestCase(testtools.TestCase):
         if link_type:
             self.conf.config(group='os_vif_internalport', link_type=link_type)
 
+    def prepare_host(self):
+        run('nft', '-f', SILENCE)
+        self.addCleanup(self.unprepare_host)
+
+    def unprepare_host(self):
+        for family in ('inet', 'arp'):
+            table = f'table {family} internalport'
+            run('nft', f'add {table}; delete {table}')
+
+    def attach_tap(self, port):
+        """Do as libvirt does."""
+        ip(f'tuntap add {port.tap} mode tap')
+        mtu = port.vif.network.mtu
+        ip(f'link set {port.tap} mtu {mtu} master {port.qbr}')
+        ip(f'link set {port.tap} up')
+        return port
+
+    def eventually(self, assertion, *args, timeout_s=90):
+        deadline = time.monotonic() + timeout_s
+        while time.monotonic() < deadline:
+            with contextlib.suppress(AssertionError, KeyError, OSError):
+                return assertion(*args)
+            time.sleep(0.5)
+        return assertion(*args)
+
     def port(self, port_id=None, **kwargs):
         kwargs.setdefault('datapath', self.switch.datapath_type)
         return ports.Port(port_id, **kwargs)
@@ -150,7 +177,7 @@ class TestCase(testtools.TestCase):
         ]
         self.assertEqual(name, row['name'])
         self.assertEqual('internal' if kind == 'internal' else '', row['type'])
-        self.assertGreater(row['ofport'], 0)
+        self.assertGreater(row['ofport'] or 0, 0)
         self.assertEqual(port.mac, row['external_ids']['attached-mac'])
         self.assertEqual(
             port.vif.network.bridge,

@@ -19,6 +19,7 @@ from nova.virt.libvirt import vif as libvirt_vif
 from os_vif import exception as os_vif_exception
 from oslo_privsep import priv_context
 
+from os_vif_internalport.host import presence
 from tests import compute_host
 
 objects.register_all()
@@ -154,6 +155,22 @@ class DriverTest(compute_host.TestCase):
             nova_vif(self.port(mtu=10)),
         )
         self.assertIn('MTU of 10', str(error))
+
+    def test_the_running_driver_rewires_what_ovs_makes_anew(self):
+        # Nova's own start-up demands QEMU, and is run in the cloud tests.
+        for name in ('init_host', 'cleanup_host'):
+            self.patch(type(self.driver).__base__, name, lambda *args: None)
+        self.driver.init_host('host')
+        self.addCleanup(self.driver.cleanup_host, 'host')
+        self.assertTrue(presence.is_present(presence.DRIVER))
+        port = self.port()
+        self.driver.plug_vifs(instance_with(), [nova_vif(port)])
+
+        self.remove_datapath()
+        self.switch.vswitchd.start()
+
+        self.eventually(self.assertWired, port)
+        self.eventually(lambda: self.assertIn('Rewired', self.log.output))
 
     def test_a_host_without_vswitchd_is_refused_before_any_instance(self):
         self.configure(ovs_vsctl_timeout=3)

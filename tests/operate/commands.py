@@ -21,6 +21,7 @@ class TestCase(compute_host.TestCase):
         super().setUp()
         self.folder = pathlib.Path(self.useFixture(fixtures.TempDir()).path)
         self.write_nova_conf()
+        self.prepare_host()
         self.firewall = self.enterContext(firewall.Firewall())
 
     def write_nova_conf(

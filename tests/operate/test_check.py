@@ -46,10 +46,12 @@ class CheckTest(commands.TestCase):
         sysctl = pathlib.Path('/proc/sys/net/bridge/bridge-nf-call-ip6tables')
         sysctl.write_text('0')
         self.addCleanup(sysctl.write_text, '1')
+        compute_host.run('nft', 'flush chain arp internalport in')
         mends = {
             'firewall': 'firewall_driver = iptables_hybrid',
             'bridge_filtering': 'net.bridge.bridge-nf-call-ip6tables=1',
             'isolate_vif': 'isolate_vif = true',
+            'silence': 'nft -f etc/silence.nft',
             'bandwidth_limits': 'qos_meter_bandwidth = true',
             'ports': 'internalport status',
         }

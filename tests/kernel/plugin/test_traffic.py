@@ -64,11 +64,11 @@ class LinkTest(TrafficTestCase):
             )
 
 
-class HostIsolationTest(TrafficTestCase):
+class HostOnTheNetworkTestCase(TrafficTestCase):
     def setUp(self):
         super().setUp()
         self.target, _ = self.boot(SERVER)
-        _, self.tenant = self.boot(CLIENT)
+        self.neighbour, self.tenant = self.boot(CLIENT)
         # The host's own addresses, as if on its management interface.
         ip('link add mgmt type bridge')
         ip('link set mgmt up')
@@ -94,6 +94,8 @@ class HostIsolationTest(TrafficTestCase):
         mac[0] ^= 2
         return 'fe80::' + (mac[:3] + b'\xff\xfe' + mac[3:]).hex(':', 2)
 
+
+class HostIsolationTest(HostOnTheNetworkTestCase):
     def test_the_host_has_no_address_and_answers_nothing(self):
         self.assertTrue(self.answers_arp('192.0.2.2'))
         self.assertTrue(self.answers_solicitation('2001:db8::2'))

@@ -1,0 +1,76 @@
+# SPDX-License-Identifier: Apache-2.0
+"""What ``repair`` mends by itself. What takes the agent needs the cloud."""
+
+from tests import compute_host
+from tests.compute_host import ip
+from tests.operate import commands
+
+
+class RepairTest(commands.TestCase):
+    def test_a_healthy_host_has_nothing_to_mend(self):
+        self.bound_port(), self.bound_port('veth')
+        self.assertIn('nothing to mend', self.internalport('repair').stdout)
+
+    def test_it_rewires_what_a_dry_run_only_lists(self):
+        loose, bridgeless = (self.bound_port(mtu=1450) for _ in range(2))
+        cut = self.bound_port('veth', mtu=1450)
+        for port in (loose, bridgeless, cut):
+            self.attach_tap(port)
+        ip(f'link set {loose.qvb} nomaster')
+        ip(f'link delete {bridgeless.qbr}')
+        ip(f'link delete {cut.qvb}')
+
+        said = self.internalport('repair --dry-run', 1).stdout
+        self.assertIn(f'put {loose.qvb} in {loose.qbr}', said)
+        self.assertNotIn('master', compute_host.links()[loose.qvb])
+
+        self.internalport('repair')
+        self.assertWired(loose)
+        self.assertWired(bridgeless)
+        self.assertWired(cut, 'veth')
+        tap = compute_host.links()[bridgeless.tap]
+        self.assertEqual(bridgeless.qbr, tap['master'])
+        self.assertEqual(7, self.row('Port', cut.qvo)['tag'])
+        self.internalport('status')
+
+    def test_a_guest_without_rules_is_guarded_before_it_is_rewired(self):
+        self.bound_port()
+        port = self.attach_tap(self.bound_port(filtered=False))
+        self.addCleanup(port.unplug)
+        ip(f'link set {port.qvb} nomaster')
+
+        said = self.internalport('repair --agent-timeout 1', 1).stdout
+
+        self.assertIn("not mended: Neutron's agent did not answer", said)
+        self.assertWired(port)
+        for program in ('iptables', 'ip6tables'):
+            self.assertRegex(
+                compute_host.run(program, '-S', 'FORWARD'),
+                f'-i {port.qbr} .* -j DROP',
+            )
+
+    def test_an_orphan_is_set_down_and_removed_only_on_request(self):
+        idle = self.bound_port('veth')
+        running = self.attach_tap(self.bound_port('veth'))
+        for port in (idle, running):
+            self.switch.vsctl('del-port', port.qvo)
+
+        said = self.internalport('repair', 1).stdout
+        self.assertIn(f'{idle.id[:11]}: still orphaned', said)
+        self.assertEqual('', self.switch.vsctl('list-ports', 'br-int'))
+        for device in (idle.qbr, idle.qvb, idle.qvo, running.qbr):
+            self.assertNotIn('UP', compute_host.links()[device]['flags'])
+
+        self.internalport('repair --remove-orphans', 1)
+        left = compute_host.links()
+        self.assertEqual([], [name for name in left if idle.id[:11] in name])
+        self.assertIn(running.qbr, left)
+        self.assertEqual({}, self.notes())
+
+    def test_a_foreign_device_is_reported_and_left(self):
+        port = self.bound_port()
+        ip(f'link delete {port.qbr}')
+        ip(f'tuntap add {port.qbr} mode tap')
+        said = self.internalport('repair --remove-orphans', 1).stdout
+        self.assertIn('held by a foreign tun device', said)
+        self.assertIn(port.qbr, compute_host.links())

@@ -1,0 +1,81 @@
+# SPDX-License-Identifier: Apache-2.0
+import pathlib
+import time
+
+from os_vif_internalport import conf
+from os_vif_internalport.operate import rewire
+from os_vif_internalport.operate import watcher
+from tests import compute_host
+from tests.compute_host import ip
+from tests.operate import commands
+
+
+class WatcherTest(commands.TestCase):
+    def setUp(self):
+        super().setUp()
+        self.patch(watcher, '_HEARTBEAT_S', 0.5)
+        self.patch(watcher, '_RETRY_FAILED_S', 0.5)
+        self.metrics = pathlib.Path(self.folder, 'internalport.prom')
+        self.conf.config(
+            group='os_vif_internalport', metrics_file=str(self.metrics)
+        )
+        self.configure(ovs_vsctl_timeout=3)
+        self.target, self.witness = self.bound_port(), self.bound_port()
+        watching = watcher.Watcher(conf.read())
+        watching.start()
+        self.addCleanup(watching.stop)
+
+    def assertMetric(self, line):
+        self.assertIn(f'\ninternalport_{line}\n', self.metrics.read_text())
+
+    def assertLeftLoose(self):
+        """Once the witness is back, the target has had its turn."""
+        for port in (self.target, self.witness):
+            ip(f'link set {port.qvb} nomaster')
+        self.eventually(self.assertWired, self.witness)
+        self.assertNotIn('master', compute_host.links()[self.target.qvb])
+
+    def test_the_metrics_count_ports_and_repairs(self):
+        self.bound_port('veth', filtered=False)
+        ip(f'link set {self.target.qvb} down')
+        for line in (
+            'repairs_total{outcome="rewired"} 1.0',
+            'ports{health="healthy",link="internal"} 2.0',
+            'ports{health="unfiltered",link="veth"} 1.0',
+        ):
+            self.eventually(self.assertMetric, line)
+
+    def test_a_port_is_left_for_as_long_as_its_lock_is_held(self):
+        with conf.read().host().lock(self.target.qvb):
+            self.assertLeftLoose()
+        self.eventually(self.assertWired, self.target)
+
+    def test_a_half_converted_port_is_left(self):
+        note = (
+            f'internalport-convert-{self.target.id}="veth,{self.target.mac}"'
+        )
+        self.switch.vsctl('set', 'Open_vSwitch', '.', f'external_ids:{note}')
+        self.assertLeftLoose()
+
+    def test_it_outlives_its_own_faults(self):
+        run, faults = rewire.run, [KeyError('one'), MemoryError('two')]
+
+        def faulty(*args):
+            if faults:
+                raise faults.pop()
+            return run(*args)
+
+        self.patch(rewire, 'run', faulty)
+        ip(f'link set {self.target.qvb} nomaster')
+        self.eventually(self.assertWired, self.target)
+        self.assertEqual([], faults)
+        self.assertIn('The watcher failed', self.log.output)
+
+    def test_the_heart_stops_while_ovsdb_is_away(self):
+        self.eventually(self.metrics.stat)
+        with compute_host.paused(self.switch.database):
+            time.sleep(1)
+            self.metrics.unlink()
+            time.sleep(2)
+            self.assertFalse(self.metrics.exists())
+        self.eventually(self.metrics.stat)
