@@ -152,23 +152,28 @@ class Servers(fixtures.Fixture):
             availability_zone=f'{self._zones[host.name]}:{host.name}',
         )['server']['id']
         guest = shell.Shell(
-            f'the guest at {floating_ip}', port.address, self._ssh(floating_ip)
+            f'the guest at {floating_ip}',
+            port.address,
+            # A handshake for each command would load the guest.
+            login=self._ssh(floating_ip, control_path=f'{self._folder}/%h'),
+            # On a shared connection, dropbear takes the end of an abandoned
+            # command for that of the next one.
+            own_login=self._ssh(floating_ip, control_path='none'),
         )
         self._booted.append(
             Server(server_id, port, floating_ip, guest, client)
         )
         return self._booted[-1]
 
-    def _ssh(self, address: str) -> tuple[str, ...]:
+    def _ssh(self, address: str, control_path: str) -> tuple[str, ...]:
         user = CONF.internalport.image_ssh_user
         return (
             *('ssh', '-F/dev/null', *shell.SSH_OPTIONS, '-oLogLevel=ERROR'),
             *(f'-i{self._folder}/key', '-oIdentitiesOnly=yes'),
             # Nobody knows the key of a host that has just been made.
             *('-oStrictHostKeyChecking=no', '-oUserKnownHostsFile=/dev/null'),
-            # A handshake for each command would load the guest.
             *('-oControlMaster=auto', '-oControlPersist=600'),
-            f'-oControlPath={self._folder}/%h',
+            f'-oControlPath={control_path}',
             *('-l', user or CONF.validation.image_ssh_user, address),
         )
 

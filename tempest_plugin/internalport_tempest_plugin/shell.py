@@ -35,6 +35,8 @@ class Shell:
     address: str = ''
     login: tuple[str, ...] = ()
     prefix: tuple[str, ...] = ()
+    #: The login for background commands, if it differs.
+    own_login: tuple[str, ...] = ()
 
     def behind(self, prefix: str) -> Self:
         words = (*self.prefix, *shlex.split(prefix))
@@ -47,7 +49,9 @@ class Shell:
     def run(
         self, argv: Sequence[str], timeout_s: float = _TIMEOUT_S
     ) -> testbed.Completed:
-        done = local.LocalEndpoint('').run(self._wrap(argv), timeout_s)
+        done = local.LocalEndpoint('').run(
+            self._wrap(self.login, argv), timeout_s
+        )
         if self.login and done.status == _SSH_FAILED:
             raise Error(f'cannot reach {self.name}: {done.output.strip()}')
         return done
@@ -56,7 +60,8 @@ class Shell:
         self, argv: Sequence[str]
     ) -> contextlib.AbstractContextManager[testbed.Background]:
         bounded = ('timeout', str(_BACKGROUND_LIFE_S), *argv)
-        return local.LocalEndpoint('').start(self._wrap(bounded))
+        login = self.own_login or self.login
+        return local.LocalEndpoint('').start(self._wrap(login, bounded))
 
     def output(self, *argv: str) -> str:
         done = self.run(argv)
@@ -72,9 +77,11 @@ class Shell:
         if done.status:
             raise Error(f'{self.name} has no {program}. {done.output}'.strip())
 
-    def _wrap(self, argv: Sequence[str]) -> Sequence[str]:
+    def _wrap(
+        self, login: Sequence[str], argv: Sequence[str]
+    ) -> Sequence[str]:
         words = (*self.prefix, *argv)
-        return (*self.login, shlex.join(words)) if self.login else words
+        return (*login, shlex.join(words)) if login else words
 
 
 def root_on(host: str) -> Shell:
