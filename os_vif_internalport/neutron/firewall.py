@@ -1,0 +1,101 @@
+# SPDX-License-Identifier: Apache-2.0
+"""``firewall_driver = iptables_hybrid_indexed``.
+
+Neutron's own driver writes the rules. Just before they are loaded, we arrange
+them as lookups, and prove that this changes nothing. If anything is amiss,
+they are loaded as Neutron wrote them.
+
+A chain that no packet meets says which it was, in the comment of its one rule.
+"""
+
+import inspect
+import re
+from typing import Any
+
+from neutron.agent.linux import iptables_firewall
+from oslo_log import log as logging
+
+from os_vif_internalport.neutron import table as table_
+
+LOG = logging.getLogger(__name__)
+
+_MARKER = 'x-state'
+_INDEXED = 'internalport: indexed'
+_FLAT = 'internalport: flat: '
+_NOT_HOOKED = f'{_FLAT}the IptablesManager of this Neutron is not as expected'
+# iptables allows 255 characters.
+_MAX_REASON = 200
+
+_HOOKS = {
+    '_apply_synchronized': [],
+    '_modify_rules': ['current_lines', 'table', 'table_name'],
+}
+
+
+class IndexedHybridFirewallDriver(
+    iptables_firewall.OVSHybridIptablesFirewallDriver  # type: ignore[misc]
+):
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        manager = self.iptables
+        # Through Neutron's public interface, so this stands if no hook runs.
+        for tables in (manager.ipv4, manager.ipv6):
+            for name in table_.GROWING.keys() & tables.keys():
+                tables[name].add_chain(_MARKER)
+                tables[name].add_rule(_MARKER, _comment(_NOT_HOOKED))
+        if all(_takes(manager, name, _HOOKS[name]) for name in _HOOKS):
+            _Hooks(manager)
+        else:
+            LOG.error('%s', _NOT_HOOKED)
+
+
+class _Hooks:
+    def __init__(self, manager: Any) -> None:
+        self._wrap_name = manager.wrap_name
+        self._refusal: str | None = None
+        self._stock_apply = manager._apply_synchronized
+        self._stock_modify = manager._modify_rules
+        manager._apply_synchronized = self._apply
+        manager._modify_rules = self._modify
+
+    def _apply(self) -> Any:
+        try:
+            return self._stock_apply()
+        except RuntimeError as error:
+            self._refusal = f'iptables refused the index: {str(error)[-150:]}'
+        try:
+            return self._stock_apply()
+        finally:
+            self._refusal = None
+
+    def _modify(
+        self, current_lines: list[str], table: Any, table_name: str
+    ) -> list[str]:
+        lines: list[str] = self._stock_modify(current_lines, table, table_name)
+        if table_name not in table_.GROWING:
+            return lines
+        if not (reason := self._refusal):
+            try:
+                lines = table_.indexed(lines, table_name, self._wrap_name)
+            except Exception as error:
+                reason = str(error) or repr(error)
+        state = _INDEXED
+        if reason:
+            LOG.error('The table %s stays flat: %s', table_name, reason)
+            state = _FLAT + re.sub(r'[^\w+:,.-]+', ' ', reason, flags=re.A)
+        marker = f'-A {self._wrap_name}-{_MARKER} '
+        return [
+            marker + _comment(state) if line.startswith(marker) else line
+            for line in lines
+        ]
+
+
+def _comment(text: str) -> str:
+    return f'-m comment --comment "{text[:_MAX_REASON]}"'
+
+
+def _takes(manager: Any, method: str, parameters: list[str]) -> bool:
+    found = getattr(manager, method, None)
+    return callable(found) and parameters == [
+        *inspect.signature(found).parameters
+    ]

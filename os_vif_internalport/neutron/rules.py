@@ -1,0 +1,176 @@
+# SPDX-License-Identifier: Apache-2.0
+"""The rules that send a packet to its port's rules, and what they mean."""
+
+import collections
+from collections.abc import Iterable
+from collections.abc import Iterator
+from collections.abc import Mapping
+from collections.abc import Sequence
+import dataclasses
+import itertools
+import re
+from typing import NamedTuple
+
+IN = '-i'
+PHYSDEV_IN = '--physdev-in'
+PHYSDEV_OUT = '--physdev-out'
+
+ACCEPT = '-j ACCEPT'
+RETURN = '-j RETURN'
+
+# As iptables-save spells it. Neutron rewrites a rule that it spells otherwise.
+_RULE = re.compile(
+    r'(?:-i (\S+) )?'
+    r'(?:-m physdev (?:--physdev-in (\S+) )?(?:--physdev-out (\S+) )?'
+    r'(--physdev-is-bridged )?)?'
+    r'(?:-m comment --comment "[^"]*" )?'
+    r'(-[jg] \S+|-j CT --zone \d+|-j CT --notrack)'
+)
+
+
+class Unexpected(Exception):
+    """The rules are not as they should be. The message says how."""
+
+
+class Match(NamedTuple):
+    """Devices' names. One that ends with "+" matches as a prefix.
+
+    With whole names, it also describes a packet.
+    """
+
+    device_in: str | None = None
+    physdev_in: str | None = None
+    physdev_out: str | None = None
+    is_bridged: bool = False
+
+    @classmethod
+    def on(cls, field: str, name: str, is_bridged: bool = False) -> 'Match':
+        names = [name if each == field else None for each in _FIELDS]
+        return cls(names[0], names[1], names[2], is_bridged)
+
+    @property
+    def devices(self) -> list[tuple[str, str]]:
+        """Each field that is tested, with its name."""
+        pairs = zip(_FIELDS, self[:3], strict=True)
+        return [(field, name) for field, name in pairs if name]
+
+    def then(self, action: str) -> 'Rule':
+        words = [f'{field} {name}' for field, name in self.devices]
+        if self.physdev_in or self.physdev_out:
+            words.insert(bool(self.device_in), '-m physdev')
+        if self.is_bridged:
+            words.append('--physdev-is-bridged')
+        return Rule(self, action, ' '.join([*words, action]))
+
+
+_FIELDS = (IN, PHYSDEV_IN, PHYSDEV_OUT)
+
+
+class Rule(NamedTuple):
+    match: Match
+    action: str
+    #: All that follows "-A CHAIN".
+    text: str
+
+    @property
+    def target(self) -> str:
+        return self.action.split()[1]
+
+    @property
+    def is_goto(self) -> bool:
+        return self.action.startswith('-g')
+
+
+Chains = Mapping[str, Sequence[Rule]]
+
+
+def parse(text: str) -> Rule:
+    found = _RULE.fullmatch(text)
+    if not found:
+        raise Unexpected(f'a rule has an unknown form: {text}')
+    match = Match(found[1], found[2], found[3], bool(found[4]))
+    return Rule(match, found[5], text)
+
+
+@dataclasses.dataclass(frozen=True)
+class Crossing:
+    """A packet that crosses a port's own bridge, one way or the other."""
+
+    packet: Match
+    #: What Neutron's flat rules do to it, ending with ACCEPT or RETURN.
+    actions: tuple[str, ...]
+
+
+class Flat:
+    """Neutron's own chains of one table, which grow with every port."""
+
+    def __init__(self, chains: Chains) -> None:
+        self.chains = chains
+        self._positions: dict[object, list[int]] = collections.defaultdict(
+            list
+        )
+        for name, rules in chains.items():
+            for position, rule in enumerate(rules):
+                devices = rule.match.devices
+                if (
+                    len(devices) > 1
+                    or any(device.endswith('+') for _, device in devices)
+                    or (rule.match.is_bridged and not devices)
+                    or rule.is_goto
+                    or rule.action == RETURN
+                ):
+                    raise Unexpected(f'a rule cannot be moved: {rule.text}')
+                self._positions[name, *devices].append(position)
+
+    def runs(self, rules: Iterable[Rule]) -> Iterator[list[Rule]]:
+        """Split rules into runs, in which those of different devices commute.
+
+        A packet can match one rule by the device that it came from, and one
+        by the device that it goes to. Their order does not matter if they do
+        the same, or if both call ports' chains, which only return or drop.
+        Neutron's CT rules match no packet by two devices.
+        """
+
+        def kind(rule: Rule) -> str:
+            if not rule.match.devices:
+                return f'barrier {rule.text}'
+            if rule.target in ('ACCEPT', 'DROP', 'CT', *self.chains):
+                return rule.target
+            return 'a port'
+
+        return (list(run) for _, run in itertools.groupby(rules, kind))
+
+    def crossings(self, chain: str) -> Iterator[Crossing]:
+        rules = self.chains[chain]
+        # Before it is forwarded, a packet has no way out yet.
+        knows_way_out = any(
+            rule.match.physdev_out or rule.match.is_bridged
+            for each in self.chains.values()
+            for rule in each
+        )
+        taps = {
+            name
+            for rule in rules
+            for _, name in rule.match.devices
+            if name.startswith('tap')
+        }
+        for tap in sorted(taps):
+            qbr, qvb = (prefix + tap[3:] for prefix in ('qbr', 'qvb'))
+            for way_in, way_out in ((tap, qvb), (qvb, tap)):
+                packet = Match(qbr, way_in)
+                if knows_way_out:
+                    packet = Match(qbr, way_in, way_out, is_bridged=True)
+                actions = [*self._actions(chain, packet), RETURN]
+                if ACCEPT in actions:
+                    del actions[actions.index(ACCEPT) + 1 :]
+                yield Crossing(packet, tuple(actions))
+
+    def _actions(self, chain: str, packet: Match) -> Iterator[str]:
+        keys = [(chain,), *((chain, device) for device in packet.devices)]
+        found = (each for key in keys for each in self._positions.get(key, ()))
+        for position in sorted(found):
+            rule = self.chains[chain][position]
+            if rule.target in self.chains:
+                yield from self._actions(rule.target, packet)
+            else:
+                yield rule.action
