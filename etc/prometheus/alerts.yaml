@@ -37,3 +37,12 @@ groups:
         annotations:
           summary: Nothing mends the ports on {{ $labels.instance }}
           description: Is nova-compute running, and does OVSDB answer?
+
+      - alert: InternalPortFirewallFlat
+        expr: internalport_firewall{layout="flat"} == 1
+        for: 15m
+        labels:
+          severity: warning
+        annotations:
+          summary: The firewall on {{ $labels.instance }} is not indexed
+          description: Security groups hold. "internalport check" says why.

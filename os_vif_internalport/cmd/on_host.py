@@ -58,6 +58,11 @@ class Check(OnHost, lister.Lister):
         parser = super().get_parser(prog_name)
         purpose = parser.add_mutually_exclusive_group()
         purpose.add_argument(
+            '--firewall',
+            action='store_true',
+            help='check only what the firewall driver needs',
+        )
+        purpose.add_argument(
             '--switched',
             action='store_true',
             help='also demand that nova-compute is running our driver',
@@ -85,6 +90,8 @@ class Check(OnHost, lister.Lister):
         )
         if parsed_args.uninstall:
             findings = checks.for_uninstalling()
+        elif parsed_args.firewall:
+            findings = checks.for_the_firewall()
         elif parsed_args.switched:
             findings = checks.for_switched()
         else:
@@ -106,7 +113,9 @@ class Status(OnHost, lister.Lister):
         found = status.read(self.settings.host(_MAX_LOOKING_S))
         if found.ports and (reason := found.firewall.unseen_because):
             self.app.LOG.warning('Firewall rules are unknown: %s', reason)
-        self.found_wrong = any(port.problems for port in found.ports)
+        if flat := found.firewall.flat_because:
+            self.app.LOG.warning('The firewall is not indexed: %s', flat)
+        self.found_wrong = bool(flat) or any(p.problems for p in found.ports)
         columns = ('port', 'instance', 'link', 'mtu', 'vlan', 'problems')
         return columns, [_row(port, parsed_args) for port in found.ports]
 

@@ -7,7 +7,9 @@ jump to Neutron's rules, which accept or drop all of their ports' traffic, so
 while those are in place it sees no packet.
 """
 
+import contextlib
 import dataclasses
+import enum
 import errno
 import re
 import shutil
@@ -22,8 +24,21 @@ _TIMEOUT_S = 120
 
 # Each of Neutron's agents has a FORWARD chain. The firewall's has this too.
 _FIREWALL = re.compile(r'^:(\S+)-sg-fallback ', re.MULTILINE)
-_JUMP = re.compile(r'--physdev-(in|out) (tap\S+) --physdev-is-bridged')
+_JUMP = re.compile(r'--physdev-(in|out) (tap[^\s+]+) --physdev-is-bridged')
+# Our firewall driver's word on each table.
+_MARKER = re.compile(r'^:(\S+-x-state) ', re.MULTILINE)
+_FLAT = re.compile(r'"internalport: flat: ([^"]*)"')
 _GUARD = re.compile(rf'^-A FORWARD -i (\S+) .*{_COMMENT}', re.MULTILINE)
+
+
+class Layout(enum.StrEnum):
+    """How Neutron's rules are arranged."""
+
+    INDEXED = 'indexed'
+    #: Our driver runs, but has loaded a table as Neutron wrote it.
+    FLAT = 'flat'
+    STOCK = 'stock'
+    UNKNOWN = 'unknown'
 
 
 @dataclasses.dataclass(frozen=True)
@@ -33,14 +48,29 @@ class Firewall:
     #: The taps that have rules for both directions, in IPv4 and IPv6.
     filtered_taps: frozenset[str] = frozenset()
     guarded_bridges: frozenset[str] = frozenset()
+    layout: Layout = Layout.UNKNOWN
+    flat_because: str | None = None
 
     def lacks_rules_for(self, tap: str) -> bool:
         return not (self.unseen_because or tap in self.filtered_taps)
 
 
 def read() -> Firewall:
-    unseen_because, taps, bridges = _read()
-    return Firewall(unseen_because, frozenset(taps), frozenset(bridges))
+    unseen_because, taps, bridges, markers = _read()
+    flat = _FLAT.search(markers)
+    if unseen_because:
+        layout = Layout.UNKNOWN
+    elif flat:
+        layout = Layout.FLAT
+    else:
+        layout = Layout.INDEXED if markers else Layout.STOCK
+    return Firewall(
+        unseen_because,
+        frozenset(taps),
+        frozenset(bridges),
+        layout,
+        flat[1] if flat else None,
+    )
 
 
 @privileged.context.entrypoint
@@ -65,17 +95,18 @@ def remove_guard(bridge: str) -> bool:
 
 
 @privileged.context.entrypoint
-def _read() -> tuple[str | None, list[str], list[str]]:
+def _read() -> tuple[str | None, list[str], list[str], str]:
     tables = _filter_tables()
     guarded = [b for saved in tables.values() for b in _GUARD.findall(saved)]
     if not tables:
-        return 'iptables is not installed here', [], []
+        return 'iptables is not installed here', [], [], ''
     if not _position_after_neutron(tables['iptables']):
         return (
             "iptables shows no chain of Neutron's firewall (it may use the "
             'other of iptables-nft and iptables-legacy, or have no port yet)',
             [],
             guarded,
+            '',
         )
     # On a host without IPv6, Neutron writes no IPv6 rules.
     filtered = [
@@ -83,7 +114,21 @@ def _read() -> tuple[str | None, list[str], list[str]]:
         for saved in tables.values()
         if _position_after_neutron(saved)
     ]
-    return None, sorted(set.intersection(*filtered)), guarded
+    return None, sorted(set.intersection(*filtered)), guarded, _markers(tables)
+
+
+def _markers(filter_tables: dict[str, str]) -> str:
+    found = []
+    for program, saved in filter_tables.items():
+        if chain := _MARKER.search(saved):
+            found += re.findall(rf'^-A {chain[1]} .*', saved, re.MULTILINE)
+            for table in ('nat', 'raw'):
+                # Tables are loaded one by one, so it may not be there yet.
+                with contextlib.suppress(OSError):
+                    found.append(
+                        _run(program, '-w', '-t', table, '-S', chain[1])
+                    )
+    return '\n'.join(found)
 
 
 def _filter_tables() -> dict[str, str]:

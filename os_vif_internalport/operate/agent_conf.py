@@ -22,6 +22,11 @@ class AgentConf:
     has_qos: bool
     limits_with_meters: bool
 
+    @property
+    def is_indexed(self) -> bool:
+        # A class path ends with IndexedHybridFirewallDriver.
+        return 'indexed' in str(self.firewall_driver).lower()
+
 
 def read(files: Sequence[str]) -> AgentConf | None:
     """Read these files or the usual ones. Nova's container has neither."""

@@ -12,6 +12,7 @@ import subprocess
 from os_vif_internalport import conf
 from os_vif_internalport import exception
 from os_vif_internalport.host import host as host_
+from os_vif_internalport.host import iptables
 from os_vif_internalport.host import presence
 from os_vif_internalport.host import silence
 from os_vif_internalport.host import switch
@@ -61,19 +62,24 @@ class Checks:
         self._agent = agent
         self._failed: set[str] = set()
 
-    def for_switching(self) -> list[Finding]:
+    def for_the_firewall(self) -> list[Finding]:
         return self._run(
             self.privsep,
             self.ovsdb,
             self.datapath,
             self.agent,
             self.firewall,
+            self.firewall_index,
             self.bridge_filtering,
+            self.ports,
+        )
+
+    def for_switching(self) -> list[Finding]:
+        return self.for_the_firewall() + self._run(
             self.isolate_vif,
             self.silence,
             self.network_manager,
             self.bandwidth_limits,
-            self.ports,
         )
 
     def for_switched(self) -> list[Finding]:
@@ -81,7 +87,11 @@ class Checks:
 
     def for_uninstalling(self) -> list[Finding]:
         return self._run(
-            self.privsep, self.ovsdb, self.links, self.compute_driver
+            self.privsep,
+            self.ovsdb,
+            self.links,
+            self.compute_driver,
+            self.firewall_driver,
         )
 
     def privsep(self) -> _Verdict:
@@ -131,6 +141,27 @@ class Checks:
         if reason := self._status.firewall.unseen_because:
             raise _Unseen(f'{reason}. Until it does, no port can be converted')
         return Result.OK, "Neutron's hybrid firewall is in iptables"
+
+    def firewall_index(self) -> _Verdict:
+        firewall = self._status.firewall
+        if firewall.unseen_because:
+            raise _Unseen(firewall.unseen_because)
+        if firewall.flat_because:
+            return Result.FAILED, (
+                'security groups hold, but with the flat rules, because '
+                f'{firewall.flat_because}. Upgrade this package, or go back '
+                'to firewall_driver = iptables_hybrid'
+            )
+        if firewall.layout is iptables.Layout.INDEXED:
+            return Result.OK, 'the live chains are indexed'
+        if self._agent and self._agent.is_indexed:
+            return Result.FAILED, (
+                "the rules are still stock's. Restart Neutron's agent"
+            )
+        return Result.OK, (
+            "the rules are stock's, so each port slows every other. "
+            'firewall_driver = iptables_hybrid_indexed ends that'
+        )
 
     def bridge_filtering(self) -> _Verdict:
         names = (
@@ -231,6 +262,21 @@ class Checks:
                 'nova-compute would not start without the package. Once every '
                 'link is a veth, set compute_driver = libvirt.LibvirtDriver, '
                 'and restart it'
+            )
+        return Result.OK, 'it is not ours'
+
+    def firewall_driver(self) -> _Verdict:
+        if self._agent is None:
+            layout = self._status.firewall.layout
+            if layout is iptables.Layout.UNKNOWN:
+                raise _Unseen(_NO_AGENT_CONF)
+            is_ours = layout is not iptables.Layout.STOCK
+        else:
+            is_ours = self._agent.is_indexed
+        if is_ours:
+            return Result.FAILED, (
+                "Neutron's agent would not start without the package. Set "
+                'firewall_driver = iptables_hybrid, and restart it'
             )
         return Result.OK, 'it is not ours'
 

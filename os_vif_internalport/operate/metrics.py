@@ -5,6 +5,7 @@ import collections
 
 import prometheus_client
 
+from os_vif_internalport.host import iptables
 from os_vif_internalport.operate import status
 from os_vif_internalport.wiring import identity
 
@@ -21,6 +22,9 @@ class Metrics:
             'Hybrid ports. One with two problems counts under each.',
             'link',
             'health',
+        )
+        self._firewall = self._gauge(
+            'firewall', "1 for the layout that Neutron's rules have.", 'layout'
         )
         self._heartbeat = self._gauge(
             'watcher_heartbeat_timestamp_seconds',
@@ -44,6 +48,8 @@ class Metrics:
             for port in found.ports
             for health in {str(p.fault) for p in port.problems} or {_HEALTHY}
         )
+        for layout in iptables.Layout:
+            self._firewall.labels(layout).set(layout is found.firewall.layout)
         for link in (*identity.Kind, _NO_LINK):
             for health in (_HEALTHY, *status.Fault):
                 self._ports.labels(link, health).set(counts[link, health])

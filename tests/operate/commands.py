@@ -17,12 +17,16 @@ PROGRAM = pathlib.Path(sys.executable).with_name('internalport')
 class TestCase(compute_host.TestCase):
     """A host with Neutron's firewall rules, but without its agent."""
 
+    firewall_driver = firewall.STOCK
+
     def setUp(self):
         super().setUp()
         self.folder = pathlib.Path(self.useFixture(fixtures.TempDir()).path)
         self.write_nova_conf()
         self.prepare_host()
-        self.firewall = self.enterContext(firewall.Firewall())
+        self.firewall = self.enterContext(
+            firewall.Firewall(self.firewall_driver)
+        )
 
     def write_nova_conf(
         self, driver='internalport.InternalPortDriver', isolate_vif=True

@@ -40,6 +40,7 @@ class WatcherTest(commands.TestCase):
         ip(f'link set {self.target.qvb} down')
         for line in (
             'repairs_total{outcome="rewired"} 1.0',
+            'firewall{layout="stock"} 1.0',
             'ports{health="healthy",link="internal"} 2.0',
             'ports{health="unfiltered",link="veth"} 1.0',
         ):

@@ -65,3 +65,19 @@ tests:
             exp_annotations:
               summary: Nothing mends the ports on host
               description: Is nova-compute running, and does OVSDB answer?
+
+  - name: the firewall falls back to the flat rules
+    interval: 1m
+    input_series:
+      - series: internalport_firewall{instance="host", layout="flat"}
+        values: 0x20 1x20
+    alert_rule_test:
+      - alertname: InternalPortFirewallFlat
+        eval_time: 20m
+      - alertname: InternalPortFirewallFlat
+        eval_time: 38m
+        exp_alerts:
+          - exp_labels: {instance: host, layout: flat, severity: warning}
+            exp_annotations:
+              summary: The firewall on host is not indexed
+              description: Security groups hold. "internalport check" says why.
