@@ -20,7 +20,10 @@ from os_vif_internalport.bench.lab import plan
 from os_vif_internalport.bench.results import model
 from os_vif_internalport.bench.results import store
 
-_MEASURES = {measure.name: measure for measure in model.MEASURES}
+_MEASURES = {each.name: each for each in (*model.MEASURES, model.CONNECTIONS)}
+_CROWDED_MEASURES = ('tcp', 'udp', 'connections')
+# Beyond this, Neutron's own driver takes hours to write its rules in the VM.
+_MAX_NEIGHBOURS = 2000
 
 
 class Fabrics(command.Command):
@@ -29,17 +32,23 @@ class Fabrics(command.Command):
     def get_parser(self, prog_name: str) -> Any:
         parser = super().get_parser(prog_name)
         for option, names in (
-            ('--cases', tuple(fabrics.FABRICS)),
-            ('--paths', fabrics.PATHS),
+            ('--cases', (*fabrics.FABRICS, *fabrics.CROWDED)),
+            ('--paths', fabrics.ALL_PATHS),
             ('--measures', tuple(_MEASURES)),
         ):
             parser.add_argument(
                 option,
                 type=_some_of(names),
-                default=names,
                 metavar='NAME,...',
-                help=f'any of {", ".join(names)} (default: all)',
+                help=f'any of {", ".join(names)} (default: those that suit)',
             )
+        parser.add_argument(
+            '--neighbours',
+            type=_counts,
+            metavar='N,...',
+            help=f'compare {", ".join(fabrics.CROWDED)} beside the firewall '
+            'rules of this many other ports',
+        )
         parser.add_argument(
             '--rounds',
             type=_at_least(2),
@@ -110,10 +119,31 @@ class Fabrics(command.Command):
 def _plan(args: argparse.Namespace) -> plan.Plan:
     seed = random.randrange(10**6) if args.seed is None else args.seed
     datapath = launcher.Datapath(args.datapath)
+    kinds = args.cases or (
+        fabrics.CROWDED if args.neighbours else fabrics.FABRICS
+    )
+    cases = [name for name in kinds if name in fabrics.FABRICS]
+    if crowded := [name for name in kinds if name in fabrics.CROWDED]:
+        cases += fabrics.crowded_names(crowded, args.neighbours or [0])
+    elif args.neighbours:
+        raise errors.LabError(
+            f'--neighbours needs one of the cases {", ".join(fabrics.CROWDED)}'
+        )
+    usual = _CROWDED_MEASURES if crowded else ('tcp', 'udp', 'ping')
+    paths = [
+        path
+        for path in args.paths or fabrics.ALL_PATHS
+        if any(path in fabrics.named(name).paths for name in cases)
+        and (path != fabrics.TUNNEL_TO_VM or args.datapath == 'kernel')
+    ]
+    if not paths:
+        raise errors.LabError(
+            f'these cases have none of these paths on the {datapath} datapath'
+        )
     return plan.Plan(
-        cases=args.cases,
-        paths=args.paths,
-        measures=tuple(_MEASURES[name] for name in args.measures),
+        cases=tuple(cases),
+        paths=tuple(paths),
+        measures=tuple(_MEASURES[name] for name in args.measures or usual),
         method=model.Method(args.rounds, args.seconds, seed),
         datapath=datapath,
         clock=args.clock or launcher.steadiest_clock(datapath),
@@ -142,6 +172,15 @@ def _some_of(names: Sequence[str]) -> Callable[[str], tuple[str, ...]]:
         return tuple(name for name in names if name in chosen)
 
     return choose
+
+
+def _counts(text: str) -> list[int]:
+    counts = sorted({_at_least(0)(each) for each in text.split(',')})
+    if counts[-1] > _MAX_NEIGHBOURS:
+        raise argparse.ArgumentTypeError(
+            f'{counts[-1]} is over the limit of {_MAX_NEIGHBOURS}'
+        )
+    return counts
 
 
 def _at_least(least: int) -> Callable[[str], int]:

@@ -50,7 +50,7 @@ def summarise(work: plan.Plan, events: Sequence[plan.Event]) -> model.Result:
     }
     ratios = []
     for cell in series:
-        for name in fabrics.FABRICS[cell.case].baselines:
+        for name in fabrics.named(cell.case).baselines:
             baseline = series.get(model.Cell(name, cell.path, cell.measure))
             if baseline:
                 # A run that was cut short may have too few rounds.

@@ -3,6 +3,7 @@
 
 import functools
 import json
+import re
 import uuid
 
 import os_vif
@@ -14,6 +15,7 @@ from oslo_config import cfg
 from oslo_privsep import priv_context
 from vif_plug_ovs import privsep as stock_privsep
 
+from os_vif_internalport.bench.lab import errors
 from os_vif_internalport.bench.lab import guest
 from os_vif_internalport.bench.lab import namespaces
 from os_vif_internalport.bench.lab import programs
@@ -22,12 +24,19 @@ from os_vif_internalport.bench.results import model
 from os_vif_internalport.host import privileged
 
 ADDRESS = '192.0.2.1'
+FAR_ADDRESS = '192.0.2.2'
 MTU_BYTES = 1500
 SWITCH_DIRECTORY = '/run/openvswitch'
 
 _NETWORK_ID = '5e1f0000-0000-4000-8000-000000000000'
 _SUBNET = '192.0.2.0/24'
 _ROUTER_PORT = 'qr-5e1f0000-00'
+_CONNTRACK_FLOWS = (
+    'table=0,priority=1,ip,actions=ct(table=1,zone=1)',
+    'table=1,ip,ct_state=+trk+est,actions=normal',
+    f'table=1,ip,ct_state=+trk+new,nw_src={_SUBNET},'
+    'actions=ct(commit,zone=1),normal',
+)
 _PRIVSEP = {'ovs': stock_privsep.vif_plug, 'internalport': privileged.context}
 _RECORDED_OFFLOADS = (
     'rx-checksumming',
@@ -64,17 +73,19 @@ class ComputeHost:
     def __init__(self, name: str) -> None:
         # Where the host's end of "host to VM" is.
         self.namespace = name
+        self.far_namespace: str | None = None
         self.vswitchd_pid: int | None = None
         self._unique = uuid.uuid4().hex[-12:]
         self.guests = tuple(
             guest.Guest(
-                port_id=f'{number:08}-0000-4000-8000-{self._unique}',
+                port_id=f'{first}0000{number}-0000-4000-8000-{self._unique}',
                 bridge=None,
                 mac=f'fa:16:3e:00:00:{number}',
                 addresses=(f'192.0.2.{number}/24',),
                 mtu=MTU_BYTES,
             )
-            for number in (11, 12)
+            # Midway among other ports, in the flat chains and in the index.
+            for number, first in ((11, '78'), (12, '87'))
         )
         for vm in self.guests:
             vm.create()
@@ -143,8 +154,11 @@ class ComputeHost:
             commands += ['--', 'set', 'Port', port, 'tag=1']
         self.switch.vsctl(*commands)
 
-    def secure_guests(self) -> None:
-        """Apply a security group that lets the measurements through."""
+    def secure_guests(self, driver_name: str, neighbours: int) -> None:
+        """Apply a security group that lets the measurements through.
+
+        Neighbours are idle, so their rules are all that they have.
+        """
         # Neutron is slow to import, and most fabrics do without it.
         from os_vif_internalport.bench.lab import firewall
 
@@ -152,9 +166,53 @@ class ComputeHost:
             firewall.Rule('ingress', protocol=protocol, remote_cidr=_SUBNET)
             for protocol in ('icmp', 'tcp', 'udp')
         ]
-        firewall.Firewall().apply(
+        ports = [
             firewall.Port(vm.port_id, _NETWORK_ID, vm.mac, vm.addresses, rules)
             for vm in self.guests
+        ]
+        ports += firewall.neighbours(neighbours, rules)
+        firewall.Firewall(driver_name).apply(ports)
+        if driver_name == firewall.INDEXED:
+            states = re.findall(
+                'internalport: ([^"]*)', programs.run('iptables-save')
+            )
+            if set(states) != {'indexed'}:
+                raise errors.LabError(f'the firewall is not indexed: {states}')
+
+    def track_connections(self) -> None:
+        """Filter as Neutron's native firewall does, with one lookup."""
+        for flow in _CONNTRACK_FLOWS:
+            self.switch.ofctl('add-flow', 'br-int', flow)
+
+    def add_tunnel(self) -> None:
+        """Join another host to ``br-int``, over VXLAN."""
+        far = self.far_namespace = f'far-{self._unique}'
+        near_end, far_end = '198.51.100.1', '198.51.100.2'
+        programs.ip(
+            f'netns add {far}',
+            'link add underlay mtu 1600 up type veth '
+            f'peer name underlay mtu 1600 netns {far}',
+            f'address add {near_end}/24 dev underlay',
+        )
+        programs.ip(
+            f'address add {far_end}/24 dev underlay',
+            'link set underlay up',
+            f'link add eth0 up mtu {MTU_BYTES} type vxlan id 1 dstport 4789 '
+            f'remote {near_end}',
+            f'address add {FAR_ADDRESS}/24 dev eth0',
+            namespace=far,
+        )
+        self.switch.vsctl(
+            *(
+                'add-port',
+                'br-int',
+                'vxlan',
+                '--',
+                'set',
+                'Interface',
+                'vxlan',
+            ),
+            *('type=vxlan', 'options:key=1', f'options:remote_ip={far_end}'),
         )
 
     def offloads(self, label: str) -> list[model.Offload]:

@@ -4,6 +4,8 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from collections.abc import Iterable
+from collections.abc import Sequence
 import dataclasses
 import functools
 from typing import TYPE_CHECKING
@@ -13,7 +15,12 @@ if TYPE_CHECKING:
 
 HOST_TO_VM = 'host-to-vm'
 VM_TO_VM = 'vm-to-vm'
+TUNNEL_TO_VM = 'tunnel-to-vm'
 PATHS = (HOST_TO_VM, VM_TO_VM)
+ALL_PATHS = (*PATHS, TUNNEL_TO_VM)
+
+_STOCK = 'iptables_hybrid'
+_INDEXED = 'iptables_hybrid_indexed'
 
 # Linux 3.9 turned these on for veth (commit 8093315a9134).
 _VETH_OFFLOADS = ('rx', 'tx', 'sg', 'tso', 'gso')
@@ -23,14 +30,17 @@ _VETH_OFFLOADS = ('rx', 'tx', 'sg', 'tso', 'gso')
 class Fabric:
     """One way to join a host and its two guests.
 
-    A ``secured`` fabric gets Neutron's security-group rules. ``baselines``
-    names the fabrics over which its ratios are given.
+    ``firewall`` names the driver that writes its security-group rules, also
+    for ``neighbours`` other ports. ``baselines`` names the fabrics over which
+    its ratios are given.
     """
 
     name: str
     wire: Callable[[compute_host.ComputeHost], None]
     baselines: tuple[str, ...] = ()
-    secured: bool = False
+    firewall: str | None = None
+    neighbours: int = 0
+    paths: tuple[str, ...] = PATHS
 
 
 def _linux_bridge(host: compute_host.ComputeHost) -> None:
@@ -77,6 +87,72 @@ def _devstack(plugin: str, host: compute_host.ComputeHost) -> None:
     host.tag_ports()
 
 
+def _tunnelled(plugin: str | None, host: compute_host.ComputeHost) -> None:
+    host.add_ovs_bridge('br-int')
+    if plugin:
+        host.plug_guests(plugin)
+    for vm in () if plugin else host.guests:
+        host.switch.vsctl('add-port', 'br-int', vm.tap)
+    host.add_tunnel()
+    host.tag_ports()
+
+
+def _ovs_alone(host: compute_host.ComputeHost) -> None:
+    _tunnelled(None, host)
+
+
+def _ovs_conntrack(host: compute_host.ComputeHost) -> None:
+    _tunnelled(None, host)
+    host.track_connections()
+
+
+#: What is compared on a full host: each one's plugin and firewall driver.
+_HYBRID = {
+    'stock': ('ovs', _STOCK),
+    'link-only': ('internalport', _STOCK),
+    'index-only': ('ovs', _INDEXED),
+    'both': ('internalport', _INDEXED),
+}
+_UNBRIDGED = {
+    'ovs-alone': _ovs_alone,
+    'ovs-conntrack': _ovs_conntrack,
+}
+CROWDED = (*_HYBRID, *_UNBRIDGED)
+EMPTY_STOCK = 'stock+0'
+
+
+def crowded_names(kinds: Iterable[str], counts: Sequence[int]) -> list[str]:
+    """Name a fabric of each kind for each count, and the empty stock host."""
+    names = [
+        f'{kind}+{count}' if kind in _HYBRID else kind
+        for count in counts
+        for kind in kinds
+    ]
+    return list(dict.fromkeys([EMPTY_STOCK, *names]))
+
+
+def named(name: str) -> Fabric:
+    """Return one of FABRICS, or one such as ``both+200``."""
+    if name in FABRICS:
+        return FABRICS[name]
+    paths = (VM_TO_VM, TUNNEL_TO_VM)
+    if name in _UNBRIDGED:
+        return Fabric(name, _UNBRIDGED[name], (EMPTY_STOCK,), paths=paths)
+    kind, count = name.split('+')
+    plugin, firewall = _HYBRID[kind]
+    baselines = [f'stock+{count}', EMPTY_STOCK]
+    if kind == 'both':
+        baselines += _UNBRIDGED
+    return Fabric(
+        name,
+        functools.partial(_tunnelled, plugin),
+        tuple(each for each in dict.fromkeys(baselines) if each != name),
+        firewall,
+        int(count),
+        paths,
+    )
+
+
 FABRICS = {
     fabric.name: fabric
     for fabric in (
@@ -91,13 +167,15 @@ FABRICS = {
         Fabric('ovs', _ovs, ('veth',)),
         Fabric('ovs-per-vm', _ovs_per_vm, ('veth',)),
         Fabric(
-            'devstack-veth', functools.partial(_devstack, 'ovs'), secured=True
+            'devstack-veth',
+            functools.partial(_devstack, 'ovs'),
+            firewall=_STOCK,
         ),
         Fabric(
             'devstack-internal',
             functools.partial(_devstack, 'internalport'),
             ('devstack-veth',),
-            secured=True,
+            firewall=_STOCK,
         ),
         # The same again: its ratio shows what the method cannot resolve.
         Fabric(

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: Apache-2.0
-"""Security groups, written by Neutron's own iptables_hybrid driver."""
+"""Security groups, written by Neutron's own driver or by ours."""
 
 from collections.abc import Iterable
 from collections.abc import Sequence
@@ -7,13 +7,15 @@ import concurrent.futures
 import dataclasses
 import ipaddress
 import pathlib
+import random
 import threading
 from typing import Any
 from typing import Literal
 from typing import Self
+import uuid
 
+from neutron.agent import firewall as drivers
 from neutron.agent.linux import ip_conntrack
-from neutron.agent.linux import iptables_firewall
 from neutron.conf.agent import common as agent_options
 from neutron.conf.agent import securitygroups_rpc as firewall_options
 import neutron.privileged
@@ -23,6 +25,9 @@ from oslo_config import cfg
 from os_vif_internalport.bench.lab import errors
 from os_vif_internalport.bench.lab import namespaces
 from os_vif_internalport.bench.lab import programs
+
+STOCK = 'iptables_hybrid'
+INDEXED = 'iptables_hybrid_indexed'
 
 
 @dataclasses.dataclass(frozen=True)
@@ -50,6 +55,21 @@ class Port:
     rules: Sequence[Rule]
 
 
+def neighbours(count: int, rules: Sequence[Rule]) -> list[Port]:
+    """Return ports to fill a host's chains with, the same ones each time."""
+    chance = random.Random(0)
+    return [
+        Port(
+            port_id=str(uuid.UUID(int=chance.getrandbits(128), version=4)),
+            network_id='neighbours',
+            mac='fa:16:3e:' + chance.randbytes(3).hex(':'),
+            addresses=[f'203.0.113.{number % 250 + 1}'],
+            rules=rules,
+        )
+        for number in range(count)
+    ]
+
+
 class Firewall:
     """The driver, in this network namespace. Keep to one at a time.
 
@@ -57,35 +77,35 @@ class Firewall:
     manager, this removes its ports' rules on exit.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, driver_name: str = STOCK) -> None:
         namespaces.require_inside()
         programs.require('iptables-restore', 'conntrack', 'sysctl')
         if not pathlib.Path('/proc/sys/net/bridge').is_dir():
             raise errors.LabError(
                 'security groups need the kernel module br_netfilter'
             )
-        _configure()
-        self._driver = _new_driver()
+        configure()
+        self.driver = _new_driver(driver_name)
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *exc_info: object) -> None:
-        with self._driver.defer_apply():
-            for port in self._driver.ports.values():
-                self._driver.remove_port_filter(port)
+        with self.driver.defer_apply():
+            for port in self.driver.ports.values():
+                self.driver.remove_port_filter(port)
 
     def apply(self, ports: Iterable[Port]) -> None:
         """Filter these ports, replacing any rules that they had."""
-        with self._driver.defer_apply():
+        with self.driver.defer_apply():
             for port in ports:
-                if port.port_id in self._driver.ports:
-                    self._driver.update_port_filter(_as_device(port))
+                if port.port_id in self.driver.ports:
+                    self.driver.update_port_filter(_as_device(port))
                 else:
-                    self._driver.prepare_port_filter(_as_device(port))
+                    self.driver.prepare_port_filter(_as_device(port))
 
 
-def _configure() -> None:
+def configure() -> None:
     agent_options.register_root_helper(cfg.CONF)
     agent_options.register_agent_state_opts_helper(cfg.CONF)
     firewall_options.register_securitygroups_opts()
@@ -95,7 +115,7 @@ def _configure() -> None:
     neutron.privileged.default.set_client_mode(False)
 
 
-def _new_driver() -> Any:
+def _new_driver(name: str) -> Any:
     # Neutron would hand the new driver the last one's ports and zones.
     ip_conntrack.CONTRACK_MGRS.clear()
     # The driver starts a thread that never ends. Started from a daemon
@@ -104,9 +124,7 @@ def _new_driver() -> Any:
 
     def build() -> None:
         try:
-            driver.set_result(
-                iptables_firewall.OVSHybridIptablesFirewallDriver()
-            )
+            driver.set_result(drivers.load_firewall_driver_class(name)())
         except Exception as error:
             driver.set_exception(error)
 

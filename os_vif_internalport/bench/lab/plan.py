@@ -5,6 +5,7 @@ import dataclasses
 import json
 from typing import Self
 
+from os_vif_internalport.bench.lab import fabrics
 from os_vif_internalport.bench.results import decoding
 from os_vif_internalport.bench.results import model
 
@@ -36,6 +37,7 @@ class Plan(_Message):
             for measure in self.measures
             for case in self.cases
             for path in self.paths
+            if path in fabrics.named(case).paths
         ]
 
 

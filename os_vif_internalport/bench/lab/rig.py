@@ -35,6 +35,8 @@ _CLONE_NEWNET = 0x40000000
 class Rig:
     name: str
     host: local.LocalEndpoint
+    #: A guest of another host, if there is a tunnel.
+    far: local.LocalEndpoint
     guests: tuple[guest.Guest, ...]
     offloads: tuple[model.Offload, ...]
     vswitchd_pid: int | None
@@ -51,7 +53,11 @@ class Rig:
 
     def ends(self, path: str) -> tuple[testbed.Endpoint, testbed.Endpoint]:
         first, second = self.guests
-        return self.host if path == fabrics.HOST_TO_VM else first, second
+        senders = {
+            fabrics.HOST_TO_VM: self.host,
+            fabrics.TUNNEL_TO_VM: self.far,
+        }
+        return senders.get(path, first), second
 
     def check(self, path: str) -> None:
         """Make sure that the path works, which also warms its caches."""
@@ -84,14 +90,18 @@ def build(fabric: fabrics.Fabric) -> Rig:
     # os-vif and Neutron serve one host for the life of a process, so each
     # fabric gets a child. What they import is loaded once, before the fork.
     compute_host.load_plugins()
-    if fabric.secured:
+    if fabric.firewall:
         importlib.import_module('os_vif_internalport.bench.lab.firewall')
     programs.ip(f'netns add {_namespace(fabric.name)}')
     fork = multiprocessing.get_context('fork')
     with concurrent.futures.ProcessPoolExecutor(1, fork) as child:
         rig = child.submit(_build_in_child, fabric).result()
     with rig.awake():
-        for path in fabrics.PATHS:
+        # The userspace datapath drops what a veth sends into a tunnel.
+        is_kernel = namespaces.datapath_type() == 'system'
+        for path in fabric.paths:
+            if path == fabrics.TUNNEL_TO_VM and not is_kernel:
+                continue
             rig.check(path)
     return rig
 
@@ -119,11 +129,11 @@ def _namespace(name: str) -> str:
 def _build_in_child(fabric: fabrics.Fabric) -> Rig:
     try:
         _enter(_namespace(fabric.name))
-        _filter_bridges(fabric.secured)
+        _filter_bridges(bool(fabric.firewall))
         host = compute_host.ComputeHost(_namespace(fabric.name))
         fabric.wire(host)
-        if fabric.secured:
-            host.secure_guests()
+        if fabric.firewall:
+            host.secure_guests(fabric.firewall, fabric.neighbours)
     except Exception as error:
         # OpenStack's exceptions do not all survive the trip to the parent.
         raise errors.LabError(f'cannot build {fabric.name}: {error}') from None
@@ -131,6 +141,10 @@ def _build_in_child(fabric: fabrics.Fabric) -> Rig:
         name=fabric.name,
         host=local.LocalEndpoint(
             compute_host.ADDRESS, ('ip', 'netns', 'exec', host.namespace)
+        ),
+        far=local.LocalEndpoint(
+            compute_host.FAR_ADDRESS,
+            ('ip', 'netns', 'exec', str(host.far_namespace)),
         ),
         guests=host.guests,
         offloads=tuple(host.offloads(fabric.name)),

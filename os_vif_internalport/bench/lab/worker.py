@@ -17,9 +17,10 @@ from os_vif_internalport.bench.scenario import runner
 def carry_out(work: plan.Plan) -> None:
     rigs = {}
     # Secured fabrics come last: with Neutron imported, forks cost more.
-    for name in sorted(work.cases, key=lambda n: fabrics.FABRICS[n].secured):
-        _say(plan.Event(building=name))
-        rigs[name] = rig.build(fabrics.FABRICS[name])
+    chosen = map(fabrics.named, work.cases)
+    for fabric in sorted(chosen, key=lambda each: bool(each.firewall)):
+        _say(plan.Event(building=fabric.name))
+        rigs[fabric.name] = rig.build(fabric)
     facts = model.HostFacts(
         kernel=platform.release(),
         ovs=programs.run('ovs-vsctl', '--version').splitlines()[0].split()[-1],

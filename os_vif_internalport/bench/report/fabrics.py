@@ -27,6 +27,7 @@ _GBIT_S_2013 = {
 _TITLES = {
     'tcp': 'TCP bandwidth',
     'udp': '32-byte packets received',
+    'connections': 'New TCP connections',
     'ping': 'Round-trip time (lower is better)',
 }
 _HEADLINES = {
@@ -50,6 +51,12 @@ def show(result: model.Result, stream: TextIO) -> None:
     if headlines.row_count:
         out.print('\nWhat the internal port gains in TCP', style='bold')
         out.print(headlines)
+    for case in dict.fromkeys(series.cell.case for series in result.series):
+        kind, _, count = case.partition('+')
+        if kind == 'both':
+            title = f'\nInternal port and index, beside {count} other ports'
+            out.print(title, style='bold')
+            out.print(_full_host(result, case))
     out.print()
     for line in _notes(result):
         out.print(line)
@@ -58,7 +65,10 @@ def show(result: model.Result, stream: TextIO) -> None:
 def _figures(
     result: model.Result, measure: model.Measure, path: str
 ) -> table.Table:
-    dated = measure == model.TCP
+    dated = measure == model.TCP and any(
+        _gbit_s_2013(series.cell) and series.cell.path == path
+        for series in result.series
+    )
     rows = _table('Case', measure.unit, 'Over', 'Ratio (95% interval)')
     rows.columns[1].justify = 'right'
     if dated:
@@ -107,6 +117,18 @@ def _headlines(result: model.Result) -> table.Table:
     return rows
 
 
+def _full_host(result: model.Result, case: str) -> table.Table:
+    rows = _table('Over', 'Path', 'Measure', 'Ratio (95% interval)')
+    ratios = [ratio for ratio in result.ratios if ratio.cell.case == case]
+    order = [ratio.baseline.case for ratio in ratios]
+    for ratio in sorted(ratios, key=lambda r: order.index(r.baseline.case)):
+        cell = ratio.cell
+        rows.add_row(
+            ratio.baseline.case, cell.path, cell.measure.name, _interval(ratio)
+        )
+    return rows
+
+
 def _notes(result: model.Result) -> Iterable[str]:
     if method := result.method:
         yield (
@@ -128,10 +150,13 @@ def _notes(result: model.Result) -> Iterable[str]:
                 'On this datapath an internal port is a tap: these figures '
                 'say nothing about the plugin.'
             )
-    yield (
-        'The large gain of 2013 came from veth having no offloads, which '
-        'it has had since Linux 3.9.'
-    )
+    if any(_gbit_s_2013(series.cell) for series in result.series):
+        yield (
+            'The large gain of 2013 came from veth having no offloads, which '
+            'it has had since Linux 3.9.'
+        )
+    if any('+' in series.cell.case for series in result.series):
+        yield 'CASE+N has the firewall rules of N other ports beside its own.'
 
 
 def _interval(ratio: model.Ratio) -> str:

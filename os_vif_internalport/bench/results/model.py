@@ -28,6 +28,7 @@ class Measure:
 TCP = Measure('tcp', 'Mbit/s', higher_is_better=True)
 UDP = Measure('udp', 'packets/s', higher_is_better=True)
 PING = Measure('ping', 'ms', higher_is_better=False)
+CONNECTIONS = Measure('connections', 'connections/s', higher_is_better=True)
 MEASURES = (TCP, UDP, PING)
 
 

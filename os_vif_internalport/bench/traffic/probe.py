@@ -4,6 +4,7 @@
 
 from os_vif_internalport.bench.results import model
 from os_vif_internalport.bench.scenario import testbed
+from os_vif_internalport.bench.traffic import connections
 from os_vif_internalport.bench.traffic import iperf3_json
 from os_vif_internalport.bench.traffic import ping
 from os_vif_internalport.bench.traffic import reading
@@ -108,4 +109,9 @@ def _ping(
     return send(seconds * PINGS_PER_SECOND)
 
 
-_PROBES = {model.TCP: _tcp, model.UDP: _udp, model.PING: _ping}
+_PROBES = {
+    model.TCP: _tcp,
+    model.UDP: _udp,
+    model.PING: _ping,
+    model.CONNECTIONS: connections.measure,
+}
