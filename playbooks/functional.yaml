@@ -11,7 +11,7 @@
     # These assert that ports are internal, and that Nova loads our driver.
     - name: Run the tests
       ansible.builtin.command:
-        cmd: tools/test kernel nova operate
+        cmd: tools/test kernel nova operate firewall
         chdir: "{{ zuul.project.src_dir }}"
       changed_when: false
 

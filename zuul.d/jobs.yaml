@@ -36,6 +36,13 @@
       internalport_results_dir: /opt/stack/tempest/internalport-results
       devstack_plugins: &plugins
         os-vif-internalport: "https://{{ zuul.project.canonical_name }}"
+      # The parent's choice of firewall would override the plugin's.
+      devstack_local_conf:
+        post-config:
+          /$NEUTRON_CORE_PLUGIN_CONF:
+            securitygroup:
+              firewall_driver: iptables_hybrid_indexed
+              enable_ipset: true
 
 - job:
     name: os-vif-internalport-tempest-multinode

@@ -64,7 +64,7 @@ class Host:
 
     def convert(self, port_id: str, link: str) -> None:
         argv = self._internalport('convert', '--to', link, '--port', port_id)
-        self._beside_nova.output(*argv)
+        self.beside_nova.output(*argv)
 
     def offloads(self, device: str) -> dict[str, bool]:
         """Return the offloads that veth got in Linux 3.9."""
@@ -102,7 +102,7 @@ class Host:
         )
 
     @property
-    def _beside_nova(self) -> shell.Shell:
+    def beside_nova(self) -> shell.Shell:
         return self.root.behind(CONF.internalport.compute_exec_prefix)
 
     def _internalport(self, *arguments: str) -> list[str]:
@@ -112,7 +112,7 @@ class Host:
 
     def _listing(self, *arguments: str) -> Any:
         # Its status is 1 if anything is wrong, even with another's port.
-        done = self._beside_nova.run(self._internalport(*arguments, '-fjson'))
+        done = self.beside_nova.run(self._internalport(*arguments, '-fjson'))
         try:
             return json.JSONDecoder().raw_decode(done.output)[0]
         except ValueError:

@@ -30,6 +30,11 @@ OPTS: list[cfg.Opt] = [
         default=True,
         help='Whether the cloud is meant to run our driver.',
     ),
+    cfg.BoolOpt(
+        'indexed_firewall',
+        default=True,
+        help='Whether it is meant to run ``iptables_hybrid_indexed``.',
+    ),
     cfg.StrOpt(
         'image_ref',
         help='An image with sshd, sudo, ip, ping, nice, timeout and iperf3, '

@@ -22,6 +22,7 @@ OPEN_UDP_PORT = 5001
 CLOSED_UDP_PORT = 5002
 
 NOVA_CONF = '/etc/nova/nova.conf'
+AGENT_CONF = '/etc/neutron/plugins/ml2/openvswitch_agent.ini'
 AGENT = 'neutron-openvswitch-agent'
 
 # What Nova, os-vif and Neutron name after a port, in devices and in chains.
@@ -170,19 +171,31 @@ def on_every_host(script):
 class NovaOption(fixtures.Fixture):
     """Sets an option in a host's nova.conf, and restarts nova-compute."""
 
+    file = NOVA_CONF
+    service = 'nova-compute'
+
     def __init__(self, host, group, name, value):
         self.host = host
         self.setting = f'\n[{group}]\n{name} = {value}\n'
 
     def _setUp(self):
-        before = self.host.run('cat', NOVA_CONF).stdout
+        before = self.host.run('cat', self.file).stdout
         self.addCleanup(self._apply, before)
         # Of two values for an option, the last counts.
         self._apply(before + self.setting)
 
     def _apply(self, text):
-        self.host.run('tee', NOVA_CONF, stdin=text)
-        self.host.service('restart', 'nova-compute')
+        self.host.run('tee', self.file, stdin=text)
+        self.host.service('restart', self.service)
+
+
+class StockFirewall(NovaOption):
+    file = AGENT_CONF
+    service = AGENT
+
+    def __init__(self, host):
+        driver = 'iptables_hybrid'
+        super().__init__(host, 'securitygroup', 'firewall_driver', driver)
 
 
 class StockHost(NovaOption):

@@ -35,7 +35,7 @@ def convert_at_once(kind, ports):
 class ConvertTestCase(cloud.TestCase):
     def assert_no_scaffold(self):
         self.assertNotIn(
-            'internalport',
+            'internalport-guard',
             HOST.output('sh', '-c', 'iptables -S; ip6tables -S'),
         )
         parts = ('internalport-convert', 'internalport-guard', 'qvt', 'qvp')
@@ -214,7 +214,10 @@ class ConvertTest(ConvertTestCase):
 
         with probe_.Probe(self.port) as probe:
             internalport('convert', '--to', 'veth')
+            self.assertEqual(1, internalport(*check, check=False).returncode)
+            self.useFixture(cloud.StockFirewall(HOST))
             internalport(*check)
+            self.assertNotIn('openvswi-x', HOST.output('iptables-save'))
             self.useFixture(cloud.StockHost(HOST))
             assert_alive()
             probe.wait_until_passing()

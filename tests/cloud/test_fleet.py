@@ -13,7 +13,7 @@ from tests.cloud import probe as probe_
 HERE = pathlib.Path(__file__).parent
 CHECKOUT = HERE.parents[1]
 CANARY, OTHER = cloud.HOSTS
-FILES = (cloud.NOVA_CONF, '/etc/neutron/plugins/ml2/openvswitch_agent.ini')
+FILES = (cloud.NOVA_CONF, cloud.AGENT_CONF)
 
 STOCK = f"""
 cloud-devstack unstack
@@ -67,6 +67,7 @@ class PlaybookTest(cloud.TestCase):
         return host.output(
             *('sh', '-c'),
             f'cat {" ".join(FILES)} /run/services/*; nft list tables; '
+            'iptables -S | grep indexed; '
             'ls -d /etc/internalport /run/cloud-venv/bin/internalport; true',
         )
 
@@ -97,6 +98,7 @@ class PlaybookTest(cloud.TestCase):
 
         self.play('switch')
         self.assert_links('internal')
+        self.assertIn('internalport: indexed', OTHER.output('iptables-save'))
         self.assertEqual(unchanged, self.play('switch'))
         self.assertIn(
             'internalport_watcher_heartbeat',
@@ -108,7 +110,7 @@ class PlaybookTest(cloud.TestCase):
         self.assertEqual(unchanged, self.play('rollback'))
         for host in cloud.HOSTS:
             self.assertNotRegex(
-                self.state(host), r'InternalPort|[ /]internalport\b'
+                self.state(host), r'InternalPort|indexed|[ /]internalport\b'
             )
         self.assert_filtered(probe)
 

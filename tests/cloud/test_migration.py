@@ -57,6 +57,7 @@ class LiveMigrationTest(cloud.TestCase):
         self.assertEqual(boot_id, guest.boot_id())
 
     def test_a_guest_moves_to_a_stock_host_and_back(self):
+        self.useFixture(cloud.StockFirewall(STOCK))
         self.useFixture(cloud.StockHost(STOCK))
         imported = STOCK.run(
             'python', '-c', 'import os_vif_internalport', check=False

@@ -13,7 +13,7 @@ from tests.cloud import cloud
 
 FULL = bool(os.environ.get('INTERNALPORT_TEST_FULL'))
 RESULTS = pathlib.Path('/run/cloud/tempest/internalport-results')
-BRIEF = 'test_router_to_vm|test_security_groups'
+BRIEF = 'test_router_to_vm|test_security_groups|are_indexed'
 
 # After a conversion to internal, all that the link gives the guest is slowed.
 THROTTLE = """

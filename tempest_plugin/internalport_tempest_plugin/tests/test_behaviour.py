@@ -1,6 +1,8 @@
 # SPDX-License-Identifier: Apache-2.0
 """A port does over the internal port what it does over a veth."""
 
+import re
+
 from tempest import config
 from tempest.lib import decorators
 
@@ -40,6 +42,20 @@ class BehaviourTest(base.Scenario):
                 waiting.until(connects, f'a new rule applies on {link}')
                 rules.delete_security_group_rule(rule_id)
                 waiting.until(lambda: not connects(), f'it is gone on {link}')
+
+    @decorators.idempotent_id('5be8c24b-7148-49f4-8b65-06fd9747bce2')
+    def test_the_live_chains_are_indexed(self) -> None:
+        if not CONF.internalport.indexed_firewall:
+            raise self.skipException('[internalport] indexed_firewall is off')
+        host, port = self.server.host, self.server.port
+        found = host.check()['firewall_index']
+        self.assertEqual('the live chains are indexed', found.detail)
+
+        # The guest's own packets take the shortcut for its bridge.
+        self.assert_filtered(self.server)
+        saved = host.beside_nova.output('iptables-save', '--counters')
+        taken = rf'(?m)^\[[1-9]\d*:\d+\] -A \S+ -i {port.device("qbr")} -g '
+        self.assertEqual(2, len(re.findall(taken, saved)), 'raw and filter')
 
     @decorators.idempotent_id('3f32e93a-3a17-4746-ae70-98687dc2ba07')
     def test_anti_spoofing(self) -> None:

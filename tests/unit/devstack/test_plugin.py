@@ -149,11 +149,18 @@ class PluginTest(testtools.TestCase):
     def test_the_agent_gets_the_hybrid_firewall_and_meters(self):
         self.assertEqual(
             {
-                'firewall_driver': 'iptables_hybrid',
+                'firewall_driver': 'iptables_hybrid_indexed',
                 'qos_meter_bandwidth': 'true',
             },
             self.changes('ml2_conf.ini', 'phase stack post-config'),
         )
+
+    def test_the_stock_firewall_can_be_chosen(self):
+        self.local_conf('INTERNALPORT_FIREWALL=iptables_hybrid')
+        found = self.changes('ml2_conf.ini', 'phase stack post-config')
+        self.assertEqual('iptables_hybrid', found['firewall_driver'])
+        found = self.changes('tempest.conf', 'phase stack test-config')
+        self.assertEqual('false', found['indexed_firewall'])
 
     def test_tempest_gets_an_image_that_is_built_unless_one_is_given(self):
         self.assertIn('guest/build', self.run_stack('phase stack test-config'))
@@ -188,6 +195,7 @@ class PluginTest(testtools.TestCase):
             ('Q_AGENT=ovn', 'Q_AGENT=openvswitch'),
             ('Q_ML2_PLUGIN_MECHANISM_DRIVERS=ovn,logger', '=openvswitch'),
             ('Q_USE_SECGROUP=False', 'Q_USE_SECGROUP=True'),
+            ('INTERNALPORT_FIREWALL=openvswitch', '=iptables_hybrid_indexed'),
             ('VIRT_DRIVER=fake', 'VIRT_DRIVER=libvirt'),
             ('INTERNALPORT_LINK_TYPE=patch', 'no link type patch'),
             (f'{native}openvswitch', 'firewall_driver = iptables_hybrid'),

@@ -1,5 +1,8 @@
 # SPDX-License-Identifier: Apache-2.0
 ---
+# What to switch. The firewall alone is the first and safest step.
+internalport_parts: [firewall, link]
+
 # The Python environment of nova-compute and Neutron's agent.
 internalport_python: python3
 # A path on the host, or a git URL. The project is not on PyPI.

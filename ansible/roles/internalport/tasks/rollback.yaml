@@ -44,6 +44,18 @@
         internalport_block: driver
         internalport_settings: ""
 
+    - name: Select the former firewall driver
+      ansible.builtin.import_tasks: settings.yaml
+      vars:
+        internalport_service: "{{ internalport_agent }}"
+        internalport_block: firewall
+        internalport_settings: ""
+
+    - name: Restart the agent
+      ansible.builtin.import_tasks: restart.yaml
+      vars:
+        internalport_service: "{{ internalport_agent }}"
+
     - name: Stop unless the package can go
       ansible.builtin.import_tasks: check.yaml
       vars:
