@@ -1,12 +1,15 @@
 # SPDX-License-Identifier: Apache-2.0
-"""Show, by function, what the internal port costs beyond OVS alone.
+"""Show, by function, what one fabric costs beyond another.
 
 python -m os_vif_internalport.bench.lab --clock instruction -- \\
-    python benchmarks/fabric_profile.py
+    python benchmarks/fabric_profile.py [FABRIC BASELINE]
+
+The default is the internal port beyond OVS alone.
 """
 
 import collections
 import re
+import sys
 
 from os_vif_internalport.bench.lab import fabrics
 from os_vif_internalport.bench.lab import programs
@@ -16,7 +19,13 @@ from os_vif_internalport.bench.scenario import local
 from os_vif_internalport.bench.traffic import probe
 
 SECONDS = 6
-BRIDGE = re.compile(r'_*br_|nbp_|maybe_deliver|fdb_|nf_hook_slow')
+GROUPS = {
+    '(bridge)': re.compile(r'_*br_|nbp_|maybe_deliver|fdb_|nf_hook_slow'),
+    '(rules)': re.compile(r'_*nft_|.*_mt$|.*_mt_|xt_|expr_call'),
+    '(conntrack)': re.compile(
+        r'_*nf_(ct|conn|nat)|.*conntrack|tcp_in_window|_*siphash'
+    ),
+}
 DATA = '/tmp/perf.data'
 # A prime period cannot fall into step with the kernel's tick.
 RECORD = (
@@ -53,19 +62,22 @@ def profile(built: rig.Rig) -> dict[str, float]:
     return cost_us
 
 
-def compare(internal: rig.Rig, ovs: rig.Rig) -> None:
-    ours, alone = profile(internal), profile(ovs)
+def compare(fabric: rig.Rig, baseline: rig.Rig) -> None:
+    ours, alone = profile(fabric), profile(baseline)
     rows = [(name, ours[name], alone[name]) for name in {*ours, *alone}]
     rows.sort(key=lambda row: row[2] - row[1])
     total = ('(all)', sum(ours.values()), sum(alone.values()))
     dearest = max(rows, key=lambda row: row[2])
-    print(f'{"microseconds per MB":36}{"internal":>9}{"ovs":>9}{"extra":>9}')
-    bridging = [row for row in rows if BRIDGE.match(row[0])]
-    bridge = ('(bridge)', *(sum(row[n] for row in bridging) for n in (1, 2)))
-    for name, cost, base in (total, bridge, dearest, *rows[:20]):
+    print(f'Microseconds per MB: {fabric.name}, {baseline.name}, and extra')
+    groups = [
+        (name, *(sum(r[n] for r in rows if of.match(r[0])) for n in (1, 2)))
+        for name, of in GROUPS.items()
+    ]
+    for name, cost, base in (total, *groups, dearest, *rows[:25]):
         print(f'{name:36}{cost:9.1f}{base:9.1f}{cost - base:9.1f}')
 
 
 if __name__ == '__main__':
     programs.require('perf')
-    compare(*(rig.build(fabrics.FABRICS[n]) for n in ('internal', 'ovs')))
+    names = sys.argv[1:] or ['internal', 'ovs']
+    compare(*(rig.build(fabrics.named(name)) for name in names))

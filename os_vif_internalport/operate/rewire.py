@@ -44,21 +44,18 @@ def run(
     ]
     if not broken:
         return outcome
+    if not all(map(mending.is_only_recreated, broken)):
+        # If ovs-vswitchd is away, wait for it without holding any lock. Once
+        # it is back, most of these will need no more than the others.
+        host.ovsdb.ping()
     firewall = iptables.read()
-    recreated = [
-        now.port
-        for now in broken
-        if mending.is_only_recreated(now)
-        and not firewall.lacks_rules_for(now.port.tap)
-    ]
-    for start in range(0, len(recreated), _BATCH):
-        outcome.rewired += _reconnect(host, recreated[start : start + _BATCH])
+    ports = [now.port for now in broken]
+    safe = [port for port in ports if not firewall.lacks_rules_for(port.tap)]
+    for start in range(0, len(safe), _BATCH):
+        outcome.rewired += _reconnect(host, safe[start : start + _BATCH])
 
     done = set(outcome.rewired)
-    if rest := [now.port for now in broken if now.port.port_id not in done]:
-        # If ovs-vswitchd is away, wait for it without holding any lock.
-        host.ovsdb.ping()
-    for port in rest:
+    for port in (port for port in ports if port.port_id not in done):
         try:
             if _rewire(host, port, firewall):
                 outcome.rewired.append(port.port_id)

@@ -122,6 +122,8 @@ class ComputeHost:
         """Do as Nova and libvirt do: plug each port, then add its tap."""
         # A helper started afresh would spend a minute on imports in the VM.
         _PRIVSEP[plugin].start(priv_context.Method.FORK)
+        # To a plug, a tap that is up is a guest that is already running.
+        programs.ip(*(f'link set {vm.tap} down' for vm in self.guests))
         for vm in self.guests:
             port = _hybrid_port(plugin, vm)
             instance = instance_info.InstanceInfo(

@@ -1,12 +1,14 @@
 # SPDX-License-Identifier: Apache-2.0
 """Whatever befalls a watched host, it ends up healthy."""
 
+import logging
 import multiprocessing
 import os
 import random
 import signal
 
 from oslo_privsep import priv_context
+from testtools import content
 
 from os_vif_internalport import conf
 from os_vif_internalport.host import host
@@ -17,11 +19,18 @@ from tests.kernel.plugin import test_reconcile
 
 STEPS = 200 if os.environ.get('INTERNALPORT_TEST_FULL') else 30
 MAX_PORTS = 5
+WATCHER_LOG = '/run/watcher.log'
 
 
 def watch():
     """Be a process of its own: a fork has none of its parent's threads."""
     os.setsid()
+    logging.basicConfig(
+        filename=WATCHER_LOG,
+        format='%(asctime)s %(message)s',
+        level=logging.INFO,
+        force=True,
+    )
     host._hosts.clear()
     privileged.context.channel = None
     privileged.context.start(priv_context.Method.FORK)
@@ -38,6 +47,15 @@ class RandomTest(compute_host.TestCase):
         self.half_unplugged = []
         self.start_watcher()
         self.addCleanup(self.kill_watcher)
+        self.addOnException(self.describe_the_host)
+
+    def describe_the_host(self, exception):
+        for name, text in {
+            'watcher': compute_host.run('tail', '-n', '60', WATCHER_LOG),
+            'switch': self.switch.vsctl('show'),
+            'devices': compute_host.ip('-oneline link'),
+        }.items():
+            self.addDetail(name, content.text_content(text))
 
     def start_watcher(self):
         self.watcher = multiprocessing.get_context('fork').Process(

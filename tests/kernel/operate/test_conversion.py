@@ -102,7 +102,7 @@ class ConversionTest(test_traffic.TrafficTestCase):
 
     def test_a_plug_without_a_guest_starts_afresh(self):
         test_reconcile.survives(lambda: self.convert('internal'), 6)
-        compute_host.ip(f'link set {self.target.tap} nomaster')
+        compute_host.ip(f'link set {self.target.tap} down nomaster')
         self.assertWired(self.target.plug(), 'veth')
         self.assertEqual(([], {}), (self.guards(), self.notes()))
 

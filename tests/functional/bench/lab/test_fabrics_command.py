@@ -39,6 +39,20 @@ class FabricsCommandTest(testtools.TestCase):
         self.assertIn("Internal port over today's veth", done.stdout)
         self.assertIn('18/18', done.stderr)
 
+    def test_a_full_host_is_compared_with_stock_full_and_empty(self):
+        options = ('--neighbours=20', '--measures=connections', '--rounds=2')
+        done = lab.run(*self.command, *options)
+        self.assertEqual(0, done.returncode, done.stderr)
+        self.assertEqual(
+            {'stock+20', 'stock+0', 'ovs-alone', 'ovs-conntrack'},
+            {
+                ratio.baseline.case
+                for ratio in store.read(self.output).ratios
+                if ratio.cell.case == 'both+20'
+            },
+        )
+        self.assertIn('beside 20 other ports', done.stdout)
+
     def test_ctrl_c_keeps_the_samples_and_nothing_else(self):
         before = lab.host_state()
         marker = str(uuid.uuid4())
@@ -60,6 +74,8 @@ class FabricsCommandTest(testtools.TestCase):
     def test_a_bad_option_is_named_before_the_lab_starts(self):
         for option, cause in (
             ('--cases=veth,vet', "'vet' is not one of"),
+            ('--neighbours=5,2001', 'over the limit of 2000'),
+            ('--paths=tunnel-to-vm', 'none of these paths'),
             ('--rounds=1', 'at least 2'),
             ('--seconds=0.5', 'whole number'),
             ('--output=/dev/null/x', 'cannot write to /dev/null/x'),
