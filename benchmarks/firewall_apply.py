@@ -92,12 +92,14 @@ def compare_with_stock() -> bool:
 
 
 def index_s(port_count: int) -> float:
-    stems = flat_rules.stems(random.Random(port_count), port_count)
+    chance = random.Random(port_count)
+    stems = flat_rules.stems(chance, port_count)
+    addresses = flat_rules.addresses(chance, stems, subnets=port_count // 50)
     flat = {name: flat_rules.flat(name, stems) for name in table.GROWING}
 
     def index() -> None:
         for name, lines in flat.items():
-            table.indexed(lines, name, flat_rules.WRAP)
+            table.indexed(lines, name, flat_rules.WRAP, addresses)
 
     return min(timeit.repeat(index, number=1, repeat=5))
 

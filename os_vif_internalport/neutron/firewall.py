@@ -9,12 +9,14 @@ A chain that no packet meets says which it was, in the comment of its one rule.
 """
 
 import inspect
+import ipaddress
 import re
 from typing import Any
 
 from neutron.agent.linux import iptables_firewall
 from oslo_log import log as logging
 
+from os_vif_internalport.neutron import shortcut
 from os_vif_internalport.neutron import table as table_
 
 LOG = logging.getLogger(__name__)
@@ -44,13 +46,15 @@ class IndexedHybridFirewallDriver(
                 tables[name].add_chain(_MARKER)
                 tables[name].add_rule(_MARKER, _comment(_NOT_HOOKED))
         if all(_takes(manager, name, _HOOKS[name]) for name in _HOOKS):
-            _Hooks(manager)
+            _Hooks(self)
         else:
             LOG.error('%s', _NOT_HOOKED)
 
 
 class _Hooks:
-    def __init__(self, manager: Any) -> None:
+    def __init__(self, driver: IndexedHybridFirewallDriver) -> None:
+        self._driver = driver
+        manager = driver.iptables
         self._wrap_name = manager.wrap_name
         self._refusal: str | None = None
         self._stock_apply = manager._apply_synchronized
@@ -76,7 +80,11 @@ class _Hooks:
             return lines
         if not (reason := self._refusal):
             try:
-                lines = table_.indexed(lines, table_name, self._wrap_name)
+                is_ipv4 = table is self._driver.iptables.ipv4[table_name]
+                addresses = self._addresses(4 if is_ipv4 else 6)
+                lines = table_.indexed(
+                    lines, table_name, self._wrap_name, addresses
+                )
             except Exception as error:
                 reason = str(error) or repr(error)
         state = _INDEXED
@@ -88,6 +96,19 @@ class _Hooks:
             marker + _comment(state) if line.startswith(marker) else line
             for line in lines
         ]
+
+    def _addresses(self, version: int) -> shortcut.Addresses:
+        found = {}
+        for port_id, port in self._driver.ports.items():
+            pairs = port.get('allowed_address_pairs') or ()
+            texts = [*port['fixed_ips'], *(p['ip_address'] for p in pairs)]
+            networks = (ipaddress.ip_network(t, strict=False) for t in texts)
+            found[iptables_firewall.get_hybrid_port_name(port_id)] = [
+                each.network_address
+                for each in dict.fromkeys(networks)
+                if each.version == version and each.num_addresses == 1
+            ]
+        return found
 
 
 def _comment(text: str) -> str:

@@ -5,29 +5,36 @@ It knows nothing of how the index was built. It follows every branch once,
 and accepts only shapes whose meaning is plain.
 """
 
-import collections
-from collections.abc import Collection
 from collections.abc import Iterable
 from collections.abc import Iterator
+from collections.abc import Mapping
 from collections.abc import Sequence
+from collections.abc import Set
 import itertools
 
 from os_vif_internalport.neutron import rules
 
-_MAX_DEPTH = 5
+_MAX_DEPTH = 8
+# One for each direction.
+_ENTRIES = 2
+_ANY = rules.Match()
 
 
 def check(
-    flat: rules.Flat, indexed: rules.Chains, hot: Collection[str]
+    flat: rules.Flat,
+    indexed: rules.Chains,
+    shortcuts: Mapping[str, Set[rules.Match]],
 ) -> None:
-    """Raise ``rules.Unexpected`` unless the two do the same to any packet."""
+    """Raise ``rules.Unexpected`` unless the two do the same to any packet.
+
+    ``shortcuts`` has the packets that each chain's shortcut claims to take.
+    """
     proof = _Proof(flat, indexed)
     for chain in flat.chains:
         root = indexed[chain]
-        crossings = list(flat.crossings(chain)) if chain in hot else []
-        if crossings:
-            root = proof.check_shortcut(root, crossings)
-        proof.check_general(root, flat.chains[chain])
+        if packets := shortcuts.get(chain):
+            root = proof.check_shortcut(chain, packets)
+        proof.check_index(root, flat.chains[chain])
 
 
 class _Proof:
@@ -36,7 +43,7 @@ class _Proof:
         self._indexed = indexed
         self._ours = indexed.keys() - flat.chains.keys()
 
-    def check_general(
+    def check_index(
         self, root: Sequence[rules.Rule], flat: Sequence[rules.Rule]
     ) -> None:
         met = []
@@ -45,7 +52,7 @@ class _Proof:
             if rule.target not in self._ours:
                 met.append(rule)
                 continue
-            for leaf in self._leaves(rule, ()):
+            for leaf in self._leaves(rule):
                 _require(leaf.target not in self._ours, 'is no leaf', leaf)
                 met.append(leaf)
         for ours, neutrons in itertools.zip_longest(
@@ -56,58 +63,62 @@ class _Proof:
             )
 
     def check_shortcut(
-        self, root: Sequence[rules.Rule], crossings: Sequence[rules.Crossing]
+        self, chain: str, packets: Set[rules.Match]
     ) -> Sequence[rules.Rule]:
         """Return the rules for the packets that the shortcut leaves alone."""
-        if not root or root[0].match != rules.Match('qbr+'):
-            raise rules.Unexpected('a chain does not start with its shortcut')
-        entry, *rest = root
+        root = self._indexed[chain]
+        entries, rest = root[:_ENTRIES], root[_ENTRIES:]
         otherwise: Sequence[rules.Rule] = ()
-        if entry.is_goto:
+        if any(entry.is_goto for entry in entries):
             # There is no way back, so each chain must hand on what it misses.
             otherwise = rest
-            _require(
-                len(rest) == 1
-                and rest[0].is_goto
-                and rest[0].match == rules.Match()
-                and rest[0].target in self._ours,
-                'has no way on',
-                entry,
-            )
-            rest = list(self._indexed[rest[0].target])
-
-        found = collections.defaultdict(list)
-        for leaf in self._leaves(entry, otherwise):
-            _require(leaf.is_goto, 'does not end the lookup', leaf)
-            for rule in self._body(leaf, otherwise):
-                _require(not rule.match.device_in, 'names a bridge', rule)
-                _require(
-                    entry.is_goto or rule.action != rules.RETURN,
-                    'would return to the general rules',
-                    rule,
-                )
-                packet = rule.match._replace(device_in=leaf.match.device_in)
-                found[packet].append(rule.action)
-        for crossing in crossings:
-            if tuple(found.pop(crossing.packet, ())) != crossing.actions:
-                raise rules.Unexpected(
-                    f'the shortcut differs from {crossing.packet.physdev_in}'
-                )
-        if found:
-            raise rules.Unexpected('the shortcut takes packets of no port')
+            if len(rest) != 1 or rest[0] != _ANY.then(f'-g {rest[0].target}'):
+                raise rules.Unexpected('a shortcut does not lead to the index')
+            rest = self._body(rest[0])
+        taken: set[rules.Match] = set()
+        for entry in entries:
+            _require(entry.is_goto == bool(otherwise), 'is no entry', entry)
+            taken.update(self._taken(chain, entry, otherwise))
+        if taken != packets:
+            raise rules.Unexpected('a branch of the shortcut is lost')
         return rest
 
-    def _leaves(
+    def _taken(
         self,
+        chain: str,
         branch: rules.Rule,
         otherwise: Sequence[rules.Rule],
         depth: int = 1,
+    ) -> Iterator[rules.Match]:
+        """Whichever way leads to a leaf, the leaf must be right by itself."""
+        _require(depth <= _MAX_DEPTH, 'is too deep', branch)
+        node = self._body(branch)
+        end = len(node) - len(otherwise)
+        _require([*node[end:]] == [*otherwise], 'leads to a dead end', branch)
+        for packet, group in itertools.groupby(node[:end], lambda r: r.match):
+            first, *others = group
+            if first.is_goto and not others:
+                yield from self._taken(chain, first, otherwise, depth + 1)
+                continue
+            actions = tuple(rule.action for rule in (first, *others))
+            _require(
+                bool(packet.physdev_in)
+                and not any(name.endswith('+') for _, name in packet.devices)
+                and actions == self._flat.fate(chain, packet)
+                and (bool(otherwise) or actions[-1] == rules.ACCEPT),
+                'does not do as the flat rules do',
+                first,
+            )
+            yield packet
+
+    def _leaves(
+        self, branch: rules.Rule, depth: int = 1
     ) -> Iterator[rules.Rule]:
         """Yield the leaves below a branch, each met whenever it matches."""
         _require(depth <= _MAX_DEPTH, 'is too deep', branch)
         _require(_is_branch(branch), 'is no branch', branch)
         [(field, pattern)] = branch.match.devices
-        node = self._body(branch, otherwise)
+        node = self._body(branch)
         for rule in node:
             devices = rule.match.devices
             _require(
@@ -122,7 +133,7 @@ class _Proof:
             leaves: Iterable[rules.Rule] = [rule]
             if _is_branch(rule):
                 _require(rule.is_goto, 'does not end the lookup', rule)
-                leaves = self._leaves(rule, otherwise, depth + 1)
+                leaves = self._leaves(rule, depth + 1)
             for leaf in leaves:
                 _require(
                     leaf.match.is_bridged or not branch.match.is_bridged,
@@ -131,14 +142,9 @@ class _Proof:
                 )
                 yield leaf
 
-    def _body(
-        self, rule: rules.Rule, otherwise: Sequence[rules.Rule]
-    ) -> Sequence[rules.Rule]:
+    def _body(self, rule: rules.Rule) -> Sequence[rules.Rule]:
         _require(rule.target in self._ours, 'leads to no chain of ours', rule)
-        chain = self._indexed[rule.target]
-        end = len(chain) - len(otherwise)
-        _require([*chain[end:]] == [*otherwise], 'leads to a dead end', rule)
-        return chain[:end]
+        return self._indexed[rule.target]
 
     def _by_device(self, chain: Iterable[rules.Rule]) -> Iterator[rules.Rule]:
         # The sort is stable, so it keeps the order of each device's rules.
@@ -148,7 +154,8 @@ class _Proof:
 
 def _is_branch(rule: rules.Rule) -> bool:
     devices = rule.match.devices
-    return len(devices) == 1 and devices[0][1].endswith('+')
+    is_prefix = len(devices) == 1 and devices[0][1].endswith('+')
+    return is_prefix and not rule.match.address
 
 
 def _require_no_shadow(node: Iterable[rules.Rule]) -> None:

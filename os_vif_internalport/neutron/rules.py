@@ -6,7 +6,6 @@ from collections.abc import Iterable
 from collections.abc import Iterator
 from collections.abc import Mapping
 from collections.abc import Sequence
-import dataclasses
 import itertools
 import re
 from typing import NamedTuple
@@ -20,7 +19,7 @@ RETURN = '-j RETURN'
 
 # As iptables-save spells it. Neutron rewrites a rule that it spells otherwise.
 _RULE = re.compile(
-    r'(?:-i (\S+) )?'
+    r'(?:(-[sd] \S+) )?(?:-i (\S+) )?'
     r'(?:-m physdev (?:--physdev-in (\S+) )?(?:--physdev-out (\S+) )?'
     r'(--physdev-is-bridged )?)?'
     r'(?:-m comment --comment "[^"]*" )?'
@@ -42,6 +41,8 @@ class Match(NamedTuple):
     physdev_in: str | None = None
     physdev_out: str | None = None
     is_bridged: bool = False
+    #: Such as "-s 192.0.2.0/24".
+    address: str | None = None
 
     @classmethod
     def on(cls, field: str, name: str, is_bridged: bool = False) -> 'Match':
@@ -58,6 +59,8 @@ class Match(NamedTuple):
         words = [f'{field} {name}' for field, name in self.devices]
         if self.physdev_in or self.physdev_out:
             words.insert(bool(self.device_in), '-m physdev')
+        if self.address:
+            words.insert(0, self.address)
         if self.is_bridged:
             words.append('--physdev-is-bridged')
         return Rule(self, action, ' '.join([*words, action]))
@@ -88,17 +91,8 @@ def parse(text: str) -> Rule:
     found = _RULE.fullmatch(text)
     if not found:
         raise Unexpected(f'a rule has an unknown form: {text}')
-    match = Match(found[1], found[2], found[3], bool(found[4]))
-    return Rule(match, found[5], text)
-
-
-@dataclasses.dataclass(frozen=True)
-class Crossing:
-    """A packet that crosses a port's own bridge, one way or the other."""
-
-    packet: Match
-    #: What Neutron's flat rules do to it, ending with ACCEPT or RETURN.
-    actions: tuple[str, ...]
+    match = Match(found[2], found[3], found[4], bool(found[5]), found[1])
+    return Rule(match, found[6], text)
 
 
 class Flat:
@@ -106,6 +100,12 @@ class Flat:
 
     def __init__(self, chains: Chains) -> None:
         self.chains = chains
+        # Before it is forwarded, a packet has no way out yet.
+        self.tests_way_out = any(
+            rule.match.physdev_out or rule.match.is_bridged
+            for rules in chains.values()
+            for rule in rules
+        )
         self._positions: dict[object, list[int]] = collections.defaultdict(
             list
         )
@@ -116,6 +116,7 @@ class Flat:
                     len(devices) > 1
                     or any(device.endswith('+') for _, device in devices)
                     or (rule.match.is_bridged and not devices)
+                    or rule.match.address
                     or rule.is_goto
                     or rule.action == RETURN
                 ):
@@ -140,30 +141,19 @@ class Flat:
 
         return (list(run) for _, run in itertools.groupby(rules, kind))
 
-    def crossings(self, chain: str) -> Iterator[Crossing]:
-        rules = self.chains[chain]
-        # Before it is forwarded, a packet has no way out yet.
-        knows_way_out = any(
-            rule.match.physdev_out or rule.match.is_bridged
-            for each in self.chains.values()
-            for rule in each
-        )
-        taps = {
-            name
-            for rule in rules
-            for _, name in rule.match.devices
-            if name.startswith('tap')
-        }
-        for tap in sorted(taps):
-            qbr, qvb = (prefix + tap[3:] for prefix in ('qbr', 'qvb'))
-            for way_in, way_out in ((tap, qvb), (qvb, tap)):
-                packet = Match(qbr, way_in)
-                if knows_way_out:
-                    packet = Match(qbr, way_in, way_out, is_bridged=True)
-                actions = [*self._actions(chain, packet), RETURN]
-                if ACCEPT in actions:
-                    del actions[actions.index(ACCEPT) + 1 :]
-                yield Crossing(packet, tuple(actions))
+    def fate(self, chain: str, packet: Match) -> tuple[str, ...]:
+        """Return what a chain does to a packet, ending with ACCEPT or RETURN.
+
+        The packet has come in on a bridge, which no rule here names.
+        """
+        if self.tests_way_out and not (
+            packet.physdev_out and packet.is_bridged
+        ):
+            raise Unexpected(f'the way out of {packet.physdev_in} matters')
+        actions = [*self._actions(chain, packet), RETURN]
+        if ACCEPT in actions:
+            del actions[actions.index(ACCEPT) + 1 :]
+        return tuple(actions)
 
     def _actions(self, chain: str, packet: Match) -> Iterator[str]:
         keys = [(chain,), *((chain, device) for device in packet.devices)]

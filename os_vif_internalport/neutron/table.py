@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from os_vif_internalport.neutron import index
 from os_vif_internalport.neutron import proof
 from os_vif_internalport.neutron import rules
+from os_vif_internalport.neutron import shortcut
 
 #: Each table's chains that grow with every port, without Neutron's prefix.
 GROWING = {
@@ -17,7 +18,12 @@ GROWING = {
 _HOT = {'filter': ('FORWARD',), 'nat': (), 'raw': ('PREROUTING',)}
 
 
-def indexed(lines: Sequence[str], table: str, wrap_name: str) -> list[str]:
+def indexed(
+    lines: Sequence[str],
+    table: str,
+    wrap_name: str,
+    addresses: shortcut.Addresses,
+) -> list[str]:
     """Return the lines with the growing chains replaced, or raise."""
     growing = [f'{wrap_name}-{name}' for name in GROWING[table]]
     hot = [f'{wrap_name}-{name}' for name in _HOT[table]]
@@ -37,13 +43,14 @@ def indexed(lines: Sequence[str], table: str, wrap_name: str) -> list[str]:
 
     flat = rules.Flat(chains)
     # Stock removes every chain with its prefix that it does not know.
-    built = index.build(flat, hot, chain_prefix=f'{wrap_name}-x')
+    built = index.Index(flat, chain_prefix=f'{wrap_name}-x')
+    shortcuts = {chain: shortcut.add(built, chain, addresses) for chain in hot}
     # The proof is of the text that will be loaded.
     loaded = {
         chain: [rules.parse(rule.text) for rule in each]
-        for chain, each in built.items()
+        for chain, each in built.chains.items()
     }
-    proof.check(flat, loaded, hot)
+    proof.check(flat, loaded, shortcuts)
 
     added = [f':{chain}' for chain in loaded if chain not in chains]
     added += [f'-A {c} {rule.text}' for c in loaded for rule in loaded[c]]

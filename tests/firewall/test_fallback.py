@@ -10,14 +10,19 @@ from tests.firewall import test_verdicts
 
 
 def drop_a_branch():
-    build = index.build
+    build = index.Index.__init__
 
-    def faulty(*args, **kwargs):
-        chains = build(*args, **kwargs)
-        max(chains.values(), key=len).pop(0)
-        return chains
+    def faulty(self, *args, **kwargs):
+        build(self, *args, **kwargs)
+        node, branch = next(
+            (chain, rule)
+            for chain in self.chains.values()
+            for rule in chain
+            if rule.is_goto
+        )
+        node.remove(branch)
 
-    index.build = faulty
+    index.Index.__init__ = faulty
 
 
 def rename_a_parameter():
@@ -30,10 +35,10 @@ def rename_a_parameter():
 def add_what_the_kernel_refuses():
     indexed = table.indexed
 
-    def faulty(lines, name, wrap_name):
+    def faulty(lines, name, wrap_name, addresses):
         first = table.GROWING[name][0]
         loop = f'-A {wrap_name}-{first} -j {wrap_name}-{first}'
-        return [*indexed(lines, name, wrap_name), loop]
+        return [*indexed(lines, name, wrap_name, addresses), loop]
 
     table.indexed = faulty
 
@@ -59,7 +64,7 @@ class FallbackTest(test_verdicts.TwoHostsTestCase):
         self.assertSameVerdicts('the fault')
 
     def test_the_proof_catches_a_dropped_branch(self):
-        self.assertFallsBack(drop_a_branch, '')
+        self.assertFallsBack(drop_a_branch, 'a rule is lost')
 
     def test_other_internals_are_not_hooked(self):
         self.assertFallsBack(rename_a_parameter, 'the IptablesManager of')

@@ -4,7 +4,7 @@
 from unittest import mock
 
 from os_vif_internalport.bench.lab import firewall
-from os_vif_internalport.neutron import index
+from os_vif_internalport.neutron import table
 from tests.operate import commands
 
 
@@ -34,14 +34,14 @@ class IndexTest(commands.TestCase):
         self.assertIn('unfiltered', self.internalport('status', 1).stdout)
 
     def test_one_table_that_stays_flat_shows_with_its_reason(self):
-        build = index.build
+        indexed = table.indexed
 
-        def failing_for_nat(flat, hot, chain_prefix):
-            if not hot:
+        def failing_for_nat(lines, name, *args):
+            if name == 'nat':
                 raise ValueError('a "planted" fault')
-            return build(flat, hot, chain_prefix)
+            return indexed(lines, name, *args)
 
-        with mock.patch.object(index, 'build', failing_for_nat):
+        with mock.patch.object(table, 'indexed', failing_for_nat):
             self.bound_port()
         self.assertIn('a planted fault', self.internalport('status', 1).stderr)
         self.assertRegex(

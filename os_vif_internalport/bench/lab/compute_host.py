@@ -81,11 +81,11 @@ class ComputeHost:
                 port_id=f'{first}0000{number}-0000-4000-8000-{self._unique}',
                 bridge=None,
                 mac=f'fa:16:3e:00:00:{number}',
-                addresses=(f'192.0.2.{number}/24',),
+                addresses=(f'192.0.2.{host}/24',),
                 mtu=MTU_BYTES,
             )
-            # Midway among other ports, in the flat chains and in the index.
-            for number, first in ((11, '78'), (12, '87'))
+            # Midway among other ports, by id and by address.
+            for number, first, host in ((11, '78', 110), (12, '87', 145))
         )
         for vm in self.guests:
             vm.create()
@@ -172,7 +172,7 @@ class ComputeHost:
             firewall.Port(vm.port_id, _NETWORK_ID, vm.mac, vm.addresses, rules)
             for vm in self.guests
         ]
-        ports += firewall.neighbours(neighbours, rules)
+        ports += firewall.neighbours(neighbours, rules, besides=ports)
         firewall.Firewall(driver_name).apply(ports)
         if driver_name == firewall.INDEXED:
             states = re.findall(

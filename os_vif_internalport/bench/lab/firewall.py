@@ -55,15 +55,21 @@ class Port:
     rules: Sequence[Rule]
 
 
-def neighbours(count: int, rules: Sequence[Rule]) -> list[Port]:
+def neighbours(
+    count: int, rules: Sequence[Rule], besides: Sequence[Port] = ()
+) -> list[Port]:
     """Return ports to fill a host's chains with, the same ones each time."""
     chance = random.Random(0)
+    taken = {cidr.partition('/')[0] for p in besides for cidr in p.addresses}
+    subnet = (f'192.0.2.{host}' for host in range(3, 255))
+    free = [address for address in subnet if address not in taken]
+    chance.shuffle(free)
     return [
         Port(
             port_id=str(uuid.UUID(int=chance.getrandbits(128), version=4)),
             network_id='neighbours',
             mac='fa:16:3e:' + chance.randbytes(3).hex(':'),
-            addresses=[f'203.0.113.{number % 250 + 1}'],
+            addresses=[free[number % len(free)]],
             rules=rules,
         )
         for number in range(count)

@@ -1,8 +1,6 @@
 # SPDX-License-Identifier: Apache-2.0
 """A port does over the internal port what it does over a veth."""
 
-import re
-
 from tempest import config
 from tempest.lib import decorators
 
@@ -51,11 +49,13 @@ class BehaviourTest(base.Scenario):
         found = host.check()['firewall_index']
         self.assertEqual('the live chains are indexed', found.detail)
 
-        # The guest's own packets take the shortcut for its bridge.
+        # The guest's own packets take the shortcuts, in raw and in filter.
+        tap = port.device('tap')
         self.assert_filtered(self.server)
         saved = host.beside_nova.output('iptables-save', '--counters')
-        taken = rf'(?m)^\[[1-9]\d*:\d+\] -A \S+ -i {port.device("qbr")} -g '
-        self.assertEqual(2, len(re.findall(taken, saved)), 'raw and filter')
+        leaf = f'-s {port.address}/32 -m physdev --physdev-in {tap}'
+        for verdict in ('RETURN', 'ACCEPT'):
+            self.assertRegex(saved, rf'\n\[[1-9].* {leaf} .*-j {verdict}')
 
     @decorators.idempotent_id('3f32e93a-3a17-4746-ae70-98687dc2ba07')
     def test_anti_spoofing(self) -> None:

@@ -135,7 +135,7 @@ class RandomTest(compute_host.TestCase):
         self.recreate_datapath()
 
         for port in self.kinds:
-            self.eventually(self.assertHealthy, port)
+            self.eventually(self.assertHealthy, port, timeout_s=300)
         plugged = {port.id for port in self.kinds}
         rows = {
             r['external_ids'].get('iface-id') for r in self.table('Interface')

@@ -4,6 +4,8 @@
 This shares no code with the index or its proof.
 """
 
+import functools
+import ipaddress
 import re
 import uuid
 
@@ -22,6 +24,23 @@ def stems(chance, count, shared=(0,)):
         length = chance.choice(shared)
         found.add('77777777-7'[:length] + stem[length:])
     return sorted(found)
+
+
+def addresses(chance, stems, subnets=1):
+    """Give each port an address. Tenants' subnets overlap."""
+    firsts = [int(ipaddress.ip_address('10.0.0.0'))] * subnets
+    firsts = [each + (chance.randrange(2 * subnets) << 8) for each in firsts]
+    return {
+        f'tap{stem}': [
+            ipaddress.ip_address(
+                chance.choice(firsts) + chance.randrange(3, 255)
+            )
+        ]
+        for stem in stems
+    }
+
+
+_network = functools.cache(ipaddress.ip_network)
 
 
 def flat(table, filtered, unfiltered=()):
@@ -76,18 +95,22 @@ class Kernel:
             if found := re.fullmatch(r'-A (\S+) (.*?) ?(-[jg]) (.*)', line):
                 chain, match, verb, target = found.groups()
                 tests = re.findall(
-                    r'(-i|--physdev-in|--physdev-out) (\S+)', match
+                    r'(-[isd]|--physdev-in|--physdev-out) (\S+)', match
                 )
                 self.chains[chain].append(
                     (tests, 'bridged' in match, verb, target)
                 )
 
-    def walk(self, chain, device_in, physdev_in=None, physdev_out=None):
-        """Return the targets that a packet meets."""
+    def walk(
+        self, chain, device_in, physdev_in=None, physdev_out=None, address=None
+    ):
+        """Return the targets that a packet meets. It has one address."""
         self._packet = {
             '-i': device_in,
             '--physdev-in': physdev_in,
             '--physdev-out': physdev_out,
+            '-s': address,
+            '-d': address,
         }
         self.rules_met = self.depth = 0
         targets = []
@@ -116,6 +139,8 @@ class Kernel:
 
     def _holds(self, field, pattern):
         name = self._packet[field] or ''
+        if field in ('-s', '-d'):
+            return bool(name) and name in _network(pattern)
         if pattern.endswith('+'):
             return name.startswith(pattern[:-1])
         return name == pattern

@@ -8,15 +8,15 @@
   register: internalport_rules
 
 - name: See whether they are loaded
-  ansible.builtin.command: >-
-    nft 'list table inet internalport; list table arp internalport'
+  ansible.builtin.command: nft list tables
   register: internalport_tables
   changed_when: false
-  failed_when: false
 
 - name: Load them
   ansible.builtin.command: nft -f /etc/internalport/silence.nft
-  when: internalport_rules is changed or internalport_tables.rc != 0
+  when: >-
+    internalport_rules is changed
+    or internalport_tables.stdout.count(' internalport') != 2
   changed_when: true
 
 - name: Load them at each boot
