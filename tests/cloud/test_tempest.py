@@ -12,7 +12,8 @@ import fixtures
 from tests.cloud import cloud
 
 FULL = bool(os.environ.get('INTERNALPORT_TEST_FULL'))
-RESULTS = pathlib.Path('/run/cloud/tempest/internalport-results')
+WORKSPACE = pathlib.Path('/run/cloud/tempest')
+RESULTS = WORKSPACE / 'internalport-results'
 BRIEF = 'test_router_to_vm|test_security_groups|are_indexed'
 
 # After a conversion to internal, all that the link gives the guest is slowed.
@@ -35,11 +36,14 @@ class TempestTestCase(cloud.TestCase):
             for name, value in options.items()
         ]
         done = cloud.run(
-            *('env', *variables, 'tempest', 'run', '--serial', '--regex'),
+            *('env', f'--chdir={WORKSPACE}', *variables),
+            *('tempest', 'run', '--serial', '--regex'),
             f'internalport.*({regex})',
             check=False,
             timeout_s=1800,
         )
+        with (WORKSPACE / 'runs.log').open('a') as log:
+            log.write(done.stdout)
         self.assertEqual(status, done.returncode, done.stdout + done.stderr)
         self.assertIn('Skipped: 0', done.stdout)
         return done.stdout
