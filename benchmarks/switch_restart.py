@@ -8,7 +8,6 @@ python -m os_vif_internalport.bench.lab --clock instruction -- \\
 import pathlib
 import time
 
-from os_vif_internalport.bench.lab import clock
 from os_vif_internalport.bench.lab import crowd
 from os_vif_internalport.bench.lab import switch as switch_
 
@@ -16,10 +15,9 @@ PORT_COUNT = 500
 
 
 def time_start(switch: switch_.Switch) -> float:
-    with clock.never_idle():
-        start = time.monotonic()
-        switch.vswitchd.start()
-        elapsed_s = time.monotonic() - start
+    start = time.monotonic()
+    switch.vswitchd.start()
+    elapsed_s = time.monotonic() - start
     if switch.vsctl('find', 'Interface', 'ofport<1'):
         raise SystemExit('A port has not come back')
     return elapsed_s

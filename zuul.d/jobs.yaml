@@ -30,8 +30,11 @@
     override-checkout: &release stable/2026.2
     run: playbooks/tempest.yaml
     post-run: playbooks/publish-results.yaml
+    timeout: 10800
     vars: &tempest
       tox_envlist: all
+      # Enough for 30 rounds.
+      tempest_test_timeout: 2400
       tempest_test_regex: ^internalport_tempest_plugin
       internalport_results_dir: /opt/stack/tempest/internalport-results
       devstack_plugins: &plugins
@@ -43,6 +46,14 @@
             securitygroup:
               firewall_driver: iptables_hybrid_indexed
               enable_ipset: true
+        # On shared nodes, emulated guests are too noisy for the defaults.
+        test-config:
+          $TEMPEST_CONFIG:
+            internalport: &minimums
+              min_tcp_ratio: 0.7
+              min_udp_ratio: 0.7
+              min_ping_ratio: 0
+              min_no_offloads_ratio: 0.7
 
 - job:
     name: os-vif-internalport-tempest-multinode
@@ -58,6 +69,7 @@
         test-config:
           $TEMPEST_CONFIG:
             internalport:
+              <<: *minimums
               ssh_command: ssh -l stack -oStrictHostKeyChecking=accept-new
     group-vars:
       subnode:

@@ -46,3 +46,23 @@ groups:
         annotations:
           summary: The firewall on {{ $labels.instance }} is not indexed
           description: Security groups hold. "internalport check" says why.
+
+      - alert: InternalPortFirewallMissing
+        expr: >-
+          internalport_firewall{layout="missing"} == 1
+          and on (instance) internalport_ports > 0
+        for: 3m
+        labels:
+          severity: critical
+        annotations:
+          summary: iptables on {{ $labels.instance }} has no rule of Neutron's
+          description: Restart the agent, unless it uses another iptables.
+
+      - alert: InternalPortRepairsRecur
+        expr: increase(internalport_repairs_total{outcome="rewired"}[5m]) > 0
+        for: 20m
+        labels:
+          severity: warning
+        annotations:
+          summary: Something keeps unwiring ports on {{ $labels.instance }}
+          description: Look for a network manager, or a crashing Open vSwitch.

@@ -124,6 +124,7 @@ class Repair(_Changing):
         )
         rewired = []
         if not parsed_args.dry_run:
+            repairer.guard_open_ports()
             rewired = rewire.run(host, lambda now: True).rewired
         for port_id in rewired:
             self._say(f'{port_id}: rewired')
@@ -136,6 +137,8 @@ class Repair(_Changing):
             except (convert.Refused, exception.HostError) as error:
                 self.found_wrong = True
                 self._say(f'{port.port_id}: not mended: {error}')
+                if isinstance(error, exception.AgentSilent):
+                    break
 
     def _repair(
         self, repairer: repair.Repairer, port: identity.Identity, is_dry: bool

@@ -21,6 +21,7 @@ from os_vif_internalport.host import sysctls
 _PROGRAMS = ('iptables', 'ip6tables')
 _COMMENT = 'internalport-guard'
 _TIMEOUT_S = 120
+_NO_IPTABLES = 'iptables is not installed here'
 
 # Each of Neutron's agents has a FORWARD chain. The firewall's has this too.
 _FIREWALL = re.compile(r'^:(\S+)-sg-fallback ', re.MULTILINE)
@@ -38,6 +39,8 @@ class Layout(enum.StrEnum):
     #: Our driver runs, but has loaded a table as Neutron wrote it.
     FLAT = 'flat'
     STOCK = 'stock'
+    #: iptables works, but shows no chain of Neutron's.
+    MISSING = 'missing'
     UNKNOWN = 'unknown'
 
 
@@ -59,7 +62,8 @@ def read() -> Firewall:
     unseen_because, taps, bridges, markers = _read()
     flat = _FLAT.search(markers)
     if unseen_because:
-        layout = Layout.UNKNOWN
+        is_blind = unseen_because == _NO_IPTABLES
+        layout = Layout.UNKNOWN if is_blind else Layout.MISSING
     elif flat:
         layout = Layout.FLAT
     else:
@@ -99,7 +103,7 @@ def _read() -> tuple[str | None, list[str], list[str], str]:
     tables = _filter_tables()
     guarded = [b for saved in tables.values() for b in _GUARD.findall(saved)]
     if not tables:
-        return 'iptables is not installed here', [], [], ''
+        return _NO_IPTABLES, [], [], ''
     if not _position_after_neutron(tables['iptables']):
         return (
             "iptables shows no chain of Neutron's firewall (it may use the "

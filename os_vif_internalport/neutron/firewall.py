@@ -63,10 +63,13 @@ class _Hooks:
         manager._modify_rules = self._modify
 
     def _apply(self) -> Any:
-        try:
-            return self._stock_apply()
-        except RuntimeError as error:
-            self._refusal = f'iptables refused the index: {str(error)[-150:]}'
+        # Twice, or a busy lock would leave the rules flat until they change.
+        for _ in range(2):
+            try:
+                return self._stock_apply()
+            except RuntimeError as error:
+                cause = str(error)[-150:]
+        self._refusal = f'iptables refused the index: {cause}'
         try:
             return self._stock_apply()
         finally:

@@ -11,6 +11,7 @@ other packet goes on to the index.
 from collections.abc import Mapping
 from collections.abc import Sequence
 import ipaddress
+import socket
 
 from os_vif_internalport.neutron import index as index_
 from os_vif_internalport.neutron import rules
@@ -83,7 +84,7 @@ def _leaves(
             physdev_in=way_in,
             physdev_out=way_out if flat.tests_way_out else None,
             is_bridged=flat.tests_way_out,
-            address=f'{way} {address}/{address.max_prefixlen}',
+            address=f'{way} {_spelt(address)}/{address.max_prefixlen}',
         )
         fate = flat.fate(chain, packet)
         # In FORWARD, what is not accepted comes back for the index. The kernel
@@ -118,7 +119,7 @@ def _tree(
             node += branch.popitem()[1]
             continue
         first = type(ordered[0])(key << shift)
-        network = f'{first}/{first.max_prefixlen - shift}'
+        network = f'{_spelt(first)}/{first.max_prefixlen - shift}'
         below = _tree(
             index, f'{label} {network}', way, branch, otherwise, level + 1
         )
@@ -126,3 +127,9 @@ def _tree(
             rules.Match(address=f'{way} {network}').then(f'-g {below}')
         )
     return index.add(f'{label} {way}', [*node, *otherwise])
+
+
+def _spelt(address: Address) -> str:
+    # As iptables-save has it, which for ::ffff:192.0.2.1 is not Python's way.
+    family = socket.AF_INET if address.version == 4 else socket.AF_INET6
+    return socket.inet_ntop(family, address.packed)

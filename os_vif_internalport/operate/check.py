@@ -138,6 +138,13 @@ class Checks:
                 'ports are not hybrid, and this package has nothing to do. '
                 'It needs [securitygroup] firewall_driver = iptables_hybrid'
             )
+        is_missing = self._status.firewall.layout is iptables.Layout.MISSING
+        # Beside the agent's own files, our iptables is the agent's too.
+        if is_missing and self._agent and self._status.ports:
+            return Result.FAILED, (
+                "iptables has no chain of Neutron's, so every port is open. "
+                "Restart Neutron's agent"
+            )
         if reason := self._status.firewall.unseen_because:
             raise _Unseen(f'{reason}. Until it does, no port can be converted')
         return Result.OK, "Neutron's hybrid firewall is in iptables"
@@ -267,10 +274,9 @@ class Checks:
 
     def firewall_driver(self) -> _Verdict:
         if self._agent is None:
-            layout = self._status.firewall.layout
-            if layout is iptables.Layout.UNKNOWN:
+            if self._status.firewall.unseen_because:
                 raise _Unseen(_NO_AGENT_CONF)
-            is_ours = layout is not iptables.Layout.STOCK
+            is_ours = self._status.firewall.layout is not iptables.Layout.STOCK
         else:
             is_ours = self._agent.is_indexed
         if is_ours:

@@ -31,6 +31,15 @@ class Repairer:
             if port.problems or port.now.has_scaffold
         ]
 
+    def guard_open_ports(self) -> None:
+        """Close all first, as each one's rules take a wait for the agent."""
+        for found in status.read(self.host).ports:
+            port = found.now.port
+            if any(p.fault is status.Fault.UNFILTERED for p in found.problems):
+                with self.host.lock(port.qvb):
+                    if not observed.observe(self.host, port).is_absent:
+                        reconcile.take(self.host, port, [steps.guard(port)])
+
     def preview(self, port: identity.Identity) -> list[steps.Step]:
         return self._plan(observed.observe(self.host, port))
 
@@ -48,9 +57,9 @@ class Repairer:
     def _plan(self, now: observed.Observed) -> list[steps.Step]:
         if now.is_absent:
             return plan.unplug(now, self.settings.link_type)
-        if now.as_wanted() is None:
+        if now.is_orphan:
             if self.removes_orphans and not (now.has_guest or now.conflicts):
-                return mending.remove_orphan(now)
+                return mending.remove_orphan(now, self.settings.link_type)
             return mending.set_orphan_down(now)
         if now.conflicts:
             return []

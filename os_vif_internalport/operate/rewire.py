@@ -34,7 +34,10 @@ class Outcome:
 
 
 def run(
-    host: host_.Host, is_due: Callable[[observed.Observed], bool]
+    host: host_.Host,
+    is_due: Callable[[observed.Observed], bool],
+    *,
+    expects_firewall: bool = False,
 ) -> Outcome:
     outcome = Outcome()
     broken = [
@@ -50,6 +53,10 @@ def run(
         host.ovsdb.ping()
     firewall = iptables.read()
     ports = [now.port for now in broken]
+    if expects_firewall and firewall.unseen_because:
+        cause = "Neutron's firewall has gone, so it would be open"
+        outcome.failed = {port.port_id: cause for port in ports}
+        return outcome
     safe = [port for port in ports if not firewall.lacks_rules_for(port.tap)]
     for start in range(0, len(safe), _BATCH):
         outcome.rewired += _reconnect(host, safe[start : start + _BATCH])

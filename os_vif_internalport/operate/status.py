@@ -76,6 +76,13 @@ def problems(
                 'host, restart nova-compute',
             )
         return
+    if now.is_orphan:
+        yield Problem(
+            Fault.ORPHANED,
+            'only its row is left. If its instance is on this host, restart '
+            'nova-compute. If not, run "internalport repair --remove-orphans"',
+        )
+        return
     if now.converting_to:
         yield Problem(
             Fault.HALF_CONVERTED,

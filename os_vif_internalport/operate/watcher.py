@@ -13,6 +13,7 @@ import time
 from oslo_log import log as logging
 
 from os_vif_internalport import conf
+from os_vif_internalport.host import iptables
 from os_vif_internalport.host import links
 from os_vif_internalport.operate import metrics
 from os_vif_internalport.operate import rewire
@@ -25,6 +26,8 @@ LOG = logging.getLogger(__name__)
 _QUIET_S = 0.3
 _MAX_BURST_S = 5
 _RETRY_BUSY_S = 1
+# In case another program undoes each repair at once.
+_REST_S = 3
 _RETRY_FAILED_S = 10
 _HEARTBEAT_S = 60
 # No event tells of a change in iptables, so the metrics look this often.
@@ -37,8 +40,9 @@ class Watcher:
         self._metrics = metrics.Metrics(settings.metrics_file)
         self._changed = threading.Event()
         self._stopped = threading.Event()
-        self._failed_at: dict[str, float] = {}
-        self._retry_at = math.inf
+        #: The time until which each of these ports is left alone.
+        self._resting: dict[str, float] = {}
+        self._has_seen_firewall = False
         self._beat_at = self._recount_at = 0.0
 
     def start(self) -> None:
@@ -69,9 +73,10 @@ class Watcher:
         links.watch(self._changed.set, self._stopped.is_set)
 
     def _attend(self) -> None:
-        pause_s = min(self._beat_at, self._retry_at) - time.monotonic()
+        retry_at = min(self._resting.values(), default=math.inf)
+        pause_s = min(self._beat_at, retry_at) - time.monotonic()
         has_changed = self._changed.wait(max(pause_s, 0))
-        if has_changed or time.monotonic() >= self._retry_at:
+        if has_changed or time.monotonic() >= retry_at:
             self._await_quiet()
             if self._stopped.is_set():
                 return
@@ -86,34 +91,31 @@ class Watcher:
             self._stopped.wait(_QUIET_S)
 
     def _rewire(self) -> None:
-        outcome = rewire.run(self._host, self._is_due)
-        now = time.monotonic()
+        started = time.monotonic()
+        outcome = rewire.run(
+            self._host, self._is_due, expects_firewall=self._has_seen_firewall
+        )
         if outcome.rewired:
             LOG.warning('Rewired the ports %s', ', '.join(outcome.rewired))
         for port_id, cause in outcome.failed.items():
             LOG.error('Cannot rewire the port %s: %s', port_id, cause)
         self._metrics.count_repairs(len(outcome.rewired), len(outcome.failed))
 
-        self._failed_at = {
-            port_id: when
-            for port_id, when in self._failed_at.items()
-            if now < when + _RETRY_FAILED_S
-        } | dict.fromkeys(outcome.failed, now)
-        self._retry_at = min(
-            [now + _RETRY_BUSY_S if outcome.busy else math.inf]
-            + [when + _RETRY_FAILED_S for when in self._failed_at.values()]
+        now = self._recount_at = time.monotonic()
+        self._resting = (
+            {port: end for port, end in self._resting.items() if end > started}
+            | dict.fromkeys(outcome.busy, now + _RETRY_BUSY_S)
+            | dict.fromkeys(outcome.rewired, now + _REST_S)
+            | dict.fromkeys(outcome.failed, now + _RETRY_FAILED_S)
         )
-        self._recount_at = now
 
     def _is_due(self, now: observed.Observed) -> bool:
-        failed_at = self._failed_at.get(now.port.port_id, -math.inf)
-        if time.monotonic() < failed_at + _RETRY_FAILED_S:
-            return False
-        # A row alone may be all that a reboot has left of a departed guest.
-        return now.has_guest or now.bridge is not None
+        return time.monotonic() >= self._resting.get(now.port.port_id, 0)
 
     def _beat(self) -> None:
         self._beat_at = time.monotonic() + _HEARTBEAT_S
+        if not self._has_seen_firewall:
+            self._has_seen_firewall = not iptables.read().unseen_because
         if not self._metrics.path:
             return
         if time.monotonic() >= self._recount_at:

@@ -14,7 +14,7 @@ def rewire(now: observed.Observed) -> list[steps.Step]:
     An unplug removes the row first, and a conversion leaves a note first.
     """
     wanted = now.as_wanted()
-    if wanted is None or now.conflicts or now.converting_to:
+    if wanted is None or now.is_orphan or now.conflicts or now.converting_to:
         return []
     return plan.wire(now, wanted)
 
@@ -58,6 +58,8 @@ def set_orphan_down(now: observed.Observed) -> list[steps.Step]:
     return [steps.set_down(each.name) for each in devices if each and each.up]
 
 
-def remove_orphan(now: observed.Observed) -> list[steps.Step]:
-    # Its own kind, so that no note is left under an id that may be partial.
-    return plan.unplug(now, now.kind or identity.Kind.INTERNAL)
+def remove_orphan(
+    now: observed.Observed, link_type: identity.Kind
+) -> list[steps.Step]:
+    # Without a row the id is only partial, so no note of its kind may be left.
+    return plan.unplug(now, link_type if now.rows else now.kind or link_type)

@@ -102,6 +102,15 @@ class Observed:
     def is_absent(self) -> bool:
         return not (self.bridge or self.pair or self.rows)
 
+    @property
+    def is_orphan(self) -> bool:
+        """Whether it has no known owner, or nothing left to serve.
+
+        A row alone is what a reboot of the host leaves of a departed guest.
+        """
+        is_in_use = self.bridge or self.tap or self.converting_to
+        return not self.is_absent and not (is_in_use and self.as_wanted())
+
     def as_wanted(self) -> wanted.Wanted | None:
         """The port that its row describes, for those who have no VIF."""
         if self.row is None or self.kind is None:

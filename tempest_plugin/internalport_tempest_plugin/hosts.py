@@ -62,6 +62,15 @@ class Host:
                 return PortStatus(row['link'], row['mtu'], problems)
         return None
 
+    def confirm_new_link(self, port_id: str) -> None:
+        status = self.status(port_id)
+        link, meant = status and status.link, CONF.internalport.link_type
+        if link != meant:
+            raise shell.Error(
+                f'{self.name} gave the new port {port_id} the link {link}, '
+                f'not {meant}'
+            )
+
     def convert(self, port_id: str, link: str) -> None:
         argv = self._internalport('convert', '--to', link, '--port', port_id)
         self.beside_nova.output(*argv)

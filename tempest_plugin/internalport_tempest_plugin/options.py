@@ -36,6 +36,12 @@ OPTS: list[cfg.Opt] = [
         help='Whether it is meant to run ``iptables_hybrid_indexed``.',
     ),
     cfg.StrOpt(
+        'link_type',
+        default='internal',
+        choices=['internal', 'veth'],
+        help='The link that it is meant to give a new port.',
+    ),
+    cfg.StrOpt(
         'image_ref',
         help='An image with sshd, sudo, ip, ping, nice, timeout and iperf3, '
         'which reads its key from a config drive. The default is '

@@ -135,6 +135,7 @@ class Servers(fixtures.Fixture):
         servers = [self._create(*place) for place in places]
         for server in servers:
             server.wait_until_ready()
+            server.host.confirm_new_link(server.port.id)
         return servers
 
     def _create(self, host: hosts.Host, network: networks_.Network) -> Server:

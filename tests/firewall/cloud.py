@@ -70,7 +70,7 @@ class Cloud:
             'security_group_source_groups': sorted(remote),
             'allowed_address_pairs': [
                 {'mac_address': port.mac, 'ip_address': address}
-                for address in SPARE.values()
+                for address in (*SPARE.values(), '::ffff:192.0.2.251')
                 if port.has_pair
             ],
         }

@@ -63,6 +63,12 @@ class CheckTest(commands.TestCase):
         for check, mend in mends.items():
             self.assertSays(check, mend)
 
+    def test_a_flushed_firewall_fails(self):
+        self.bound_port()
+        compute_host.run('nft', 'flush', 'ruleset')
+        self.assertEqual('failed', self.check()['firewall'])
+        self.assertSays('firewall', 'every port is open')
+
     def test_a_firewall_that_is_named_by_its_class_is_hybrid(self):
         self.bound_port()
         path = 'neutron.agent.linux.iptables_firewall.'

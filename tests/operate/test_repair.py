@@ -36,18 +36,28 @@ class RepairTest(commands.TestCase):
     def test_a_guest_without_rules_is_guarded_before_it_is_rewired(self):
         self.bound_port()
         port = self.attach_tap(self.bound_port(filtered=False))
-        self.addCleanup(port.unplug)
+        other = self.bound_port(filtered=False)
+        for each in (port, other):
+            self.addCleanup(each.unplug)
         ip(f'link set {port.qvb} nomaster')
 
         said = self.internalport('repair --agent-timeout 1', 1).stdout
 
-        self.assertIn("not mended: Neutron's agent did not answer", said)
+        self.assertEqual(1, said.count("Neutron's agent did not answer"))
         self.assertWired(port)
         for program in ('iptables', 'ip6tables'):
-            self.assertRegex(
-                compute_host.run(program, '-S', 'FORWARD'),
-                f'-i {port.qbr} .* -j DROP',
-            )
+            rules = compute_host.run(program, '-S', 'FORWARD')
+            for each in (port, other):
+                self.assertRegex(rules, f'-i {each.qbr} .* -j DROP')
+
+    def test_the_row_of_a_departed_guest_is_not_revived(self):
+        port = self.bound_port('veth', filtered=False)
+        ip(f'link delete {port.qbr}')
+        ip(f'link delete {port.qvb}')
+        self.assertIn('only its row', self.internalport('repair', 1).stdout)
+        self.assertNotIn(port.qbr, compute_host.links())
+        self.internalport('repair --remove-orphans')
+        self.assertNothingLeft()
 
     def test_an_orphan_is_set_down_and_removed_only_on_request(self):
         idle = self.bound_port('veth')

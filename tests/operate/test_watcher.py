@@ -58,13 +58,24 @@ class WatcherTest(commands.TestCase):
         self.switch.vsctl('set', 'Open_vSwitch', '.', f'external_ids:{note}')
         self.assertLeftLoose()
 
+    def test_no_link_is_restored_while_the_whole_firewall_is_gone(self):
+        self.eventually(self.assertMetric, 'firewall{layout="stock"} 1.0')
+        compute_host.run('nft', 'flush', 'ruleset')
+        ip(f'link set {self.target.qvb} nomaster')
+        self.eventually(self.assertMetric, 'firewall{layout="missing"} 1.0')
+        self.eventually(lambda: self.assertIn('has gone', self.log.output))
+        self.assertNotIn('master', compute_host.links()[self.target.qvb])
+
+        self.firewall.apply([])
+        self.eventually(self.assertWired, self.target)
+
     def test_it_outlives_its_own_faults(self):
         run, faults = rewire.run, [KeyError('one'), MemoryError('two')]
 
-        def faulty(*args):
+        def faulty(*args, **kwargs):
             if faults:
                 raise faults.pop()
-            return run(*args)
+            return run(*args, **kwargs)
 
         self.patch(rewire, 'run', faulty)
         ip(f'link set {self.target.qvb} nomaster')

@@ -60,11 +60,15 @@ class LocalEndpoint:
             raise testbed.EndpointError(
                 f'cannot run {command[0]}: {exc.strerror}'
             ) from exc
-        with process:
-            try:
-                yield process
-            finally:
+        try:
+            yield process
+        finally:
+            # Only root may end sudo, which is otherwise left to end by itself.
+            with contextlib.suppress(PermissionError):
                 process.kill()
+                process.wait()
+            for pipe in filter(None, (process.stdout, process.stderr)):
+                pipe.close()
 
 
 class _Background:

@@ -119,7 +119,7 @@ class BehaviourTest(base.Scenario):
 
         interfaces.create_interface(server.id, port_id=port.id)
         self.wait_until_active(port)
-        host.convert(port.id, links.INTERNAL)
+        host.confirm_new_link(port.id)
         server.configure(port)
 
         router, guest = self.router_of(server), server.guest.at(port.address)

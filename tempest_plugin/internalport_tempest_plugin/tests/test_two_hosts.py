@@ -69,6 +69,7 @@ class LiveMigrationTest(base.Scenario):
         waiting.until(lambda: self._is_bound(server), 'the port is bound')
 
         self.assertEqual(boot_id, server.boot_id())
+        destination.confirm_new_link(server.port.id)
         self.assert_filtered(server)
         self.assertIsNone(source.status(server.port.id))
 

@@ -1,11 +1,18 @@
 # SPDX-License-Identifier: Apache-2.0
 """A prepared host says nothing on an internal port that is up and loose."""
 
+import ipaddress
 import socket
+import struct
+import time
+
+from pyroute2 import netns
 
 from tests import compute_host
 from tests.compute_host import ip
 from tests.kernel.plugin import test_traffic
+
+PREFIX = ipaddress.IPv6Address('2001:db8::')
 
 
 class SilenceTest(test_traffic.HostOnTheNetworkTestCase):
@@ -20,15 +27,39 @@ class SilenceTest(test_traffic.HostOnTheNetworkTestCase):
         qvb = self.target.qvb
         # Only the target is to be loose.
         self.neighbour.plug()
-        self.eventually(
-            lambda: self.assertRegex(ip(f'address show {qvb}'), 'link *\n')
-        )
+        link_local = self.link_local(qvb)
+        self.advertise_a_router()
+        advertised = link_local.replace('fe80::', '2001:db8::')
         found = {
             'ARP': self.answers_arp('192.0.2.99'),
-            'ND': self.answers_solicitation(self.link_local(qvb)),
+            'ND': any(
+                map(self.answers_solicitation, (link_local, advertised))
+            ),
             'IP': self.takes_in(compute_host.links()[qvb]['address']),
         }
         return {kind for kind, has_answered in found.items() if has_answered}
+
+    def advertise_a_router(self):
+        """Invite the host to take an address in the tenant's prefix."""
+        self.tenant.run(['ip', 'address', 'add', 'fe80::1/64', 'dev', 'eth0', 'nodad'], 60)
+        advertisement = struct.pack('!BBH4x8x', 134, 0, 0) + struct.pack(
+            '!BBBBII4x16s', 3, 4, 64, 0x40, 600, 600, PREFIX.packed
+        )
+        netns.pushns(self.tenant.namespace)
+        try:
+            with socket.socket(
+                socket.AF_INET6, socket.SOCK_RAW, socket.IPPROTO_ICMPV6
+            ) as router:
+                router.setsockopt(
+                    socket.IPPROTO_IPV6, socket.IPV6_MULTICAST_HOPS, 255
+                )
+                everyone = ('ff02::1', 0, 0, socket.if_nametoindex('eth0'))
+                # Long enough for the host's detection of duplicates too.
+                for _ in range(5):
+                    router.sendto(advertisement, everyone)
+                    time.sleep(1)
+        finally:
+            netns.popns()
 
     def takes_in(self, mac):
         # A tenant can learn or guess the MAC address without ARP.

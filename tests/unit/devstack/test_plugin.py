@@ -38,6 +38,7 @@ TOP_DIR=$PWD DATA_DIR=$PWD/data NOVA_BIN_DIR=$PWD ENABLED_SERVICES=$SERVICES
 NOVA_CONF=$PWD/nova.conf NOVA_CPU_CONF=$PWD/nova-cpu.conf
 Q_PLUGIN_CONF_FILE=${PWD#/}/ml2_conf.ini TEMPEST_CONFIG=$PWD/tempest.conf
 Q_USE_SECGROUP=True VIRT_DRIVER=libvirt TEMPEST_PLUGINS=0
+L2_AGENT_EXTENSIONS=qos
 function enable_plugin { :; }
 source <(sed '/^\\[\\[post\\|^\\[\\[test/Q; /^\\[\\[/d' local.conf)
 source "$PLUGIN/override-defaults"
@@ -151,6 +152,7 @@ class PluginTest(testtools.TestCase):
             {
                 'firewall_driver': 'iptables_hybrid_indexed',
                 'qos_meter_bandwidth': 'true',
+                'extensions': 'qos',
             },
             self.changes('ml2_conf.ini', 'phase stack post-config'),
         )
@@ -167,10 +169,14 @@ class PluginTest(testtools.TestCase):
         found = self.settings('tempest.conf')
         self.assertEqual(['image-id'], found['internalport', 'image_ref'])
 
-        self.local_conf('INTERNALPORT_IMAGE_ID=mine')
-        self.assertEqual('', self.run_stack('phase stack test-config'))
+        self.local_conf(
+            'INTERNALPORT_IMAGE_NAME=mine INTERNALPORT_FLAVOR_ID=2'
+        )
+        said = self.run_stack('phase stack test-config')
+        self.assertIn('image show mine', said)
+        self.assertNotIn('guest/build', said)
         found = self.settings('tempest.conf')
-        self.assertEqual(['mine'], found['internalport', 'image_ref'])
+        self.assertEqual(['2'], found['internalport', 'flavor_ref'])
 
     def test_unstack_and_clean_undo_it_all(self):
         before = {name: self.settings(name) for name in FILES}
@@ -198,10 +204,11 @@ class PluginTest(testtools.TestCase):
             ('INTERNALPORT_FIREWALL=openvswitch', '=iptables_hybrid_indexed'),
             ('VIRT_DRIVER=fake', 'VIRT_DRIVER=libvirt'),
             ('INTERNALPORT_LINK_TYPE=patch', 'no link type patch'),
+            (f'{native}iptables_hybrid', '= iptables_hybrid_indexed'),
             (f'{native}openvswitch', 'firewall_driver = iptables_hybrid'),
         ):
             self.local_conf(setting)
             self.assertIn(advice, self.run_stack('phase stack pre-install', 1))
             self.run_stack('phase unstack')
-        self.local_conf(f'{native}iptables_hybrid')
+        self.local_conf(f'{native}iptables_hybrid_indexed')
         self.run_stack('phase stack pre-install')

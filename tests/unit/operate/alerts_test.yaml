@@ -81,3 +81,37 @@ tests:
             exp_annotations:
               summary: The firewall on host is not indexed
               description: Security groups hold. "internalport check" says why.
+
+  - name: a host has no chains, at first because it has no ports
+    interval: 1m
+    input_series:
+      - series: internalport_firewall{instance="host", layout="missing"}
+        values: 1x20
+      - series: internalport_ports{instance="host", health="healthy"}
+        values: 0x10 3x10
+    alert_rule_test:
+      - alertname: InternalPortFirewallMissing
+        eval_time: 10m
+      - alertname: InternalPortFirewallMissing
+        eval_time: 15m
+        exp_alerts:
+          - exp_labels: {instance: host, layout: missing, severity: critical}
+            exp_annotations:
+              summary: iptables on host has no rule of Neutron's
+              description: Restart the agent, unless it uses another iptables.
+
+  - name: one reload passes, and endless repairs do not
+    interval: 1m
+    input_series:
+      - series: internalport_repairs_total{instance="host", outcome="rewired"}
+        values: 0 100x30 101+5x30
+    alert_rule_test:
+      - alertname: InternalPortRepairsRecur
+        eval_time: 25m
+      - alertname: InternalPortRepairsRecur
+        eval_time: 58m
+        exp_alerts:
+          - exp_labels: {instance: host, outcome: rewired, severity: warning}
+            exp_annotations:
+              summary: Something keeps unwiring ports on host
+              description: Look for a network manager, or a crashing Open vSwitch.

@@ -15,11 +15,14 @@ internalport_command: >-
   {{ internalport_python }} -m os_vif_internalport.cmd.internalport
 
 # All that nova-compute reads, in its order. We write to the last.
-internalport_nova_files:
-  - /etc/nova/nova.conf
+internalport_nova_files: >-
+  {{ ['/etc/nova/nova.conf']
+  + ['/etc/nova/nova-compute.conf'] * internalport_debian.stat.exists | int }}
 internalport_agent_conf: /etc/neutron/plugins/ml2/openvswitch_agent.ini
 internalport_restart_nova: systemctl restart nova-compute
 internalport_restart_agent: systemctl restart neutron-openvswitch-agent
+# Fails unless stock nova-compute has survived its start.
+internalport_verify_nova: sh -c 'sleep 30 && systemctl is-active nova-compute'
 internalport_use_systemd: true
 
 internalport_metrics_file: ""

@@ -18,6 +18,8 @@
   ansible.builtin.import_tasks: check.yaml
   vars:
     internalport_check: --firewall
+  # Otherwise an earlier run has checked, and may owe the agent its restart.
+  when: "'firewall' not in internalport_selected.stdout"
 
 - name: Switch the firewall
   ansible.builtin.import_tasks: firewall.yaml
