@@ -41,7 +41,8 @@ class SilenceTest(test_traffic.HostOnTheNetworkTestCase):
 
     def advertise_a_router(self):
         """Invite the host to take an address in the tenant's prefix."""
-        self.tenant.run(['ip', 'address', 'add', 'fe80::1/64', 'dev', 'eth0', 'nodad'], 60)
+        in_tenant = f'-netns {self.tenant.namespace}'
+        ip(f'{in_tenant} address replace fe80::1/64 dev eth0 nodad')
         advertisement = struct.pack('!BBH4x8x', 134, 0, 0) + struct.pack(
             '!BBBBII4x16s', 3, 4, 64, 0x40, 600, 600, PREFIX.packed
         )
