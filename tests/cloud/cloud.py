@@ -8,6 +8,7 @@ from concurrent import futures
 import dataclasses
 import functools
 import json
+import os
 import pathlib
 import re
 import shlex
@@ -17,6 +18,8 @@ import time
 import fixtures
 import openstack
 import testtools
+
+FULL = bool(os.environ.get('INTERNALPORT_TEST_FULL'))
 
 OPEN_UDP_PORT = 5001
 CLOSED_UDP_PORT = 5002

@@ -3,7 +3,6 @@
 
 import itertools
 import json
-import os
 import pathlib
 import statistics
 import sys
@@ -13,7 +12,6 @@ from tests.cloud import outage
 from tests.cloud import probe as probe_
 
 HOST = cloud.COMPUTE1
-FULL = bool(os.environ.get('INTERNALPORT_TEST_FULL'))
 
 
 def internalport(*arguments, **options):
@@ -110,7 +108,7 @@ class ConvertTest(ConvertTestCase):
         assert_alive = self.open_connection(self.guest)
         outages_ms = []
         with probe_.Probe(self.port, limit_s=1800) as probe:
-            for kind in ('veth', 'internal') * (25 if FULL else 3):
+            for kind in ('veth', 'internal') * (25 if cloud.FULL else 3):
                 with outage.Outage(self.port) as measured:
                     self.assertIn(f'now {kind}', self.convert(kind).stdout)
                 outages_ms.append(measured.ms)
@@ -131,7 +129,7 @@ class ConvertTest(ConvertTestCase):
         self.wait_for_qos(9000)
         self.convert('internal')
         self.assertGreater(min(outages_ms), 0, 'the measure saw no outage')
-        if FULL:
+        if cloud.FULL:
             self.assertLess(statistics.median(outages_ms), 100)
 
     def test_the_probe_catches_the_obvious_swap(self):
@@ -231,12 +229,12 @@ class KilledTest(ConvertTestCase):
 
     # A conversion has 18 or 20 steps. These few leave the port guarded, down,
     # hidden, swapped, and nearly done.
-    STEPS = range(1, 20) if FULL else (3, 6, 10, 11, 16)
+    STEPS = range(1, 20) if cloud.FULL else (3, 6, 10, 11, 16)
 
     def test_a_rerun_finishes_whatever_came_between(self):
         self.guest = self.useFixture(cloud.Guest(HOST, len(self.STEPS)))
         events = [self.restart_agent, self.restart_nova, self.hard_reboot]
-        if FULL:
+        if cloud.FULL:
             # An odd number, so each now comes after the other direction.
             events *= 2
         for kind, event in zip(

@@ -145,3 +145,9 @@ class RescueTest(cloud.TestCase):
             probe.wait_until_passing()
         self.assert_filtered(probe)
         guest.wait_for_status('ACTIVE')
+
+
+def load_tests(loader, tests, pattern):
+    # The playbooks restart every service several times.
+    classes = [RescueTest, *[PlaybookTest] * cloud.FULL]
+    return loader.suiteClass(map(loader.loadTestsFromTestCase, classes))

@@ -2,7 +2,6 @@
 """Our Tempest plugin passes on a good cloud, and fails on a bad one."""
 
 import json
-import os
 import pathlib
 import statistics
 import time
@@ -11,7 +10,6 @@ import fixtures
 
 from tests.cloud import cloud
 
-FULL = bool(os.environ.get('INTERNALPORT_TEST_FULL'))
 WORKSPACE = pathlib.Path('/run/cloud/tempest')
 RESULTS = WORKSPACE / 'internalport-results'
 BRIEF = 'test_router_to_vm|test_security_groups|are_indexed'
@@ -69,9 +67,9 @@ class GateTest(TempestTestCase):
 
     def test_it_passes_until_the_internal_link_is_throttled(self):
         before = [host.leftovers() for host in cloud.HOSTS]
-        for _ in range(3 if FULL else 1):
+        for _ in range(3 if cloud.FULL else 1):
             start = time.monotonic()
-            said = self.tempest('test' if FULL else BRIEF, 0)
+            said = self.tempest('test' if cloud.FULL else BRIEF, 0)
             print(f'[{time.monotonic() - start:.0f} s]', end=' ', flush=True)
         self.assertIn('Failed: 0', said)
         cloud.wait_until(
@@ -79,7 +77,7 @@ class GateTest(TempestTestCase):
             'the hosts are as they were',
         )
 
-        for path in ('router-to-vm', 'vm-to-vm') if FULL else ():
+        for path in ('router-to-vm', 'vm-to-vm') if cloud.FULL else ():
             throttle = self.script(THROTTLE.format(self.veth_mbit_s(path) / 3))
             said = self.tempest(path.replace('-', '_'), 1, command=throttle)
             self.assertRegex(
@@ -135,5 +133,5 @@ class LateFaultTest(TempestTestCase):
 
 
 def load_tests(loader, tests, pattern):
-    classes = [GateTest, EarlyFaultTest, *[LateFaultTest] * FULL]
+    classes = [GateTest, EarlyFaultTest, *[LateFaultTest] * cloud.FULL]
     return loader.suiteClass(map(loader.loadTestsFromTestCase, classes))
