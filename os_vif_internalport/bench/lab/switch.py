@@ -44,6 +44,10 @@ class Daemon:
         )
         self._pidfd = os.pidfd_open(self.pid)
 
+    def wait(self) -> None:
+        if self._pidfd is not None:
+            select.select([self._pidfd], [], [])
+
     def stop(self) -> None:
         """End the daemon, even a paused one, and wait until it is gone."""
         if self._pidfd is None:
@@ -51,7 +55,7 @@ class Daemon:
         with contextlib.suppress(ProcessLookupError):
             signal.pidfd_send_signal(self._pidfd, signal.SIGTERM)
             signal.pidfd_send_signal(self._pidfd, signal.SIGCONT)
-        select.select([self._pidfd], [], [])
+        self.wait()
         os.close(self._pidfd)
         self._pidfd = None
 
@@ -112,6 +116,8 @@ class Switch:
         with contextlib.suppress(OSError, errors.LabError):
             os.kill(self.vswitchd.pid, signal.SIGCONT)
             self.appctl('exit', '--cleanup')
+            # It answers first, and cleans up afterwards.
+            self.vswitchd.wait()
         self.vswitchd.stop()
         self.database.stop()
 
