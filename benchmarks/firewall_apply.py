@@ -11,6 +11,7 @@ indexing and proving grow faster than n log n.
 from concurrent import futures
 import math
 import multiprocessing
+import os
 import random
 import statistics
 import sys
@@ -24,11 +25,12 @@ from os_vif_internalport.bench.lab import firewall
 from os_vif_internalport.bench.lab import programs
 from os_vif_internalport.bench.results import model
 from os_vif_internalport.bench.results import statistics as ratios
+from os_vif_internalport.neutron import rules
 from os_vif_internalport.neutron import table
 from tests.unit.neutron import model as flat_rules
 
 PORT_COUNT = 200
-ROUNDS = 8
+ROUNDS = 16
 MAX_RATIO = 1.2
 RULES = [*firewall.ALLOW_EGRESS] + [
     firewall.Rule('ingress', protocol=protocol, remote_cidr='192.0.2.0/24')
@@ -47,9 +49,10 @@ def fill(driver_name: str) -> None:
 
 
 def add_port(number: int) -> float:
-    start = time.perf_counter()
+    """Return the CPU time, with that of iptables."""
+    start = sum(os.times()[:4])
     hosts[0].apply([PORTS[-number]])
-    return time.perf_counter() - start
+    return sum(os.times()[:4]) - start
 
 
 def state() -> tuple[float, int]:
@@ -98,15 +101,21 @@ def index_s(port_count: int) -> float:
     flat = {name: flat_rules.flat(name, stems) for name in table.GROWING}
 
     def index() -> None:
+        rules.parse.cache_clear()
         for name, lines in flat.items():
             table.indexed(lines, name, flat_rules.WRAP, addresses)
 
-    return min(timeit.repeat(index, number=1, repeat=5))
+    # Equally long runs meet equally much of the machine's other work.
+    number = 2000 // port_count
+    return (
+        timeit.timeit(index, timer=time.process_time, number=number) / number
+    )
 
 
 def check_growth() -> bool:
     few, many = 200, 2000
-    few_s, many_s = index_s(few), index_s(many)
+    rounds = [(index_s(few), index_s(many)) for _ in range(7)]
+    few_s, many_s = map(statistics.median, zip(*rounds, strict=True))
     allowed = many * math.log(many) / (few * math.log(few))
     print(
         f'Index and proof, for one IP version: {few_s:.3f} s for {few} ports, '

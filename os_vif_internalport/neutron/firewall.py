@@ -57,12 +57,14 @@ class _Hooks:
         manager = driver.iptables
         self._wrap_name = manager.wrap_name
         self._refusal: str | None = None
+        self._proven: dict[object, Any] = {}
         self._stock_apply = manager._apply_synchronized
         self._stock_modify = manager._modify_rules
         manager._apply_synchronized = self._apply
         manager._modify_rules = self._modify
 
     def _apply(self) -> Any:
+        self._proven.clear()
         # Twice, or a busy lock would leave the rules flat until they change.
         for _ in range(2):
             try:
@@ -86,7 +88,7 @@ class _Hooks:
                 is_ipv4 = table is self._driver.iptables.ipv4[table_name]
                 addresses = self._addresses(4 if is_ipv4 else 6)
                 lines = table_.indexed(
-                    lines, table_name, self._wrap_name, addresses
+                    lines, table_name, self._wrap_name, addresses, self._proven
                 )
             except Exception as error:
                 reason = str(error) or repr(error)

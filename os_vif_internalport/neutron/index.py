@@ -6,8 +6,10 @@ Neutron's own rules are the leaves, so this holds for any packet.
 
 from collections.abc import Mapping
 from collections.abc import Sequence
+import copy
 import hashlib
 import os
+from typing import Self
 
 from os_vif_internalport.neutron import rules
 
@@ -28,6 +30,11 @@ class Index:
         self._chain_prefix = chain_prefix
         for chain in flat.chains:
             self.chains[chain] = self._root(chain)
+
+    def copy(self) -> Self:
+        other = copy.copy(self)
+        other.chains = {name: [*chain] for name, chain in self.chains.items()}
+        return other
 
     def add(self, label: str, chain: list[rules.Rule]) -> str:
         """Add a chain, and return its name."""

@@ -20,21 +20,30 @@ _ENTRIES = 2
 _ANY = rules.Match()
 
 
-def check(
+def check_index(flat: rules.Flat, index: rules.Chains) -> None:
+    """Raise ``rules.Unexpected`` unless the two do the same to any packet."""
+    proof = _Proof(flat, index)
+    for chain in flat.chains:
+        proof.check_index(index[chain], flat.chains[chain])
+
+
+def check_shortcuts(
     flat: rules.Flat,
-    indexed: rules.Chains,
+    index: rules.Chains,
+    whole: rules.Chains,
     shortcuts: Mapping[str, Set[rules.Match]],
 ) -> None:
-    """Raise ``rules.Unexpected`` unless the two do the same to any packet.
+    """Raise unless ``whole`` is a proven index behind sound shortcuts.
 
     ``shortcuts`` has the packets that each chain's shortcut claims to take.
     """
-    proof = _Proof(flat, indexed)
-    for chain in flat.chains:
-        root = indexed[chain]
+    proof = _Proof(flat, whole)
+    for chain in index:
+        rest = whole[chain]
         if packets := shortcuts.get(chain):
-            root = proof.check_shortcut(chain, packets)
-        proof.check_index(root, flat.chains[chain])
+            rest = proof.check_shortcut(chain, packets)
+        if rest != index[chain]:
+            raise rules.Unexpected(f'a shortcut has changed {chain}')
 
 
 class _Proof:

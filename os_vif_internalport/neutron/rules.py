@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from collections.abc import Iterator
 from collections.abc import Mapping
 from collections.abc import Sequence
+import functools
 import itertools
 import re
 from typing import NamedTuple
@@ -52,8 +53,15 @@ class Match(NamedTuple):
     @property
     def devices(self) -> list[tuple[str, str]]:
         """Each field that is tested, with its name."""
-        pairs = zip(_FIELDS, self[:3], strict=True)
-        return [(field, name) for field, name in pairs if name]
+        # Spelt out, as the index and its proof ask this of every rule.
+        found = []
+        if self.device_in:
+            found.append((IN, self.device_in))
+        if self.physdev_in:
+            found.append((PHYSDEV_IN, self.physdev_in))
+        if self.physdev_out:
+            found.append((PHYSDEV_OUT, self.physdev_out))
+        return found
 
     def then(self, action: str) -> 'Rule':
         words = [f'{field} {name}' for field, name in self.devices]
@@ -63,7 +71,8 @@ class Match(NamedTuple):
             words.insert(0, self.address)
         if self.is_bridged:
             words.append('--physdev-is-bridged')
-        return Rule(self, action, ' '.join([*words, action]))
+        # Read back, so that the proof is of the text that will be loaded.
+        return parse(' '.join([*words, action]))
 
 
 _FIELDS = (IN, PHYSDEV_IN, PHYSDEV_OUT)
@@ -87,6 +96,9 @@ class Rule(NamedTuple):
 Chains = Mapping[str, Sequence[Rule]]
 
 
+# Few rules change between two applies. Making them all anew would cost the
+# agent a full garbage collection every other time.
+@functools.lru_cache(maxsize=2**15)
 def parse(text: str) -> Rule:
     found = _RULE.fullmatch(text)
     if not found:

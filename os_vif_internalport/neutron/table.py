@@ -23,8 +23,12 @@ def indexed(
     table: str,
     wrap_name: str,
     addresses: shortcut.Addresses,
+    proven: dict[object, index.Index] | None = None,
 ) -> list[str]:
-    """Return the lines with the growing chains replaced, or raise."""
+    """Return the lines with the growing chains replaced, or raise.
+
+    ``proven`` lets IPv6 use the index of IPv4, where their chains are equal.
+    """
     growing = [f'{wrap_name}-{name}' for name in GROWING[table]]
     hot = [f'{wrap_name}-{name}' for name in _HOT[table]]
     chains: dict[str, list[rules.Rule]] = {}
@@ -41,16 +45,17 @@ def indexed(
     if growing[0] not in chains:
         raise rules.Unexpected(f'there is no chain {growing[0]}')
 
-    flat = rules.Flat(chains)
-    # Stock removes every chain with its prefix that it does not know.
-    built = index.Index(flat, chain_prefix=f'{wrap_name}-x')
-    shortcuts = {chain: shortcut.add(built, chain, addresses) for chain in hot}
-    # The proof is of the text that will be loaded.
-    loaded = {
-        chain: [rules.parse(rule.text) for rule in each]
-        for chain, each in built.chains.items()
-    }
-    proof.check(flat, loaded, shortcuts)
+    proven = {} if proven is None else proven
+    key = tuple((name, *each) for name, each in chains.items())
+    if key not in proven:
+        # Stock removes every chain with its prefix that it does not know.
+        built = index.Index(rules.Flat(chains), chain_prefix=f'{wrap_name}-x')
+        proof.check_index(built.flat, built.chains)
+        proven[key] = built
+    whole = proven[key].copy()
+    shortcuts = {chain: shortcut.add(whole, chain, addresses) for chain in hot}
+    loaded = whole.chains
+    proof.check_shortcuts(whole.flat, proven[key].chains, loaded, shortcuts)
 
     added = [f':{chain}' for chain in loaded if chain not in chains]
     added += [f'-A {c} {rule.text}' for c in loaded for rule in loaded[c]]

@@ -35,10 +35,10 @@ def rename_a_parameter():
 def add_what_the_kernel_refuses():
     indexed = table.indexed
 
-    def faulty(lines, name, wrap_name, addresses):
+    def faulty(lines, name, wrap_name, *others):
         first = table.GROWING[name][0]
         loop = f'-A {wrap_name}-{first} -j {wrap_name}-{first}'
-        return [*indexed(lines, name, wrap_name, addresses), loop]
+        return [*indexed(lines, name, wrap_name, *others), loop]
 
     table.indexed = faulty
 

@@ -143,17 +143,20 @@ class ProofTest(testtools.TestCase):
 
     def test_it_catches_any_dropped_rule_and_any_harmful_change(self):
         host = Host(2, 24, SHARED, unfiltered=4)
-        check = proof.check
-        for name, how in itertools.product(
-            model.TABLES, ['drop', 'move', 'swap', 'copy', 'respell'] * 25
+        changes = ['drop', 'move', 'swap', 'copy', 'respell'] * 20
+        # Each check, and which of its arguments holds the chains to prove.
+        checks = {'check_index': 1, 'check_shortcuts': 2}
+        for name, how, which in itertools.product(
+            model.TABLES, changes, checks
         ):
+            check = getattr(proof, which)
 
-            def check_damaged(flat, chains, shortcuts, how=how):
-                self.damage(host.chance, chains, how)
-                check(flat, chains, shortcuts)
+            def damaged(*args, how=how, which=which, check=check):
+                self.damage(host.chance, args[checks[which]], how)
+                check(*args)
 
             with (
-                mock.patch.object(proof, 'check', check_damaged),
+                mock.patch.object(proof, which, damaged),
                 contextlib.suppress(rules.Unexpected),
             ):
                 indexed = host.indexed(name)
