@@ -141,7 +141,7 @@ class Host:
         That is every device, OVS port and note, and each name in a rule.
         """
         rules = self.output(
-            'sh', '-c', '{ iptables-save; ip6tables-save; } | grep -v probe-'
+            'sh', '-c', '{ iptables-save; ip6tables-save; } | sed /probe-/d'
         )
         rows = self.output(
             'ovs-vsctl', '--bare', '--columns=name', 'list', 'Interface'
