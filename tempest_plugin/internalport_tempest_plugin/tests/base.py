@@ -34,7 +34,7 @@ _F = TypeVar('_F', bound=fixtures.Fixture)
 
 class Scenario(test.BaseTestCase):  # type: ignore[misc]
     # Only an administrator may choose a server's host.
-    credentials = ['admin']
+    credentials: list[str | list[str]] = ['admin']
     host_count = 1
 
     project: networks.Networks

@@ -42,6 +42,8 @@ class TwoHostsTest(base.Scenario):
 
 
 class LiveMigrationTest(base.Scenario):
+    # Only a service may write a binding's profile.
+    credentials = ['admin', ['service', 'admin', 'service']]
     host_count = 2
 
     @classmethod
@@ -57,6 +59,7 @@ class LiveMigrationTest(base.Scenario):
         source.convert(server.port.id, links.INTERNAL)
         boot_id = server.boot_id()
 
+        self._announce(server.port, destination.name)
         features = CONF.compute_feature_enabled
         self.os_admin.servers_client.live_migrate_server(
             server.id,
@@ -72,6 +75,14 @@ class LiveMigrationTest(base.Scenario):
         destination.confirm_new_link(server.port.id)
         self.assert_filtered(server)
         self.assertIsNone(source.status(server.port.id))
+
+    def _announce(self, port: networks.Port, destination: str) -> None:
+        # Nova says this just after it has plugged. If Neutron 29's agent
+        # polls in between, it never filters the port, with any driver.
+        ports = self.os_service.ports_client
+        profile = ports.show_port(port.id)['port']['binding:profile']
+        profile['migrating_to'] = destination
+        ports.update_port(port.id, **{'binding:profile': profile})
 
     def _is_bound(self, server: servers.Server) -> bool:
         # Neutron 29's agent skips a port while its old binding exists, with
