@@ -12,6 +12,7 @@ import re
 import sys
 
 from os_vif_internalport.bench.lab import fabrics
+from os_vif_internalport.bench.lab import isolation
 from os_vif_internalport.bench.lab import programs
 from os_vif_internalport.bench.lab import rig
 from os_vif_internalport.bench.results import model
@@ -40,7 +41,7 @@ def profile(built: rig.Rig) -> dict[str, float]:
     recorded = local.LocalEndpoint(
         sender.address, (*RECORD, 'ip', 'netns', 'exec', sender.namespace)
     )
-    with built.awake(), rig.scheduling_for(model.TCP):
+    with isolation.awake(built.pids), isolation.scheduling(is_tcp=True):
         built.check(fabrics.VM_TO_VM)
         mbit_s = probe.measure(model.TCP, recorded, receiver, SECONDS)
     report = programs.run(

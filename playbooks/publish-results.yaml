@@ -7,7 +7,7 @@
       become: true
       ansible.builtin.find:
         paths: "{{ internalport_results_dir }}"
-        patterns: result.json
+        patterns: [result.json, report.html, junit.xml]
         recurse: true
       register: results
 
@@ -15,4 +15,4 @@
       ansible.builtin.include_tasks: tasks/publish-result.yaml
       loop: "{{ results.files | map(attribute='path') }}"
       vars:
-        result_url: "internalport/{{ item | dirname | basename }}/result.json"
+        result_url: "internalport/{{ item | dirname | basename }}/{{ item | basename }}"

@@ -80,3 +80,16 @@
     parent: os-vif-internalport-tempest
     description: Run our Tempest scenarios against Nova's and Neutron's master.
     override-checkout: master
+
+- job:
+    name: os-vif-internalport-compare
+    parent: os-vif-internalport-tempest
+    description: |
+      Run Rally's tasks on stock drivers and on ours, in turns, and publish
+      the comparison.
+    run: playbooks/compare.yaml
+    vars:
+      internalport_results_dir: /opt/stack/internalport-results
+      # One rerun a turn, at a size that fits the job's time.
+      internalport_rally_parameters: {times: 100, concurrency: 10, reruns: 1,
+                                      servers: 6, server_concurrency: 2}

@@ -17,3 +17,4 @@
     periodic:
       jobs:
         - os-vif-internalport-tempest-master
+        - os-vif-internalport-compare

@@ -11,7 +11,6 @@ from os_vif_internalport.cmd import on_host
 from os_vif_internalport.operate import convert
 from os_vif_internalport.operate import nova_conf
 from os_vif_internalport.operate import repair
-from os_vif_internalport.operate import rewire
 from os_vif_internalport.wiring import identity
 from os_vif_internalport.wiring import steps
 
@@ -125,7 +124,7 @@ class Repair(_Changing):
         rewired = []
         if not parsed_args.dry_run:
             repairer.guard_open_ports()
-            rewired = rewire.run(host, lambda now: True).rewired
+            rewired = repairer.rewire_in_bulk()
         for port_id in rewired:
             self._say(f'{port_id}: rewired')
         ports = repairer.select()

@@ -13,6 +13,7 @@ _COMMANDS = {
     'status': 'os_vif_internalport.cmd.on_host:Status',
     'convert': 'os_vif_internalport.cmd.changing:Convert',
     'repair': 'os_vif_internalport.cmd.changing:Repair',
+    'settings': 'os_vif_internalport.cmd.settings:Settings',
 }
 
 

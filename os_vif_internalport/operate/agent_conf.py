@@ -8,7 +8,7 @@ import os
 from oslo_config import cfg
 
 # The agent's own file comes last, and so wins.
-_USUAL_FILES = (
+USUAL_FILES = (
     '/etc/neutron/neutron.conf',
     '/etc/neutron/plugins/ml2/ml2_conf.ini',
     '/etc/neutron/plugins/ml2/openvswitch_agent.ini',
@@ -31,9 +31,9 @@ class AgentConf:
 def read(files: Sequence[str]) -> AgentConf | None:
     """Read these files or the usual ones. Nova's container has neither."""
     if not files:
-        files = [name for name in _USUAL_FILES if os.access(name, os.R_OK)]
+        files = [name for name in USUAL_FILES if os.access(name, os.R_OK)]
         # DevStack has only the ML2 file, but neutron.conf alone says nothing.
-        if not set(files) & set(_USUAL_FILES[1:]):
+        if not set(files) & set(USUAL_FILES[1:]):
             return None
     conf = cfg.ConfigOpts()
     conf.register_opts(

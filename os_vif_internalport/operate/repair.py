@@ -4,10 +4,12 @@
 import dataclasses
 
 from os_vif_internalport import conf
+from os_vif_internalport import exception
 from os_vif_internalport.host import host as host_
 from os_vif_internalport.host import iptables
 from os_vif_internalport.host import rows
 from os_vif_internalport.operate import convert
+from os_vif_internalport.operate import rewire
 from os_vif_internalport.operate import status
 from os_vif_internalport.wiring import identity
 from os_vif_internalport.wiring import mending
@@ -40,6 +42,13 @@ class Repairer:
                     if not observed.observe(self.host, port).is_absent:
                         reconcile.take(self.host, port, [steps.guard(port)])
 
+    def rewire_in_bulk(self) -> list[str]:
+        """Leave out each guest that only its broken link is shielding."""
+        is_bare = iptables.read().layout is iptables.Layout.MISSING
+        return rewire.run(
+            self.host, lambda now: not (is_bare and now.has_guest)
+        ).rewired
+
     def preview(self, port: identity.Identity) -> list[steps.Step]:
         return self._plan(observed.observe(self.host, port))
 
@@ -68,6 +77,11 @@ class Repairer:
                 self.host, self.settings, to, self.agent_timeout_s
             ).preview(now.port)
         firewall = iptables.read()
+        is_bare = firewall.layout is iptables.Layout.MISSING
+        if is_bare and now.has_guest and mending.rewire(now):
+            raise exception.HostError(
+                f'its guest would be open, as {firewall.unseen_because}'
+            )
         todo = plan.tidy(now) + mending.rewire_safely(now, firewall)
         if not firewall.lacks_rules_for(now.port.tap):
             return todo

@@ -11,5 +11,5 @@
     data:
       zuul:
         artifacts:
-          - name: "Figures: {{ item | dirname | basename }}"
+          - name: "{{ item | dirname | basename }}: {{ item | basename }}"
             url: "{{ result_url }}"

@@ -110,6 +110,12 @@ class Host:
             cpus=int(self.root.output('nproc')),
         )
 
+    def settings(self) -> tuple[model.Setting, ...]:
+        """Return none for a host whose release cannot list them."""
+        if self.beside_nova.run(self._internalport('settings')).status:
+            return ()
+        return tuple(model.Setting(**row) for row in self._listing('settings'))
+
     @property
     def beside_nova(self) -> shell.Shell:
         return self.root.behind(CONF.internalport.compute_exec_prefix)

@@ -10,10 +10,12 @@ from tempest import config
 from tempest.lib.common.utils import data_utils
 from tempest.lib.common.utils import test_utils
 
+from os_vif_internalport.bench.scenario import play
+
 CONF = config.CONF
 
 #: Open for TCP and UDP. Beside these, only SSH and ICMP are.
-IPERF_PORTS = range(5201, 5701)
+IPERF_PORTS = play.PORTS
 
 
 @dataclasses.dataclass(frozen=True)
@@ -120,3 +122,33 @@ class Networks(fixtures.Fixture):
         self.addCleanup(
             test_utils.call_and_ignore_notfound_exc, undo, *args, **kwargs
         )
+
+
+class Limit(fixtures.Fixture):
+    """A bandwidth limit on a port."""
+
+    def __init__(
+        self,
+        clients: Any,
+        port: Port,
+        direction: str,
+        kbit_s: int,
+        burst_s: float,
+    ) -> None:
+        """The burst is what the limit lets pass in so many seconds."""
+        super().__init__()
+        self._clients, self._port_id = clients, port.id
+        self._rule = {
+            'direction': direction,
+            'max_kbps': kbit_s,
+            'max_burst_kbps': round(kbit_s * burst_s),
+        }
+
+    def _setUp(self) -> None:
+        qos, ports = self._clients.qos_client, self._clients.ports_client
+        policy_id = qos.create_qos_policy(name=name())['policy']['id']
+        self.addCleanup(qos.delete_qos_policy, policy_id)
+        rules = self._clients.qos_limit_bw_client
+        rules.create_limit_bandwidth_rule(policy_id, **self._rule)
+        ports.update_port(self._port_id, qos_policy_id=policy_id)
+        self.addCleanup(ports.update_port, self._port_id, qos_policy_id=None)

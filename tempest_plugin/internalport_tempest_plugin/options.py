@@ -122,6 +122,32 @@ OPTS: list[cfg.Opt] = [
         min=2,
         help='A ratio that is undecided by then fails as too noisy.',
     ),
+    cfg.ListOpt(
+        'scenario_files',
+        default=[],
+        help="Files in Shaker's format. Each becomes a test.",
+    ),
+    cfg.IntOpt(
+        'scenario_time',
+        min=1,
+        help='Cuts each of their tests to this many seconds.',
+    ),
+    cfg.IntOpt(
+        'scenario_rounds',
+        default=3,
+        min=1,
+        help='How often each of their tests is run over each link.',
+    ),
+    cfg.BoolOpt(
+        'scenario_allow_shell',
+        default=False,
+        help='Whether their shell tests may run, in the guests.',
+    ),
+    cfg.BoolOpt(
+        'scenario_allow_hosts',
+        default=False,
+        help='Whether the guests may send traffic to hosts that they name.',
+    ),
     cfg.IntOpt(
         'seed',
         help='Fixes the order of the measurements. The default is random.',
@@ -129,7 +155,8 @@ OPTS: list[cfg.Opt] = [
     cfg.StrOpt(
         'output_dir',
         default='internalport-results',
-        help='Each test that measures writes ``PATH/result.json`` here.',
+        help='Each test that measures writes its result and reports to a '
+        'directory in this one.',
     ),
 ]
 

@@ -15,6 +15,11 @@ from os_vif_internalport.bench.scenario import gate
 CONF = config.CONF
 
 
+def seed() -> int:
+    given: int | None = CONF.internalport.seed
+    return random.randrange(10**6) if given is None else given
+
+
 def gate_for(path: str) -> gate.Gate:
     options = CONF.internalport
     is_gated = path in options.gated_paths
@@ -32,8 +37,7 @@ def gate_for(path: str) -> gate.Gate:
         )
     ]
     rule = verdict.Rule(options.rounds_per_look, options.max_rounds)
-    seed = random.randrange(10**6) if options.seed is None else options.seed
-    return gate.Gate(demands, rule, options.seconds, seed)
+    return gate.Gate(demands, rule, options.seconds, seed())
 
 
 def run(

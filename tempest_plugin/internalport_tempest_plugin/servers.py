@@ -98,7 +98,7 @@ class Servers(fixtures.Fixture):
         services = self._clients.services_client.list_services(
             binary='nova-compute'
         )['services']
-        self._zones = {
+        self.zones = {
             service['host']: service['zone']
             for service in services
             if (service['state'], service['status']) == ('up', 'enabled')
@@ -119,12 +119,12 @@ class Servers(fixtures.Fixture):
 
     def pick_hosts(self, count: int) -> list[hosts.Host]:
         """Return compute hosts, which are seen to run our driver."""
-        if len(self._zones) < count:
+        if len(self.zones) < count:
             raise shell.Error(
                 f'{count} compute host(s) should be up, but these are: '
-                f'{", ".join(self._zones) or "none"}'
+                f'{", ".join(self.zones) or "none"}'
             )
-        chosen = [hosts.Host(name) for name in sorted(self._zones)[:count]]
+        chosen = [hosts.Host(name) for name in sorted(self.zones)[:count]]
         for host in chosen:
             host.confirm_driver()
         return chosen
@@ -150,7 +150,7 @@ class Servers(fixtures.Fixture):
             key_name=self._key_name,
             config_drive=True,
             networks=[{'port': port.id}],
-            availability_zone=f'{self._zones[host.name]}:{host.name}',
+            availability_zone=f'{self.zones[host.name]}:{host.name}',
         )['server']['id']
         guest = shell.Shell(
             f'the guest at {floating_ip}',

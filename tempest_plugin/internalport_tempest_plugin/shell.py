@@ -19,8 +19,6 @@ SSH_OPTIONS = ('-oBatchMode=yes', '-oConnectTimeout=10')
 
 _SSH_FAILED = 255
 _TIMEOUT_S = 180
-# Ending ssh or "docker exec" does not end the command behind it.
-_BACKGROUND_LIFE_S = 600
 
 
 class Error(testbed.EndpointError):
@@ -37,6 +35,8 @@ class Shell:
     prefix: tuple[str, ...] = ()
     #: The login for background commands, if it differs.
     own_login: tuple[str, ...] = ()
+    #: Ending ssh or "docker exec" does not end the command behind it.
+    background_life_s: int = 600
 
     def behind(self, prefix: str) -> Self:
         words = (*self.prefix, *shlex.split(prefix))
@@ -59,7 +59,7 @@ class Shell:
     def start(
         self, argv: Sequence[str]
     ) -> contextlib.AbstractContextManager[testbed.Background]:
-        bounded = ('timeout', str(_BACKGROUND_LIFE_S), *argv)
+        bounded = ('timeout', str(self.background_life_s), *argv)
         login = self.own_login or self.login
         return local.LocalEndpoint('').start(self._wrap(login, bounded))
 

@@ -1,6 +1,8 @@
 # SPDX-License-Identifier: Apache-2.0
 """What ``repair`` mends by itself. What takes the agent needs the cloud."""
 
+import subprocess
+
 from tests import compute_host
 from tests.compute_host import ip
 from tests.operate import commands
@@ -49,6 +51,22 @@ class RepairTest(commands.TestCase):
             rules = compute_host.run(program, '-S', 'FORWARD')
             for each in (port, other):
                 self.assertRegex(rules, f'-i {each.qbr} .* -j DROP')
+
+    def test_a_guest_stays_cut_off_while_neutron_has_no_chains(self):
+        port = self.attach_tap(self.bound_port())
+        ip(f'link set {port.qvb} nomaster')
+        saved = compute_host.run('iptables-save')
+        compute_host.run('iptables', '--flush', 'FORWARD')
+
+        said = self.internalport('repair', 1).stdout
+        self.assertIn('not mended: its guest would be open', said)
+        self.assertNotIn('master', compute_host.links()[port.qvb])
+
+        subprocess.run(
+            'iptables-restore', input=saved + '\n', text=True, check=True
+        )
+        self.internalport('repair')
+        self.assertWired(port)
 
     def test_the_row_of_a_departed_guest_is_not_revived(self):
         port = self.bound_port('veth', filtered=False)

@@ -29,6 +29,9 @@ describe() {
         ;;
     neutron-api)
         api 9696 neutron.wsgi.api
+        # The web server starts the workers, so it has to be told.
+        command+=(--workers "$(sed -n 's/^api_workers = //p' \
+            /etc/neutron/neutron.conf | tail -n 1)")
         ;;
     neutron-dhcp-agent)
         command=("$1" "${neutron[@]}")

@@ -16,16 +16,27 @@ from os_vif_internalport.bench.results import model
 from os_vif_internalport.bench.results import statistics
 
 _WORKER = 'os_vif_internalport.bench.lab.worker'
+# It travels as one argument, quoted twice, and Linux allows 128 KiB.
+_MAX_PLAN_BYTES = 60_000
 
 
-def run(work: plan.Plan) -> Generator[plan.Event, None, None]:
+def run(work: plan.Plan | plan.StudyPlan) -> Generator[plan.Event, None, None]:
     """Carry out a plan in the lab, and yield its events as they happen."""
     programs.require('ethtool', 'iperf3', 'ovs-vswitchd', 'ping')
     lab = launcher.Lab(
-        launcher.Datapath(work.datapath), launcher.Clock(work.clock)
+        launcher.Datapath(work.datapath),
+        launcher.Clock(work.clock),
+        has_vms=work.guests == 'qemu',
     )
+    encoded = work.encode()
+    if len(encoded) > _MAX_PLAN_BYTES:
+        raise errors.LabError(
+            f'the plan takes {len(encoded):,} bytes, and the lab takes '
+            f'{_MAX_PLAN_BYTES:,}: split the scenario'
+        )
     # Neutron's dependencies warn of much that a user cannot act on.
-    command = [sys.executable, '-Wignore', '-m', _WORKER, work.encode()]
+    command = [sys.executable, '-Wignore', '-m', _WORKER]
+    command += [type(work).__name__, encoded]
     with lab.start(command, stdout=subprocess.PIPE) as worker:
         for line in worker.stdout or ():
             event = plan.Event.decode(line)
@@ -34,6 +45,12 @@ def run(work: plan.Plan) -> Generator[plan.Event, None, None]:
             yield event
         if status := worker.wait():
             raise errors.LabError(f'the lab ended with status {status}')
+
+
+def _describe(name: str) -> model.Case:
+    kind, count = name.split('+')
+    settings = model.Setting('kind', kind), model.Setting('neighbours', count)
+    return model.Case(name, settings)
 
 
 def summarise(work: plan.Plan, events: Sequence[plan.Event]) -> model.Result:
@@ -63,4 +80,6 @@ def summarise(work: plan.Plan, events: Sequence[plan.Event]) -> model.Result:
         host=next((event.host for event in events if event.host), None),
         series=tuple(series.values()),
         ratios=tuple(ratios),
+        title='Fabrics',
+        cases=tuple(_describe(name) for name in work.cases if '+' in name),
     )

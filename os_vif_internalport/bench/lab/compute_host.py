@@ -1,9 +1,9 @@
 # SPDX-License-Identifier: Apache-2.0
-"""A compute host with two guests: what a fabric is wired on."""
+"""A compute host and its guests: what a fabric is wired on."""
 
+from collections.abc import Sequence
 import functools
 import json
-import re
 import uuid
 
 import os_vif
@@ -15,7 +15,6 @@ from oslo_config import cfg
 from oslo_privsep import priv_context
 from vif_plug_ovs import privsep as stock_privsep
 
-from os_vif_internalport.bench.lab import errors
 from os_vif_internalport.bench.lab import guest
 from os_vif_internalport.bench.lab import namespaces
 from os_vif_internalport.bench.lab import programs
@@ -26,6 +25,8 @@ from os_vif_internalport.host import privileged
 ADDRESS = '192.0.2.1'
 FAR_ADDRESS = '192.0.2.2'
 MTU_BYTES = 1500
+#: The card to the other host, where there is one.
+NIC = 'nic'
 SWITCH_DIRECTORY = '/run/openvswitch'
 
 _NETWORK_ID = '5e1f0000-0000-4000-8000-000000000000'
@@ -63,6 +64,21 @@ def load_plugins() -> None:
     os_vif.initialize(reset=True)
 
 
+def two_guests(kind: type[guest.Guest]) -> list[guest.Guest]:
+    unique = uuid.uuid4().hex[-12:]
+    return [
+        kind(
+            port_id=f'{first}0000{number}-0000-4000-8000-{unique}',
+            bridge=None,
+            mac=f'fa:16:3e:00:00:{number}',
+            addresses=(f'192.0.2.{host}/24',),
+            mtu=MTU_BYTES,
+        )
+        # Midway among other ports, by id and by address.
+        for number, first, host in ((11, '78', 110), (12, '87', 145))
+    ]
+
+
 class ComputeHost:
     """The current network namespace, furnished step by step.
 
@@ -70,23 +86,13 @@ class ComputeHost:
     gains from a hash or from the order of Neutron's rules.
     """
 
-    def __init__(self, name: str) -> None:
+    def __init__(self, name: str, guests: Sequence[guest.Guest]) -> None:
         # Where the host's end of "host to VM" is.
         self.namespace = name
         self.far_namespace: str | None = None
-        self.vswitchd_pid: int | None = None
+        self._vswitchd_pid: int | None = None
         self._unique = uuid.uuid4().hex[-12:]
-        self.guests = tuple(
-            guest.Guest(
-                port_id=f'{first}0000{number}-0000-4000-8000-{self._unique}',
-                bridge=None,
-                mac=f'fa:16:3e:00:00:{number}',
-                addresses=(f'192.0.2.{host}/24',),
-                mtu=MTU_BYTES,
-            )
-            # Midway among other ports, by id and by address.
-            for number, first, host in ((11, '78', 110), (12, '87', 145))
-        )
+        self.guests = tuple(guests)
         for vm in self.guests:
             vm.create()
 
@@ -94,8 +100,14 @@ class ComputeHost:
     def switch(self) -> switch.Switch:
         started = switch.Switch(SWITCH_DIRECTORY)
         started.start()
-        self.vswitchd_pid = started.vswitchd.pid
+        self._vswitchd_pid = started.vswitchd.pid
         return started
+
+    @property
+    def pids(self) -> tuple[int, ...]:
+        """The processes that use CPU time even while nothing is measured."""
+        pids = (self._vswitchd_pid, *(vm.pid for vm in self.guests))
+        return tuple(filter(None, pids))
 
     def add_linux_bridge(self, name: str) -> None:
         programs.ip(f'link add name {name} up type bridge')
@@ -173,13 +185,7 @@ class ComputeHost:
             for vm in self.guests
         ]
         ports += firewall.neighbours(neighbours, rules, besides=ports)
-        firewall.Firewall(driver_name).apply(ports)
-        if driver_name == firewall.INDEXED:
-            states = re.findall(
-                'internalport: ([^"]*)', programs.run('iptables-save')
-            )
-            if set(states) != {'indexed'}:
-                raise errors.LabError(f'the firewall is not indexed: {states}')
+        firewall.secure(driver_name, ports)
 
     def track_connections(self) -> None:
         """Filter as Neutron's native firewall does, with one lookup."""
@@ -218,12 +224,12 @@ class ComputeHost:
         )
 
     def offloads(self, label: str) -> list[model.Offload]:
-        """Return the offloads on the first guest's way to the switch."""
-        suffix = self.guests[0].tap.removeprefix('tap')
+        """Return the offloads on the first guest's way out."""
+        suffixes = [vm.tap.removeprefix('tap') for vm in self.guests[:1]]
         found = []
         for link in json.loads(programs.run('ip', '-json', 'link')):
             device = link['ifname']
-            if not device.endswith(suffix):
+            if not device.endswith((*suffixes, NIC)):
                 continue
             listing = programs.run('ethtool', '--show-features', device)
             found += [

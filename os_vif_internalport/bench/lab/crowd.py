@@ -1,10 +1,11 @@
 # SPDX-License-Identifier: Apache-2.0
-"""Idle hybrid ports, made in bulk, to fill a host. None is ever measured.
+"""Hybrid ports, made in bulk, to fill a host. None is ever measured.
 
 They have the devices and rows that a plug makes, but plugging hundreds one
 by one would take the lab VM half an hour.
 """
 
+from collections.abc import Mapping
 import pathlib
 import uuid
 
@@ -22,23 +23,36 @@ def add(switch: switch_.Switch, kind: str, count: int) -> list[str]:
         *('--may-exist', 'add-br', 'br-int', '--', 'set', 'Bridge', 'br-int'),
         f'datapath_type={switch.datapath_type}',
     )
-    for start in range(0, count, _BATCH):
-        _add_batch(switch, kind, port_ids[start : start + _BATCH])
+    add_these(switch, kind, dict.fromkeys(port_ids, MAC), 1500)
     return port_ids
 
 
-def _add_batch(switch: switch_.Switch, kind: str, port_ids: list[str]) -> None:
+def add_these(
+    switch: switch_.Switch, kind: str, macs: Mapping[str, str], mtu: int
+) -> None:
+    """Add the ports of these ids and MACs to ``br-int``, on VLAN 1."""
+    ports = list(macs.items())
+    for start in range(0, len(ports), _BATCH):
+        _add_batch(switch, kind, dict(ports[start : start + _BATCH]), mtu)
+
+
+def _add_batch(
+    switch: switch_.Switch, kind: str, macs: Mapping[str, str], mtu: int
+) -> None:
     make, rows, connect = [], [], []
-    for port_id in port_ids:
+    for port_id, mac in macs.items():
         qbr, qvb, qvo = (f'{p}{port_id}'[:14] for p in ('qbr', 'qvb', 'qvo'))
         make += [f'link add {qbr} type bridge ageing_time 0 mcast_snooping 0']
         connect += [f'link set {qvb} master {qbr} up', f'link set {qbr} up']
         if kind == 'veth':
-            make += [f'link add {qvb} type veth peer name {qvo}']
+            make += [
+                f'link add {qvb} mtu {mtu} type veth peer {qvo} mtu {mtu}'
+            ]
             connect += [f'link set {qvo} up']
-            rows += _rows(port_id, qvo, 'type=""')
+            rows += _rows(port_id, mac, qvo, 'type=""')
         else:
-            rows += _rows(port_id, qvb, 'type=internal mtu_request=1500')
+            columns = f'type=internal mtu_request={mtu}'
+            rows += _rows(port_id, mac, qvb, columns)
     programs.ip(*make)
     switch.vsctl(*rows)
     for setting, value in (
@@ -51,13 +65,13 @@ def _add_batch(switch: switch_.Switch, kind: str, port_ids: list[str]) -> None:
     programs.ip(*connect)
 
 
-def _rows(port_id: str, name: str, columns: str) -> list[str]:
+def _rows(port_id: str, mac: str, name: str, columns: str) -> list[str]:
     return (
         f'-- add-port br-int {name} tag=1 qos=@{name} '
         f'-- --id=@{name} create QoS type=linux-noop '
         f'external_ids:id={port_id} '
         f'-- set Interface {name} {columns} external_ids:iface-id={port_id} '
         'external_ids:iface-status=active '
-        f'external_ids:attached-mac="{MAC}" '
+        f'external_ids:attached-mac="{mac}" '
         f'external_ids:vm-uuid={port_id}'
     ).split()

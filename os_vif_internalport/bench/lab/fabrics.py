@@ -10,6 +10,8 @@ import dataclasses
 import functools
 from typing import TYPE_CHECKING
 
+from os_vif_internalport.bench.scenario import study
+
 if TYPE_CHECKING:
     from os_vif_internalport.bench.lab import compute_host
 
@@ -19,8 +21,8 @@ TUNNEL_TO_VM = 'tunnel-to-vm'
 PATHS = (HOST_TO_VM, VM_TO_VM)
 ALL_PATHS = (*PATHS, TUNNEL_TO_VM)
 
-_STOCK = 'iptables_hybrid'
-_INDEXED = 'iptables_hybrid_indexed'
+_STOCK = study.STOCK_FIREWALL
+_INDEXED = study.INDEXED_FIREWALL
 
 # Linux 3.9 turned these on for veth (commit 8093315a9134).
 _VETH_OFFLOADS = ('rx', 'tx', 'sg', 'tso', 'gso')

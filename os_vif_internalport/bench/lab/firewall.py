@@ -8,6 +8,7 @@ import dataclasses
 import ipaddress
 import pathlib
 import random
+import re
 import threading
 from typing import Any
 from typing import Literal
@@ -25,9 +26,10 @@ from oslo_config import cfg
 from os_vif_internalport.bench.lab import errors
 from os_vif_internalport.bench.lab import namespaces
 from os_vif_internalport.bench.lab import programs
+from os_vif_internalport.bench.scenario import study
 
-STOCK = 'iptables_hybrid'
-INDEXED = 'iptables_hybrid_indexed'
+STOCK = study.STOCK_FIREWALL
+INDEXED = study.INDEXED_FIREWALL
 
 
 @dataclasses.dataclass(frozen=True)
@@ -109,6 +111,16 @@ class Firewall:
                     self.driver.update_port_filter(_as_device(port))
                 else:
                     self.driver.prepare_port_filter(_as_device(port))
+
+
+def secure(driver_name: str, ports: Iterable[Port]) -> None:
+    """Filter ports for good, with the index if that driver is to have one."""
+    Firewall(driver_name).apply(ports)
+    if driver_name == INDEXED:
+        saved = programs.run('iptables-save')
+        states = re.findall('internalport: ([^"]*)', saved)
+        if set(states) != {'indexed'}:
+            raise errors.LabError(f'the firewall is not indexed: {states}')
 
 
 def configure() -> None:

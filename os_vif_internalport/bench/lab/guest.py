@@ -28,6 +28,13 @@ class Guest:
     mac: str
     addresses: Sequence[str]
     mtu: int = 1500
+    gateway: str | None = None
+    #: Without an IPv6 link-local address, it sends nothing unasked.
+    is_quiet: bool = False
+
+    @property
+    def pid(self) -> int | None:
+        return None
 
     @property
     def tap(self) -> str:
@@ -72,8 +79,7 @@ class Guest:
         return self._endpoint().start(argv)
 
     def _endpoint(self) -> local.LocalEndpoint:
-        prefix = ('ip', 'netns', 'exec', self.namespace)
-        return local.LocalEndpoint(self.address, prefix)
+        return local.in_namespace(self.namespace, self.address)
 
     def _attach(self) -> None:
         master = f'master {self.bridge}' if self.bridge else ''
@@ -84,13 +90,18 @@ class Guest:
             f'link set {self.tap} addrgenmode none',
             f'link set {self.tap} {master} up',
         )
-        programs.ip(
+        programs.ip(*self._configuration(), namespace=self.namespace)
+
+    def _configuration(self) -> list[str]:
+        """Return the commands of ip(8) that the guest runs."""
+        return [
+            *['link set eth0 addrgenmode none'] * self.is_quiet,
             *(
                 # Duplicate detection would hold IPv6 back for a second.
                 f'address add {cidr} dev eth0 {"nodad" if ":" in cidr else ""}'
                 for cidr in self.addresses
             ),
             'link set lo up',
-            'link set eth0 up',
-            namespace=self.namespace,
-        )
+            f'link set eth0 mtu {self.mtu} up',
+            *[f'route add default via {self.gateway}'] * bool(self.gateway),
+        ]

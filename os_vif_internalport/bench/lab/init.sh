@@ -18,7 +18,7 @@ ln -s fd/1 /dev/stdout
 ln -s fd/2 /dev/stderr
 
 declare kernel_root directory
-declare -a shares command
+declare -a modules shares command
 # shellcheck source=/dev/null
 source /run/vm/job
 
@@ -34,6 +34,10 @@ printf '#!/bin/bash\nexec modprobe -d %q "$@"\n' "$kernel_root" >/dev/modprobe
 chmod +x /dev/modprobe
 echo /dev/modprobe >/proc/sys/kernel/modprobe
 /dev/modprobe -a openvswitch br_netfilter tun veth
+# Of KVM's modules, only the one for this processor loads.
+for module in "${modules[@]}"; do
+    /dev/modprobe -q "$module" || true
+done
 
 declare -A port
 for device in /sys/class/virtio-ports/*; do

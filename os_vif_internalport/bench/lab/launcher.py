@@ -20,6 +20,9 @@ from os_vif_internalport.bench.lab import namespaces
 from os_vif_internalport.bench.lab import programs
 from os_vif_internalport.bench.lab import vm
 
+_FOR_VMS = ('vhost_net', 'kvm_amd', 'kvm_intel')
+_VHOST_NET = pathlib.Path('/dev/vhost-net')
+
 
 class Datapath(enum.StrEnum):
     KERNEL = 'kernel'
@@ -36,6 +39,8 @@ class Lab:
     datapath: Datapath = Datapath.KERNEL
     clock: Clock = Clock.WALL
     share: pathlib.Path | None = None
+    #: Whether it will boot VMs of its own.
+    has_vms: bool = False
 
     def needs_vm(self) -> bool:
         if self.datapath is Datapath.USERSPACE:
@@ -53,6 +58,9 @@ class Lab:
             namespaces.check_shareable(share)
         if self.needs_vm():
             argv = self._in_vm(command, shares)
+        elif self.has_vms:
+            vm.check_host()
+            argv = namespaces.wrap(command, [*shares, kernel.fetch().root])
         else:
             argv = namespaces.wrap(command, shares)
         kind = 'system' if self.datapath is Datapath.KERNEL else 'netdev'
@@ -77,6 +85,8 @@ class Lab:
             )
         if os.geteuid() != 0:
             raise errors.LabError('the lab makes namespaces, so it needs root')
+        if self.has_vms and not (self.needs_vm() or _VHOST_NET.exists()):
+            raise errors.LabError(f'real VMs need {_VHOST_NET}')
         programs.require('bash', 'ip', 'mount', 'setpriv', 'unshare')
         if not shutil.which(command[0]):
             raise errors.LabError(f'{command[0]}: no such command')
@@ -94,6 +104,7 @@ class Lab:
             kernel_root=str(linux.root),
             shares=[str(share) for share in shares],
             count_instructions=self.clock is Clock.INSTRUCTION,
+            modules=_FOR_VMS if self.has_vms else (),
         )
         return namespaces.wrap(job.command_line(), keep)
 

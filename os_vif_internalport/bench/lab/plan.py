@@ -8,13 +8,15 @@ from typing import Self
 from os_vif_internalport.bench.lab import fabrics
 from os_vif_internalport.bench.results import decoding
 from os_vif_internalport.bench.results import model
+from os_vif_internalport.bench.scenario import play
+from os_vif_internalport.bench.scenario import study as study_
 
 
 class _Message:
     """Crosses the lab's boundary as one line of JSON."""
 
     def encode(self) -> str:
-        return json.dumps(self, default=dataclasses.asdict)
+        return json.dumps(self, default=vars, separators=(',', ':'))
 
     @classmethod
     def decode(cls, line: str) -> Self:
@@ -29,6 +31,11 @@ class Plan(_Message):
     method: model.Method
     datapath: str
     clock: str
+    guests: str = 'namespace'
+
+    @property
+    def measurements(self) -> int:
+        return len(self.cells) * self.method.rounds
 
     @property
     def cells(self) -> list[model.Cell]:
@@ -42,10 +49,24 @@ class Plan(_Message):
 
 
 @dataclasses.dataclass(frozen=True)
+class StudyPlan(_Message):
+    study: study_.Study
+    seed: int
+    datapath: str
+    clock: str
+    guests: str = 'namespace'
+
+    @property
+    def measurements(self) -> int:
+        return self.study.measurements
+
+
+@dataclasses.dataclass(frozen=True)
 class Event(_Message):
     """One of: a fabric being built, the facts, a sample, a failure."""
 
     building: str | None = None
     host: model.HostFacts | None = None
     measured: model.Series | None = None
+    observed: play.Observation | None = None
     failure: str | None = None

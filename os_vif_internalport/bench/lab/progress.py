@@ -8,13 +8,15 @@ from rich import console
 from rich import progress
 
 from os_vif_internalport.bench.lab import plan
-from os_vif_internalport.bench.report import terminal
+from os_vif_internalport.bench.report import words
 
 
 class Display:
-    def __init__(self, work: plan.Plan, stream: TextIO) -> None:
+    def __init__(
+        self, work: plan.Plan | plan.StudyPlan, stream: TextIO
+    ) -> None:
         self._clock = work.clock
-        self._total = len(work.cells) * work.method.rounds
+        self._total = work.measurements
         self._done = 0
         self._out = console.Console(file=stream, highlight=False)
         self._bar = progress.Progress(
@@ -30,7 +32,9 @@ class Display:
 
     def __enter__(self) -> Self:
         self._bar.start()
-        self._say(f'Starting the lab, on the {self._clock} clock')
+        self._say(
+            f'Starting {self._total} measurements, on the {self._clock} clock'
+        )
         return self
 
     def __exit__(self, *exc_info: object) -> None:
@@ -42,13 +46,20 @@ class Display:
         elif event.measured:
             self._done += 1
             cell = event.measured.cell
-            figure = terminal.figure(event.measured.samples[0].value)
+            figure = words.figure(event.measured.samples[0].value)
             self._say(
                 f'{self._done}/{self._total} {cell.case} {cell.path}: '
                 f'{figure} {cell.measure.unit}'
             )
+        elif seen := event.observed:
+            self._done += 1
+            self._say(
+                f'{self._done}/{self._total} {seen.test}, {len(seen.pairs)} '
+                f'at once: {seen.case}'
+            )
 
-    def _say(self, line: str) -> None:
+    def _say(self, text: str) -> None:
+        line = words.as_text(text)
         self._bar.update(self._task, completed=self._done, description=line)
         if self._bar.disable:
-            self._out.print(line, markup=False)
+            self._out.print(line, markup=False, emoji=False, soft_wrap=True)

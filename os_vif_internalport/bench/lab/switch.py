@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: Apache-2.0
 """An Open vSwitch of the lab's own."""
 
+from collections.abc import Iterable
 from collections.abc import Mapping
 from collections.abc import Sequence
 import contextlib
@@ -126,6 +127,14 @@ class Switch:
 
     def ofctl(self, *args: str) -> str:
         return self._run('ovs-ofctl', _TIMEOUT, *args)
+
+    def replace_flows(self, bridge: str, flows: Iterable[str]) -> None:
+        programs.run(
+            *('ovs-ofctl', _TIMEOUT, '-OOpenFlow13', 'replace-flows', bridge),
+            '-',
+            stdin='\n'.join(flows),
+            env=self._environment,
+        )
 
     def appctl(self, *args: str) -> str:
         return self._run('ovs-appctl', _TIMEOUT, *args)

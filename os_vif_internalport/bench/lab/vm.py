@@ -34,6 +34,8 @@ class Job:
     kernel_root: str
     shares: Sequence[str]
     count_instructions: bool
+    #: Beside those that every job needs.
+    modules: Sequence[str] = ()
 
     def command_line(self) -> list[str]:
         job = json.dumps(dataclasses.asdict(self))
@@ -62,10 +64,14 @@ def boot(job: Job) -> int:
     _STATE.mkdir()
     shutil.copy(pathlib.Path(__file__).with_name('init.sh'), _STATE)
     (_STATE / 'job').write_text(_script(job))
-    _serve_root()
+    serve_root(_STATE, _STATE / 'root')
     relays = [_relay('stdout', 1), _relay('stderr', 2)]
     qemu = subprocess.run(
-        [_QEMU, *_processor(job), *_devices(), *_kernel(job)],
+        [
+            *machine(_STATE, _MEMORY, job.kernel_image),
+            *_processor(job),
+            *_ports(),
+        ],
         stdin=subprocess.DEVNULL,
         capture_output=True,
         text=True,
@@ -74,7 +80,7 @@ def boot(job: Job) -> int:
     if not (status.exists() and status.read_text()):
         raise errors.LabError(
             f'the lab VM stopped before its command ended\n{qemu.stderr}'
-            f'{_tail("virtiofsd.log")}\n{_tail("console.log")}'
+            f'{logs(_STATE)}'
         )
     for relay in relays:
         relay.wait()
@@ -87,6 +93,7 @@ def _script(job: Job) -> str:
     return (
         f'kernel_root={shlex.quote(job.kernel_root)}\n'
         f'directory={shlex.quote(str(pathlib.Path.cwd()))}\n'
+        f'modules=({shlex.join(job.modules)})\n'
         f'shares=({shlex.join(job.shares)})\n'
         f'command=(env -i {shlex.join([*assignments, *job.command])})\n'
     )
@@ -101,17 +108,18 @@ def _virtiofsd() -> str:
     )
 
 
-def _serve_root() -> None:
+def serve_root(state: pathlib.Path, root: pathlib.Path) -> None:
+    """Serve our files to the VM whose sockets and logs are in ``state``."""
     # virtiofsd pivots into what it serves, which therefore cannot be "/".
-    root = _STATE / 'root'
-    root.mkdir()
-    programs.run('mount', '-n', '--rbind', '/', root)
+    root.mkdir(exist_ok=True)
+    if not (root / 'proc').exists():
+        programs.run('mount', '-n', '--rbind', '/', root)
     # Listening here means that QEMU need not wait for the daemon to start.
     with (
         socket.socket(socket.AF_UNIX) as listener,
-        (_STATE / 'virtiofsd.log').open('w') as log,
+        (state / 'virtiofsd.log').open('w') as log,
     ):
-        listener.bind(str(_STATE / 'root.sock'))
+        listener.bind(str(state / 'root.sock'))
         listener.listen()
         subprocess.Popen(
             [
@@ -146,35 +154,41 @@ def _processor(job: Job) -> list[str]:
     return emulated
 
 
-def _devices() -> list[str]:
-    options = [
-        *('-nodefaults', '-no-user-config', '-no-reboot'),
-        *('-display', 'none', '-nic', 'none', '-m', _MEMORY),
-        *('-object', f'memory-backend-memfd,id=ram,size={_MEMORY},share=on'),
+def machine(state: pathlib.Path, memory: str, kernel_image: str) -> list[str]:
+    """Return the command of a VM that boots into ``state / 'init.sh'``."""
+    arguments = (
+        'root=host rootfstype=virtiofs ro console=ttyS0 quiet panic=-1 '
+        # At random addresses, QEMU would translate each program at each run.
+        f'norandmaps init=/bin/bash -- {state}/init.sh'
+    )
+    return [
+        *(_QEMU, '-nodefaults', '-no-user-config', '-no-reboot'),
+        *('-display', 'none', '-nic', 'none', '-m', memory),
+        *('-object', f'memory-backend-memfd,id=ram,size={memory},share=on'),
         *('-machine', 'q35,memory-backend=ram'),
-        *('-chardev', f'socket,id=root,path={_STATE}/root.sock'),
+        *('-chardev', f'socket,id=root,path={state}/root.sock'),
         *('-device', 'vhost-user-fs-pci,chardev=root,tag=host'),
-        *('-serial', f'file:{_STATE}/console.log'),
+        *('-serial', f'file:{state}/console.log'),
         *('-device', 'virtio-serial-pci'),
+        *('-kernel', kernel_image, '-append', arguments),
     ]
+
+
+def _ports() -> list[str]:
+    options = []
     for port in ('stdout', 'stderr', 'status'):
         options += ['-chardev', f'file,id={port},path={_STATE / port}']
         options += ['-device', f'virtserialport,chardev={port},name={port}']
     return options
 
 
-def _kernel(job: Job) -> list[str]:
-    arguments = (
-        'root=host rootfstype=virtiofs ro console=ttyS0 quiet panic=-1 '
-        f'init=/bin/bash -- {_STATE}/init.sh'
+def logs(state: pathlib.Path) -> str:
+    """Return the end of each log of a VM."""
+    return '\n'.join(
+        line
+        for log in sorted(state.glob('*.log'))
+        for line in log.read_text(errors='replace').splitlines()[-40:]
     )
-    return ['-kernel', job.kernel_image, '-append', arguments]
-
-
-def _tail(name: str) -> str:
-    log = _STATE / name
-    text = log.read_text(errors='replace') if log.exists() else ''
-    return '\n'.join(text.splitlines()[-40:])
 
 
 if __name__ == '__main__':

@@ -9,6 +9,7 @@ from rich import box
 from rich import console
 from rich import table
 
+from os_vif_internalport.bench.report import words
 from os_vif_internalport.bench.results import model
 
 # TCP in Gbit/s, from "Test neutron network performance locally". Its veth
@@ -110,10 +111,10 @@ def _headlines(result: model.Result) -> table.Table:
     }
     paths = list(dict.fromkeys(path for _, _, path in ratios))
     rows = _table('', *paths)
-    for pair, words in _HEADLINES.items():
+    for pair, label in _HEADLINES.items():
         found = [ratios.get((*pair, path)) for path in paths]
         if any(found):
-            rows.add_row(words, *(_interval(r) if r else '' for r in found))
+            rows.add_row(label, *(_interval(r) if r else '' for r in found))
     return rows
 
 
@@ -130,26 +131,8 @@ def _full_host(result: model.Result, case: str) -> table.Table:
 
 
 def _notes(result: model.Result) -> Iterable[str]:
-    if method := result.method:
-        yield (
-            f'Medians of {method.rounds} paired, shuffled rounds of '
-            f'{method.seconds:g} s, seed {method.seed}.'
-        )
-    if host := result.host:
-        yield (
-            f'Linux {host.kernel}, Open vSwitch {host.ovs}, {host.datapath} '
-            f'datapath, {host.clock} clock, MTU {host.mtu_bytes}.'
-        )
-        if host.clock == 'instruction':
-            yield (
-                'On this clock time counts instructions: compare the ratios '
-                'with those of real machines, not the figures.'
-            )
-        if host.datapath == 'userspace':
-            yield (
-                'On this datapath an internal port is a tap: these figures '
-                'say nothing about the plugin.'
-            )
+    yield 'The figures are medians.'
+    yield from words.setting(result)
     if any(_gbit_s_2013(series.cell) for series in result.series):
         yield (
             'The large gain of 2013 came from veth having no offloads, which '

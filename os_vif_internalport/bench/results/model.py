@@ -16,6 +16,13 @@ def _require_positive(name: str, value: float) -> None:
         raise ValueError(f'{name} must be finite and above 0, not {value}')
 
 
+def _require_amount(name: str, value: float) -> None:
+    if not (math.isfinite(value) and value >= 0):
+        raise ValueError(
+            f'{name} must be finite and not negative, not {value}'
+        )
+
+
 @dataclasses.dataclass(frozen=True)
 class Measure:
     """A kind of figure. It describes itself, so a reader needs no list."""
@@ -29,6 +36,7 @@ TCP = Measure('tcp', 'Mbit/s', higher_is_better=True)
 UDP = Measure('udp', 'packets/s', higher_is_better=True)
 PING = Measure('ping', 'ms', higher_is_better=False)
 CONNECTIONS = Measure('connections', 'connections/s', higher_is_better=True)
+FAILURES = Measure('failures', '%', higher_is_better=False)
 MEASURES = (TCP, UDP, PING)
 
 
@@ -39,6 +47,23 @@ class Cell:
     case: str
     path: str
     measure: Measure
+    #: How many pairs, or clients of an API, are at work at once.
+    concurrency: int = 1
+
+    def __post_init__(self) -> None:
+        _require_positive('concurrency', self.concurrency)
+
+
+@dataclasses.dataclass(frozen=True)
+class Point:
+    """The figure of the interval that ended at ``time_s``."""
+
+    time_s: float
+    value: float
+
+    def __post_init__(self) -> None:
+        _require_amount('time_s', self.time_s)
+        _require_amount('value', self.value)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -47,15 +72,13 @@ class Sample:
 
     round: int
     value: float
+    trace: tuple[Point, ...] = ()
 
     def __post_init__(self) -> None:
         _require_positive('round', self.round)
         # Zero is valid here for the sake of measures such as a failure
         # rate. The traffic tools' readers refuse it for theirs.
-        if not (math.isfinite(self.value) and self.value >= 0):
-            raise ValueError(
-                f'value must be finite and not negative, not {self.value}'
-            )
+        _require_amount('value', self.value)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -140,6 +163,70 @@ class HostFacts:
     cpus: int | None = None
 
 
+@dataclasses.dataclass(frozen=True)
+class Setting:
+    """A version, an option, or a case's place on one axis of a matrix."""
+
+    name: str
+    value: str
+
+
+@dataclasses.dataclass(frozen=True)
+class Case:
+    """What the name of a case stands for."""
+
+    name: str
+    settings: tuple[Setting, ...]
+
+
+@dataclasses.dataclass(frozen=True)
+class Check:
+    """The verdict of an SLA on a ``subject``, with the figures behind it."""
+
+    subject: str
+    rule: str
+    passed: bool
+    detail: str
+
+
+@dataclasses.dataclass(frozen=True)
+class Change:
+    """One cell in two results: new over old, where that can be said."""
+
+    cell: Cell
+    outcome: str
+    is_regression: bool
+    old: float | None = None
+    new: float | None = None
+    ratio: float | None = None
+    low: float | None = None
+    high: float | None = None
+
+    def __post_init__(self) -> None:
+        for name in ('old', 'new', 'ratio', 'low', 'high'):
+            _require_amount(name, getattr(self, name) or 0)
+
+
+@dataclasses.dataclass(frozen=True)
+class Difference:
+    """A setting that two results do not share. None is "not recorded"."""
+
+    name: str
+    old: str | None
+    new: str | None
+
+
+@dataclasses.dataclass(frozen=True)
+class Comparison:
+    old: str
+    new: str
+    threshold: float
+    #: That all the intervals hold at once.
+    confidence: float
+    changes: tuple[Change, ...]
+    differences: tuple[Difference, ...]
+
+
 def _now() -> datetime.datetime:
     return datetime.datetime.now(datetime.UTC).replace(microsecond=0)
 
@@ -155,6 +242,20 @@ class Result:
     host: HostFacts | None = None
     series: tuple[Series, ...]
     ratios: tuple[Ratio, ...] = ()
+    title: str = ''
+    description: str = ''
+    notes: tuple[str, ...] = ()
+    cases: tuple[Case, ...] = ()
+    checks: tuple[Check, ...] = ()
+    settings: tuple[Setting, ...] = ()
+    comparison: Comparison | None = None
+
+    @property
+    def has_failed(self) -> bool:
+        changes = self.comparison.changes if self.comparison else ()
+        return any(change.is_regression for change in changes) or not all(
+            check.passed for check in self.checks
+        )
 
     def __post_init__(self) -> None:
         if self.created.utcoffset() is None:

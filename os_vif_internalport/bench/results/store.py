@@ -14,7 +14,7 @@ from os_vif_internalport.bench.results import model
 
 FILE_NAME = 'result.json'
 FORMAT = 'internalport-bench-result'
-VERSION = 1
+VERSION = 2
 MAX_BYTES = 256 * 2**20
 
 

@@ -63,6 +63,17 @@ class Gate:
                 if samples
             ),
             ratios=tuple(each.ratio for each in self.verdicts),
+            checks=tuple(
+                model.Check(
+                    f'{each.ratio.cell.measure.name} over '
+                    f'{each.ratio.baseline.case}',
+                    f'at least {each.minimum:g} of the speed',
+                    not each.is_failure,
+                    str(each),
+                )
+                for each in self.verdicts
+                if each.minimum
+            ),
         )
 
     def _take(self, step: runner.Progress) -> None:

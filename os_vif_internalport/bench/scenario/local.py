@@ -40,7 +40,7 @@ class LocalEndpoint:
     def start(self, argv: Sequence[str]) -> Iterator[testbed.Background]:
         with self._spawn(argv, stderr=subprocess.STDOUT) as process:
             assert process.stdout is not None
-            yield _Background(shlex.join(argv), process.stdout.fileno())
+            yield Output(shlex.join(argv), process.stdout.fileno())
 
     @contextlib.contextmanager
     def _spawn(
@@ -71,11 +71,21 @@ class LocalEndpoint:
                 pipe.close()
 
 
-class _Background:
+def in_namespace(name: str, address: str) -> LocalEndpoint:
+    return LocalEndpoint(address, ('ip', 'netns', 'exec', name))
+
+
+class Output:
+    """What a running command writes to a pipe."""
+
     def __init__(self, name: str, pipe: int) -> None:
         self._name = name
         self._pipe = pipe
         self._output = b''
+
+    @property
+    def text(self) -> str:
+        return self._output.decode(errors='replace')
 
     def wait_for(self, text: str, timeout_s: float) -> None:
         deadline = time.monotonic() + timeout_s
@@ -91,7 +101,7 @@ class _Background:
                 self._output += chunk
 
     def _error(self, what: str) -> testbed.EndpointError:
-        said = self._output[-500:].decode(errors='replace').strip()
+        said = self.text[-500:].strip()
         return testbed.EndpointError(
             f'{self._name} {what}: {said or "no output"}'
         )

@@ -9,8 +9,11 @@ from collections.abc import Iterator
 from collections.abc import Sequence
 import dataclasses
 import random
+from typing import TypeVar
 
 from os_vif_internalport.bench.results import model
+
+_T = TypeVar('_T')
 
 
 @dataclasses.dataclass(frozen=True)
@@ -49,7 +52,7 @@ def run(
         raise ValueError('a cell is listed twice')
     samples: dict[model.Cell, list[model.Sample]] = {c: [] for c in cells}
     total = len(cells) * method.rounds
-    for done, (number, cell) in enumerate(_schedule(cells, method, block), 1):
+    for done, (number, cell) in enumerate(schedule(cells, method, block), 1):
         if not is_wanted(cell):
             continue
         try:
@@ -65,12 +68,11 @@ def run(
     return tuple(model.Series(cell, tuple(samples[cell])) for cell in cells)
 
 
-def _schedule(
-    cells: Iterable[model.Cell],
-    method: model.Method,
-    block: Callable[[model.Cell], Hashable],
-) -> Iterator[tuple[int, model.Cell]]:
-    blocks: dict[Hashable, list[model.Cell]] = {}
+def schedule(
+    cells: Iterable[_T], method: model.Method, block: Callable[[_T], Hashable]
+) -> Iterator[tuple[int, _T]]:
+    """Yield each round's number with each cell, block by block."""
+    blocks: dict[Hashable, list[_T]] = {}
     for cell in cells:
         blocks.setdefault(block(cell), []).append(cell)
     groups = list(blocks.values())

@@ -2,6 +2,7 @@
 
 """Read the output of ``iperf3 --json``."""
 
+import dataclasses
 import json
 import re
 from typing import Any
@@ -33,6 +34,52 @@ def parse(text: str) -> reading.Reading:
         raise reading.MeasurementError(f'damaged: {exc} is missing') from exc
     except (TypeError, AttributeError, OverflowError) as exc:
         raise reading.MeasurementError(f'damaged: {exc}') from exc
+
+
+@dataclasses.dataclass(frozen=True)
+class Course:
+    """A run as its client saw it. Rates are in Mbit/s, or packets a second."""
+
+    rates: tuple[model.Point, ...]
+    retransmits: tuple[model.Point, ...]
+    loss_percent: float
+    jitter_ms: float
+
+
+def course(text: str) -> Course:
+    """Read the intervals of a run that ``parse`` has accepted."""
+    run = _document(text)
+    sums = [each['sum'] for each in run['intervals']]
+    sums = [each for each in sums if not each.get('omitted')]
+    # A run may end with a sliver of an interval, whose rate is chance.
+    longest = max((each['seconds'] for each in sums), default=0)
+    sums = [each for each in sums if each['seconds'] > longest / 10]
+    total = run['end'].get('sum', {})
+    return Course(
+        rates=tuple(model.Point(each['end'], _rate(each)) for each in sums),
+        retransmits=tuple(
+            model.Point(each['end'], each['retransmits'])
+            for each in sums
+            if 'retransmits' in each
+        ),
+        loss_percent=_loss_percent(run['end']),
+        jitter_ms=total.get('jitter_ms', 0),
+    )
+
+
+def _rate(interval: Any) -> float:
+    if 'packets' in interval:
+        return float(interval['packets'] / interval['seconds'])
+    return float(interval['bits_per_second'] / 1e6)
+
+
+def _loss_percent(end: Any) -> float:
+    """iperf3's own figure misses what was lost after the last arrival."""
+    own = float(end.get('sum', {}).get('lost_percent', 0))
+    sent = end.get('sum_sent', {}).get('bytes')
+    if not (sent and 'sum' in end):
+        return own
+    return max(own, float(100 * (1 - end['sum_received']['bytes'] / sent)))
 
 
 def _document(text: str) -> dict[str, Any]:

@@ -20,6 +20,7 @@ _COUNTS = re.compile(
     r'.{0,80}? (-?\d+(?:[.,]\d+)?)% packet loss'
 )
 _TIMES = re.compile(r'min/avg/max(?:/\w+)? = (\S+) ms')
+_REPLY = re.compile(r'seq=(\d+) .*time=([\d.]+) ms$', re.MULTILINE)
 
 
 def recognises(text: str) -> bool:
@@ -43,6 +44,17 @@ def parse(text: str) -> reading.Reading:
         )
     note = f'{received:.0f} of {sent:.0f} answered'
     return reading.Reading(model.PING, _mean_ms(text), TOOL, note)
+
+
+def replies(text: str) -> list[tuple[int, float]]:
+    """Return each answered ping's number, from 0, and its round trip."""
+    # iputils counts from 1 and BusyBox from 0, both in 16 bits.
+    first = int('icmp_seq=' in text)
+    found, number = [], 0
+    for sequence, ms in _REPLY.findall(text):
+        number += (int(sequence) - first - number + 2**15) % 2**16 - 2**15
+        found.append((max(number, 0), float(ms)))
+    return found
 
 
 def _mean_ms(text: str) -> float:

@@ -2,6 +2,12 @@
 
 """Send traffic from one endpoint to another, and measure it."""
 
+from collections.abc import Callable
+from collections.abc import Iterator
+from collections.abc import Sequence
+import contextlib
+import functools
+
 from os_vif_internalport.bench.results import model
 from os_vif_internalport.bench.scenario import testbed
 from os_vif_internalport.bench.traffic import connections
@@ -14,7 +20,7 @@ DATAGRAM_BYTES = 32
 PINGS_PER_SECOND = 50
 
 # Generous, because an emulated machine's clock races while it awaits I/O.
-_GRACE_S = 60
+GRACE_S = 60
 _CONNECT_TIMEOUT_MS = 10_000
 
 
@@ -40,78 +46,95 @@ def measure(
         raise reading.MeasurementError(str(exc)) from exc
 
 
-def _tcp(
-    client: testbed.Endpoint, server: testbed.Endpoint, seconds: int, port: int
-) -> reading.Reading:
-    return _iperf3(client, server, seconds, port)
+@contextlib.contextmanager
+def listening(server: testbed.Endpoint, port: int) -> Iterator[None]:
+    """Serve one run of iperf3."""
+    # No --bind: a server behind a floating IP does not hold its address.
+    serve = ('--server', '--one-off', '--forceflush', '--interval=0')
+    with server.start(('iperf3', f'--port={port}', *serve)) as listener:
+        listener.wait_for('Server listening', GRACE_S)
+        yield
 
 
-def _udp(
-    client: testbed.Endpoint, server: testbed.Endpoint, seconds: int, port: int
-) -> reading.Reading:
+def iperf3(
+    client: testbed.Endpoint,
+    address: str,
+    port: int,
+    seconds: int,
+    options: Sequence[str],
+) -> str:
+    """Return the client's JSON. Its exit status is 0 even for a failure."""
     # Where both ends share a CPU, an unthrottled sender of equal priority
     # overruns the receiver's buffer in each time slice, and how much it
     # loses is up to the scheduler. A sender that yields lets the receiver
     # keep up, so the rate follows what a delivered packet costs.
-    return _iperf3(
-        client,
-        server,
-        seconds,
-        port,
-        options=('--udp', '--bitrate=0', f'--length={DATAGRAM_BYTES}'),
-        wrapper=('nice', '-n', '10'),
+    yields = '--udp' in options and '--reverse' not in options
+    is_sized = any(o.startswith(('--bytes', '--blockcount')) for o in options)
+    send = (
+        *(('nice', '-n', '10') if yields else ()),
+        *('iperf3', f'--port={port}', f'--client={address}', '--json'),
+        *(() if is_sized else (f'--time={seconds}',)),
+        f'--connect-timeout={_CONNECT_TIMEOUT_MS}',
+        *options,
     )
+    return client.run(send, seconds + GRACE_S).output
 
 
-def _iperf3(
+def pings(
+    client: testbed.Endpoint,
+    address: str,
+    count: int,
+    per_second: int = PINGS_PER_SECOND,
+    options: Sequence[str] = (),
+) -> str:
+    argv = ('ping', '-n', *options, '-W', '5', '-i', f'{1 / per_second:g}')
+    done = client.run(
+        (*argv, '-c', str(count), address), 2 * count / per_second + GRACE_S
+    )
+    if not ping.recognises(done.output):
+        raise reading.MeasurementError(
+            f'ping exited {done.status}: {done.output.strip()}'
+        )
+    return done.output
+
+
+def warm_up(client: testbed.Endpoint, address: str) -> None:
+    """Settle ARP and the switch's flows, which would swamp a mean."""
+    ping.parse(pings(client, address, 2))
+
+
+def _stream(
+    options: Sequence[str],
     client: testbed.Endpoint,
     server: testbed.Endpoint,
     seconds: int,
     port: int,
-    options: tuple[str, ...] = (),
-    wrapper: tuple[str, ...] = (),
 ) -> reading.Reading:
-    iperf3 = ('iperf3', f'--port={port}', '--interval=0')
-    # No --bind: a server behind a floating IP does not hold its address.
-    serve = (*iperf3, '--server', '--one-off', '--forceflush')
-    send = (
-        *wrapper,
-        *iperf3,
-        f'--client={server.address}',
-        f'--time={seconds}',
-        f'--connect-timeout={_CONNECT_TIMEOUT_MS}',
-        '--json',
-        *options,
-    )
-    with server.start(serve) as listener:
-        listener.wait_for('Server listening', _GRACE_S)
-        # The exit status says nothing: with --json, failures exit 0 too.
-        return iperf3_json.parse(client.run(send, seconds + _GRACE_S).output)
+    with listening(server, port):
+        return iperf3_json.parse(
+            iperf3(
+                client,
+                server.address,
+                port,
+                seconds,
+                ('--interval=0', *options),
+            )
+        )
 
 
 def _ping(
     client: testbed.Endpoint, server: testbed.Endpoint, seconds: int, port: int
 ) -> reading.Reading:
-    def send(count: int) -> reading.Reading:
-        argv = ('ping', '-nq', '-W', '5', '-i', f'{1 / PINGS_PER_SECOND:g}')
-        done = client.run(
-            (*argv, '-c', str(count), server.address), seconds + _GRACE_S
-        )
-        if not ping.recognises(done.output):
-            raise reading.MeasurementError(
-                f'ping exited {done.status}: {done.output.strip()}'
-            )
-        return ping.parse(done.output)
-
-    # The first packets wait for ARP and for the switch to install a flow,
-    # which takes long enough to swamp the mean.
-    send(2)
-    return send(seconds * PINGS_PER_SECOND)
+    warm_up(client, server.address)
+    count = seconds * PINGS_PER_SECOND
+    return ping.parse(pings(client, server.address, count, options=['-q']))
 
 
-_PROBES = {
-    model.TCP: _tcp,
-    model.UDP: _udp,
+_PROBES: dict[model.Measure, Callable[..., reading.Reading]] = {
+    model.TCP: functools.partial(_stream, ()),
+    model.UDP: functools.partial(
+        _stream, ('--udp', '--bitrate=0', f'--length={DATAGRAM_BYTES}')
+    ),
     model.PING: _ping,
     model.CONNECTIONS: connections.measure,
 }

@@ -1,12 +1,19 @@
 # SPDX-License-Identifier: Apache-2.0
 
-"""Make a result from the saved output of traffic tools."""
+"""Make a result from the saved output of traffic tools, or of Rally."""
 
 from collections.abc import Iterable
+from collections.abc import Iterator
+from collections.abc import Sequence
+import contextlib
+import itertools
+import json
 import pathlib
 import re
 
+from os_vif_internalport.bench.results import decoding
 from os_vif_internalport.bench.results import model
+from os_vif_internalport.bench.results import rally
 from os_vif_internalport.bench.traffic import iperf2
 from os_vif_internalport.bench.traffic import iperf3_json
 from os_vif_internalport.bench.traffic import iperf3_text
@@ -14,6 +21,7 @@ from os_vif_internalport.bench.traffic import ping
 from os_vif_internalport.bench.traffic import reading
 
 MAX_MIB = 32
+MAX_RALLY_MIB = 256
 
 # JSON comes first, since it can quote the server's text.
 _FORMATS = (iperf3_json, iperf3_text, iperf2, ping)
@@ -37,33 +45,77 @@ def parse(text: str) -> reading.Reading:
             found: reading.Reading = candidate.parse(text)
             return found
     raise reading.MeasurementError(
-        'not the output of iperf3, iperf 2 or ping, saved as UTF-8'
+        'not the output of iperf3, iperf 2 or ping, nor of "rally task '
+        'report --json", saved as UTF-8'
     )
 
 
-def import_files(names: Iterable[str]) -> model.Result:
-    """Return one series for each file, unless any of them is bad."""
-    series, faults = [], []
+def import_files(
+    names: Iterable[str], settings_files: Sequence[str] = ()
+) -> model.Result:
+    """Return the figures of all the files, unless any of them is bad."""
+    series, settings = [], []
+    faults: list[str] = []
+    reports = rally.Reports()
     for name in dict.fromkeys(names):
-        try:
-            series.append(_series(name, parse(_read(pathlib.Path(name)))))
-        except reading.MeasurementError as exc:
-            faults.append(' '.join(f'{name}: {exc}'.splitlines()))
+        with _noting(name, faults):
+            text = _read(pathlib.Path(name))
+            if rally.recognises(text):
+                reports.add(name, text)
+            else:
+                series.append(_series(name, parse(text)))
+    for name in settings_files:
+        with _noting(name, faults):
+            # Several hosts are told apart by the names of their files.
+            host = f'{pathlib.Path(name).stem}.' * (len(settings_files) > 1)
+            settings += [
+                model.Setting(host + each.name, each.value)
+                for each in _settings(_read(pathlib.Path(name)))
+            ]
     if faults:
         raise BadFilesError('\n'.join(faults))
-    return model.Result(command='import', series=tuple(series))
+    return model.Result(
+        command='import',
+        partial=reports.is_partial,
+        series=(*series, *reports.series),
+        checks=tuple(reports.checks),
+        settings=(
+            *settings,
+            *itertools.starmap(model.Setting, reports.settings.items()),
+        ),
+    )
+
+
+@contextlib.contextmanager
+def _noting(name: str, faults: list[str]) -> Iterator[None]:
+    try:
+        yield
+    except (reading.MeasurementError, rally.ReportError) as exc:
+        faults.append(' '.join(f'{name}: {exc}'.splitlines()))
+
+
+def _settings(text: str) -> tuple[model.Setting, ...]:
+    try:
+        return decoding.decode(
+            tuple[model.Setting, ...], json.loads(text), 'it'
+        )
+    except (ValueError, RecursionError) as exc:
+        raise reading.MeasurementError(
+            f'not the output of "internalport settings -f json": {exc}'
+        ) from exc
 
 
 def _read(path: pathlib.Path) -> str:
-    limit = MAX_MIB * 2**20
     try:
         with path.open(encoding='utf-8-sig', errors='replace') as stream:
+            start = stream.read(4096)
+            mib = MAX_RALLY_MIB if rally.recognises(start) else MAX_MIB
             # Bounded, because a pipe has no size to ask for.
-            text = stream.read(limit + 1)
+            text = start + stream.read(mib * 2**20)
     except OSError as exc:
         raise reading.MeasurementError(exc.strerror) from exc
-    if len(text) > limit:
-        raise reading.MeasurementError(f'over the limit of {MAX_MIB} MiB')
+    if len(text) > mib * 2**20:
+        raise reading.MeasurementError(f'over the limit of {mib} MiB')
     return text
 
 

@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: Apache-2.0
 """What the scenarios share."""
 
+import dataclasses
 import pathlib
 from typing import TypeVar
 
@@ -17,9 +18,9 @@ from internalport_tempest_plugin import servers
 from internalport_tempest_plugin import shell
 from internalport_tempest_plugin import traffic
 from internalport_tempest_plugin import waiting
+from os_vif_internalport.bench.report import formats
 from os_vif_internalport.bench.results import model
 from os_vif_internalport.bench.results import store
-from os_vif_internalport.bench.scenario import gate
 
 CONF = config.CONF
 
@@ -98,13 +99,25 @@ class Scenario(test.BaseTestCase):  # type: ignore[misc]
         switch = self.links_of(*on)
         port = on[0].port
         facts = on[0].host.facts(port.device('qvb'), port.network.mtu)
+        settings = on[0].host.settings()
         judge = ratios.gate_for(path)
         try:
             ratios.run(judge, switch, client, target)
         finally:
-            self._publish(path, judge, facts)
+            verdicts = '\n'.join(map(str, judge.verdicts))
+            self.addDetail('verdicts', content.text_content(verdicts))
+            result = judge.result('tempest', facts)
+            self.publish(
+                path,
+                dataclasses.replace(result, title=path, settings=settings),
+            )
         if failures := [str(v) for v in judge.verdicts if v.is_failure]:
             self.fail('\n'.join(failures))
+
+    def assert_pair_as_fast(
+        self, path: str, first: servers.Server, second: servers.Server
+    ) -> None:
+        self.assert_as_fast(path, first.guest, second.guest, first, second)
 
     def assert_filtered(self, server: servers.Server) -> None:
         router = self.router_of(server)
@@ -116,11 +129,9 @@ class Scenario(test.BaseTestCase):  # type: ignore[misc]
         self, server: servers.Server, direction: str, peer: shell.Shell
     ) -> None:
         """A limit holds in its direction, and only in that."""
-        if not {'all', 'qos'} & {*CONF.network_feature_enabled.api_extensions}:
-            raise self.skipException('the qos extension is off')
         switch = self.links_of(server)
         switch.use(links.INTERNAL)
-        self._limit(server.port, direction)
+        self.limit(server.port, direction, _LIMIT_MBIT_S * 1000, 0.8)
         way = (server.guest, peer)
         sender, receiver = way if direction == 'egress' else reversed(way)
         for link in BOTH_LINKS:
@@ -145,27 +156,19 @@ class Scenario(test.BaseTestCase):  # type: ignore[misc]
             f'the port {port.id} is ACTIVE',
         )
 
-    def _limit(self, port: networks.Port, direction: str) -> None:
-        qos, ports = self.os_admin.qos_client, self.os_admin.ports_client
-        policy_id = qos.create_qos_policy(name=networks.name())['policy']['id']
-        self.addCleanup(qos.delete_qos_policy, policy_id)
-        self.os_admin.qos_limit_bw_client.create_limit_bandwidth_rule(
-            policy_id,
-            direction=direction,
-            max_kbps=_LIMIT_MBIT_S * 1000,
-            max_burst_kbps=_LIMIT_MBIT_S * 800,
-        )
-        ports.update_port(port.id, qos_policy_id=policy_id)
-        self.addCleanup(ports.update_port, port.id, qos_policy_id=None)
-
-    def _publish(
-        self, path: str, judge: gate.Gate, facts: model.HostFacts
+    def limit(
+        self, port: networks.Port, direction: str, kbit_s: int, burst_s: float
     ) -> None:
-        result = judge.result('tempest', facts)
+        if not {'all', 'qos'} & {*CONF.network_feature_enabled.api_extensions}:
+            raise self.skipException('the qos extension is off')
+        self.useFixture(
+            networks.Limit(self.os_admin, port, direction, kbit_s, burst_s)
+        )
+
+    def publish(self, name: str, result: model.Result) -> None:
+        """Attach a result to the stream, and write it with its reports."""
         if result.series:
-            verdicts = '\n'.join(map(str, judge.verdicts))
-            self.addDetail('verdicts', content.text_content(verdicts))
+            folder = pathlib.Path(CONF.internalport.output_dir, name)
             self.addDetail('result', content.text_content(store.dumps(result)))
-            store.write(
-                result, pathlib.Path(CONF.internalport.output_dir, path)
-            )
+            store.write(result, folder)
+            formats.write(result, folder)

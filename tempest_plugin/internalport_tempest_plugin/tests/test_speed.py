@@ -30,10 +30,7 @@ class OneNetworkTest(base.Scenario):
 
     @decorators.idempotent_id('927dceb3-b43b-479b-99a1-ad6b2f3013bd')
     def test_vm_to_vm(self) -> None:
-        pair = self.first, self.second
-        self.assert_as_fast(
-            'vm-to-vm', self.first.guest, self.second.guest, *pair
-        )
+        self.assert_pair_as_fast('vm-to-vm', self.first, self.second)
 
 
 @decorators.serial
@@ -52,10 +49,7 @@ class RoutedTest(base.Scenario):
 
     @decorators.idempotent_id('463f49a9-a54a-4aeb-851d-7f65e64d79e0')
     def test_east_west(self) -> None:
-        pair = self.first, self.second
-        self.assert_as_fast(
-            'east-west', self.first.guest, self.second.guest, *pair
-        )
+        self.assert_pair_as_fast('east-west', self.first, self.second)
 
     @decorators.idempotent_id('a2f9ee81-7478-4686-b59c-3a1f5d01a4b6')
     def test_through_a_floating_ip(self) -> None:

@@ -1,0 +1,201 @@
+# SPDX-License-Identifier: Apache-2.0
+"""The networks, routers and ports of a study's case, before any is made."""
+
+from collections.abc import Iterator
+import dataclasses
+import itertools
+import random
+
+from os_vif_internalport.bench.scenario import study
+from os_vif_internalport.bench.scenario import testbed
+
+#: Each case has a switch on each host, all in the lab VM's memory.
+MAX_CASES = 64
+MAX_VMS = 8
+AXES = (
+    *('link', 'firewall', 'segmentation', 'underlay', 'mtu', 'offloads'),
+    *('neighbours', 'rules'),
+)
+
+_OVERHEAD_BYTES = {'vlan': 0, 'gre': 42, 'vxlan': 50}
+# Host numbers for guests: all but the router's, from the middle outwards.
+_NUMBERS = sorted(range(2, 255), key=lambda number: abs(number - 128))
+_FIRST_FLOATING_IP = 10
+
+
+@dataclasses.dataclass(frozen=True)
+class Network:
+    #: Its local VLAN. Networks are apart, so many share one prefix.
+    number: int
+    prefix: str = '192.0.2'
+
+    def address(self, number: int) -> str:
+        return f'{self.prefix}.{number}'
+
+    @property
+    def gateway(self) -> str:
+        return self.address(1)
+
+
+_FIRST = Network(1)
+_SECOND = Network(2, '198.51.100')
+_EXTERNAL = Network(3, '203.0.113')
+
+
+@dataclasses.dataclass(frozen=True)
+class Port:
+    id: str
+    mac: str
+    host: str
+    network: Network
+    address: str
+    #: Security-group rules beyond those that let the traffic in.
+    rules: int
+
+
+@dataclasses.dataclass(frozen=True)
+class Router:
+    host: str
+    #: Its address on each network. With NAT, the last is the external one.
+    legs: tuple[tuple[Network, str], ...]
+    has_nat: bool = False
+    #: Each floating address, with its fixed one.
+    floating_ips: tuple[tuple[str, str], ...] = ()
+
+
+@dataclasses.dataclass(frozen=True)
+class Pair:
+    client: Port
+    server: Port | None
+    address: str
+
+
+class Layout:
+    """Every case gets the same ids and addresses, but for ``unique``."""
+
+    def __init__(self, plan: study.Study, case: study.Case, unique: str):
+        self.case, self.hosts, self.unique = case, plan.hosts, unique
+        self.is_limited = plan.topology == 'qos'
+        is_alone = len(self.hosts) == 1
+        overhead = 0 if is_alone else _OVERHEAD_BYTES[case.segmentation]
+        self.mtu = case.mtu - overhead
+        self.pairs: list[Pair] = []
+        self.neighbours: list[Port] = []
+        self.routers: list[Router] = []
+        self._chance = random.Random(0)
+        self._serials = itertools.count(1)
+        self._networks = map(Network, itertools.count(_EXTERNAL.number + 1))
+        self._free: dict[Network, Iterator[int]] = {}
+        if case.link != study.HOST_TO_HOST:
+            self._place_testers(plan)
+            for host in self.hosts:
+                self._place_neighbours(host)
+
+    @property
+    def testers(self) -> list[Port]:
+        ends = (port for p in self.pairs for port in (p.client, p.server))
+        return list(filter(None, ends))
+
+    def _place_testers(self, plan: study.Study) -> None:
+        is_routed = plan.topology in ('east-west', 'north-south')
+        floating_ips = []
+        for index, seat in enumerate(plan.seats):
+            # Midway among the neighbours' ids, by which rules are ordered.
+            client = self._port(seat.client, _FIRST, self.case.rules, 0x78)
+            if not seat.server:
+                self.pairs.append(Pair(client, None, ''))
+                continue
+            network = _SECOND if is_routed else _FIRST
+            server = self._port(seat.server, network, self.case.rules, 0x87)
+            address = server.address
+            if plan.topology == 'north-south':
+                address = _EXTERNAL.address(_FIRST_FLOATING_IP + index)
+                floating_ips.append((address, server.address))
+            self.pairs.append(Pair(client, server, address))
+
+        host = self.hosts[0]
+        first, second = ((each, each.gateway) for each in (_FIRST, _SECOND))
+        if plan.topology == 'north-south':
+            near, far = ((_EXTERNAL, _EXTERNAL.address(n)) for n in (1, 2))
+            self.routers += [
+                Router(host, (first, near), True),
+                Router(host, (second, far), True, tuple(floating_ips)),
+            ]
+        else:
+            self.routers += [Router(host, (first, second)[: 1 + is_routed])]
+
+    def _place_neighbours(self, host: str) -> None:
+        crowd = self.case.neighbours
+        network = next(p.network for p in self.testers if p.host == host)
+        for index in range(crowd.count):
+            if crowd.network == 'own' or (
+                crowd.network == 'other' and not index
+            ):
+                network = next(self._networks)
+                self.routers += [Router(host, ((network, network.gateway),))]
+            first = self._chance.randrange(256)
+            self.neighbours += [self._port(host, network, crowd.rules, first)]
+
+    def _port(
+        self, host: str, network: Network, rules: int, first_byte: int
+    ) -> Port:
+        number = next(self._free.setdefault(network, iter(_NUMBERS)), None)
+        if number is None:
+            raise ValueError(
+                f'a network of the lab holds {len(_NUMBERS)} guests at most'
+            )
+        serial = next(self._serials)
+        return Port(
+            id=f'{first_byte:02x}{serial:06x}-0000-4000-8000-{self.unique}',
+            mac=f'fa:16:3e:{serial.to_bytes(3).hex(":")}',
+            host=host,
+            network=network,
+            address=network.address(number),
+            rules=rules,
+        )
+
+
+def abilities(datapath: str, guests: str) -> testbed.Abilities:
+    def objection(plan: study.Study) -> str | None:
+        if len(plan.cases) > MAX_CASES:
+            return f'the lab holds {MAX_CASES} cases, not {len(plan.cases)}'
+        testers = sum(1 + bool(seat.server) for seat in plan.seats)
+        if guests == 'qemu' and testers * len(plan.cases) > MAX_VMS:
+            return (
+                f'the lab holds {MAX_VMS} real VMs, not '
+                f'{testers * len(plan.cases)}: use --guests namespace'
+            )
+        causes = (_objection(plan, case, datapath) for case in plan.cases)
+        return next(filter(None, causes), None)
+
+    return testbed.Abilities(
+        name='the lab',
+        zones={'compute1': 'nova', 'compute2': 'nova'},
+        axes=AXES,
+        wirings=(
+            ('veth', study.STOCK_FIREWALL),
+            ('internal', study.INDEXED_FIREWALL),
+        ),
+        objection=objection,
+    )
+
+
+def _objection(
+    plan: study.Study, case: study.Case, datapath: str
+) -> str | None:
+    plain = study.Case()
+    if len(plan.hosts) == 1:
+        for axis in ('segmentation', 'underlay', 'offloads'):
+            if vars(case)[axis] != vars(plain)[axis]:
+                return f'{axis} lies between two hosts, but there is one'
+    if case.link == study.HOST_TO_HOST and any(
+        seat.server in (None, seat.client) for seat in plan.seats
+    ):
+        return f'{case.link} needs pairs that span two hosts'
+    if case.segmentation != 'vlan' and datapath != 'kernel':
+        return f'{case.segmentation} needs the kernel datapath'
+    try:
+        Layout(plan, case, '')
+    except ValueError as error:
+        return str(error)
+    return None

@@ -1,0 +1,233 @@
+# SPDX-License-Identifier: Apache-2.0
+"""The lab as a study's test bed: for each case, one or two hosts."""
+
+from collections.abc import Iterator
+from collections.abc import Mapping
+from collections.abc import Sequence
+import contextlib
+import dataclasses
+import functools
+import subprocess
+import uuid
+
+from os_vif_internalport.bench.lab import agent_flows
+from os_vif_internalport.bench.lab import compute_host
+from os_vif_internalport.bench.lab import crowd
+from os_vif_internalport.bench.lab import guest
+from os_vif_internalport.bench.lab import isolation
+from os_vif_internalport.bench.lab import layout
+from os_vif_internalport.bench.lab import programs
+from os_vif_internalport.bench.lab import rig
+from os_vif_internalport.bench.lab import routers
+from os_vif_internalport.bench.lab import underlay
+from os_vif_internalport.bench.results import model
+from os_vif_internalport.bench.scenario import local
+from os_vif_internalport.bench.scenario import study
+from os_vif_internalport.bench.scenario import testbed
+
+_PLUGINS = {'veth': 'ovs', 'internal': 'internalport'}
+# The rules that fill a group are for ports that no test uses.
+_FIRST_SPARE_PORT = 10_000
+
+
+@dataclasses.dataclass(frozen=True)
+class Site:
+    pairs: tuple[testbed.Pair, ...] = ()
+    pids: tuple[int, ...] = ()
+    offloads: tuple[model.Offload, ...] = ()
+    #: The network namespace of each host.
+    namespaces: tuple[str, ...] = ()
+
+
+@dataclasses.dataclass(frozen=True)
+class Sites:
+    by_case: Mapping[str, Site]
+    is_slow_to_switch: bool = False
+
+    @contextlib.contextmanager
+    def use(
+        self, case: study.Case, test: study.Test
+    ) -> Iterator[Sequence[testbed.Pair]]:
+        site = self.by_case[case.name]
+        is_tcp = all(flow.kind == 'tcp' for flow in test.flows)
+        with isolation.awake(site.pids), isolation.scheduling(is_tcp=is_tcp):
+            _check(case, site.pairs[:1])
+            yield site.pairs
+
+
+def build(
+    plan: study.Study, case: study.Case, kind: type[guest.Guest] = guest.Guest
+) -> Site:
+    """Build a case that lasts as long as the lab, and check every pair."""
+    wanted = layout.Layout(plan, case, uuid.uuid4().hex[-12:])
+    names = {host: f'{host}-{wanted.unique}' for host in wanted.hosts}
+    programs.ip(*(f'netns add {name}' for name in names.values()))
+    if len(names) > 1:
+        underlay.lay_cable(list(names.values()), case.mtu)
+    parts = [
+        isolation.furnish(
+            name,
+            case.name,
+            functools.partial(_furnish, wanted, host, name, kind),
+            has_firewall=case.link != study.HOST_TO_HOST,
+        )
+        for host, name in names.items()
+    ]
+    if case.link == study.HOST_TO_HOST:
+        ends = map(local.in_namespace, names.values(), underlay.ADDRESSES)
+        hosts = dict(zip(names, ends, strict=True))
+        pairs = [
+            testbed.Pair(hosts[seat.client], far, far.address)
+            for seat in plan.seats
+            for far in [hosts[str(seat.server)]]
+        ]
+    else:
+        pairs = [
+            testbed.Pair(
+                _guest(kind, pair.client, wanted),
+                _guest(kind, pair.server, wanted) if pair.server else None,
+                pair.address,
+            )
+            for pair in wanted.pairs
+        ]
+    pids = [pid for part in parts for pid in part.pids]
+    if case.neighbours.busy:
+        pids += _keep_busy(wanted)
+    with isolation.awake(pids):
+        _check(case, pairs)
+    return Site(
+        tuple(pairs), tuple(pids), parts[0].offloads, tuple(names.values())
+    )
+
+
+def _check(case: study.Case, pairs: Sequence[testbed.Pair]) -> None:
+    for pair in (pair for pair in pairs if pair.server):
+        rig.check(pair.client, pair.address, f'{case.name} carries no traffic')
+
+
+def _guest(
+    kind: type[guest.Guest], port: layout.Port, wanted: layout.Layout
+) -> guest.Guest:
+    is_neighbour = port in wanted.neighbours
+    return kind(
+        port_id=port.id,
+        # A tester's bridge comes later, with its plug.
+        bridge=f'qbr{port.id}'[:14] if is_neighbour else None,
+        mac=port.mac,
+        addresses=(f'{port.address}/24',),
+        mtu=wanted.mtu,
+        gateway=port.network.gateway,
+        is_quiet=True,
+    )
+
+
+def _furnish(
+    wanted: layout.Layout, name: str, namespace: str, kind: type[guest.Guest]
+) -> Site:
+    case = wanted.case
+    testers, neighbours = (
+        [port for port in ports if port.host == name]
+        for ports in (wanted.testers, wanted.neighbours)
+    )
+    own_routers = [router for router in wanted.routers if router.host == name]
+    ports = testers + neighbours
+    host = compute_host.ComputeHost(
+        namespace, [_guest(kind, port, wanted) for port in testers]
+    )
+    flows = list(agent_flows.INTEGRATION)
+    if ports:
+        host.add_ovs_bridge('br-int')
+        host.plug_guests(_PLUGINS[case.link])
+        macs = {port.id: port.mac for port in neighbours}
+        crowd.add_these(host.switch, case.link, macs, wanted.mtu)
+        for port in neighbours if case.neighbours.busy else ():
+            _guest(guest.Guest, port, wanted).create()
+        routers.add(host.switch, own_routers, wanted.mtu, namespace)
+    if len(wanted.hosts) > 1:
+        networks = {port.network for port in ports}
+        networks |= {network for r in own_routers for network, _ in r.legs}
+        vlans = sorted(network.number for network in networks)
+        flows += underlay.join(host, wanted.hosts.index(name), case, vlans)
+    if ports:
+        flows += _bind(host, ports, wanted)
+        host.switch.replace_flows('br-int', flows)
+        _secure(ports, case.firewall)
+    return Site(pids=host.pids, offloads=tuple(host.offloads(case.name)))
+
+
+def _bind(
+    host: compute_host.ComputeHost,
+    ports: Sequence[layout.Port],
+    wanted: layout.Layout,
+) -> list[str]:
+    """Do as the agent does with each port. Return the flows for them."""
+    prefix = 'qvo' if wanted.case.link == 'veth' else 'qvb'
+    tags, flows = [], []
+    for meter, port in enumerate(ports, 1):
+        name = f'{prefix}{port.id}'[:14]
+        tags += ['--', 'set', 'Port', name, f'tag={port.network.number}']
+        flows += agent_flows.for_port(name, port.mac, port.address)
+        if wanted.is_limited and port in wanted.testers:
+            host.switch.ofctl(
+                *('-OOpenFlow13', 'add-meter', 'br-int'),
+                f'meter={meter},kbps,burst,band=type=drop,'
+                f'rate={study.QOS_KBIT_S},burst_size={study.QOS_KBIT_S}',
+            )
+            flows += [agent_flows.for_limit(name, port.mac, meter)]
+    host.switch.vsctl(*tags)
+    return flows
+
+
+def _secure(ports: Sequence[layout.Port], driver_name: str) -> None:
+    # Neutron is slow to import, and hosts without guests do without it.
+    from os_vif_internalport.bench.lab import firewall
+
+    @functools.cache
+    def group(spare: int) -> list[firewall.Rule]:
+        numbers = range(_FIRST_SPARE_PORT, _FIRST_SPARE_PORT + spare)
+        return [
+            *firewall.ALLOW_EGRESS,
+            *(
+                firewall.Rule('ingress', 'IPv4', 'tcp', (n, n))
+                for n in numbers
+            ),
+            *(
+                firewall.Rule('ingress', protocol=protocol)
+                for protocol in ('icmp', 'tcp', 'udp')
+            ),
+        ]
+
+    firewall.secure(
+        driver_name,
+        [
+            firewall.Port(
+                port.id,
+                f'network-{port.network.number}',
+                port.mac,
+                [port.address],
+                group(port.rules),
+            )
+            for port in ports
+        ],
+    )
+
+
+def _keep_busy(wanted: layout.Layout) -> list[int]:
+    """Have each neighbour ping its router about once a second."""
+    ports = wanted.neighbours
+    for port in (ports[0], ports[-1]):
+        complaint = f'a neighbour in {wanted.case.name} has no router'
+        vm = _guest(guest.Guest, port, wanted)
+        rig.check(vm, port.network.gateway, complaint)
+    return [
+        subprocess.Popen(
+            [
+                *('ip', 'netns', 'exec', f'vm-{port.id}', 'ping', '-nq'),
+                # Out of step, or they would all send at once.
+                f'-i{0.8 + 0.4 * index / len(ports):.3f}',
+                port.network.gateway,
+            ],
+            stdout=subprocess.DEVNULL,
+        ).pid
+        for index, port in enumerate(ports)
+    ]

@@ -1,0 +1,78 @@
+# SPDX-License-Identifier: Apache-2.0
+"""What a result comes to, in the few sentences that open a report."""
+
+import collections
+from collections.abc import Iterator
+
+from os_vif_internalport.bench.report import words
+from os_vif_internalport.bench.results import model
+
+_MAX_LINES = 6
+
+
+def verdict(result: model.Result) -> str:
+    parts = []
+    if result.partial:
+        parts.append('Partial: the run stopped before it had finished.')
+    if result.checks:
+        failed = sum(not check.passed for check in result.checks)
+        checks = words.count(len(result.checks), 'SLA check')
+        parts.append(
+            f'FAILED: {failed} of {checks}.'
+            if failed
+            else f'Passed: {checks}.'
+        )
+    if comparison := result.comparison:
+        found = sum(change.is_regression for change in comparison.changes)
+        parts.append(
+            f'FAILED: {words.count(found, "regression")}.'
+            if found
+            else f'No regression of more than {comparison.threshold * 100:g}%.'
+        )
+    return ' '.join(parts) or 'Measured, with no SLA to judge by.'
+
+
+def findings(result: model.Result) -> list[str]:
+    if result.comparison:
+        return list(_of_comparison(result.comparison))
+    # Each case against its first baseline.
+    first: dict[model.Cell, model.Ratio] = {}
+    for ratio in result.ratios:
+        first.setdefault(ratio.cell, ratio)
+    clear = [r for r in first.values() if not r.low <= 1 <= r.high]
+    clear.sort(key=lambda ratio: min(ratio.value, 1 / ratio.value))
+    lines = [_of_ratio(ratio) for ratio in clear[:_MAX_LINES]]
+    if first:
+        rest = f' The largest {_MAX_LINES}:' * (len(clear) > _MAX_LINES)
+        total = words.count(len(first), 'figure')
+        lines.insert(
+            0,
+            f'{len(clear)} of {total} differ from their baseline by more '
+            f'than the noise.{rest}',
+        )
+    return lines
+
+
+def _of_ratio(ratio: model.Ratio) -> str:
+    is_better = (ratio.value > 1) == ratio.cell.measure.higher_is_better
+    return (
+        f'{"Better" if is_better else "Worse"}: {words.cell(ratio.cell)} is '
+        f'{words.interval(ratio.value, ratio.low, ratio.high)} times that of '
+        f'{ratio.baseline.case}.'
+    )
+
+
+def _of_comparison(comparison: model.Comparison) -> Iterator[str]:
+    counts = collections.Counter(c.outcome for c in comparison.changes)
+    parts = [f'{counts[name]} {name}' for name in ('better', 'worse')]
+    parts += [f'{counts["same"]} within the noise']
+    parts += [
+        f'{counts[n]} {n}' for n in ('failed', 'missing', 'new') if counts[n]
+    ]
+    yield f'{", ".join(parts)}.'
+    names = [difference.name for difference in comparison.differences]
+    more = f' and {len(names) - _MAX_LINES} more' * (len(names) > _MAX_LINES)
+    if names:
+        yield f'Settings that differ: {", ".join(names[:_MAX_LINES])}{more}.'
+    else:
+        yield 'No recorded setting differs.'

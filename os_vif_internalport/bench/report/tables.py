@@ -1,0 +1,168 @@
+# SPDX-License-Identifier: Apache-2.0
+"""A result's tables, the same for the terminal, HTML and RST."""
+
+from collections.abc import Iterable
+from collections.abc import Sequence
+import dataclasses
+
+from os_vif_internalport.bench.report import words
+from os_vif_internalport.bench.results import model
+
+#: Columns that hold one figure each.
+NUMBERS = ('Median', 'Figure', 'Rounds', 'Old', 'New')
+#: Cells that a reader must not miss.
+ALARMS = ('FAILED', 'REGRESSION')
+
+_OUTCOMES = {'same': 'within the noise'}
+
+
+@dataclasses.dataclass(frozen=True)
+class Table:
+    headings: Sequence[str]
+    rows: Sequence[Sequence[str]]
+
+
+def _table(
+    headings: Sequence[str], rows: Iterable[Sequence[str]]
+) -> Table | None:
+    cells = [[words.as_text(cell) for cell in row] for row in rows]
+    return Table(headings, cells) if cells else None
+
+
+def is_file(series: model.Series) -> bool:
+    """Whether it is the one figure of an imported file."""
+    return bool(series.source and not series.cell.path)
+
+
+def figures(result: model.Result) -> Table | None:
+    return _table(
+        ('Case', 'Test', 'Measure', 'Median', 'Unit', 'Rounds'),
+        (
+            (
+                series.cell.case,
+                words.test(series.cell),
+                series.cell.measure.name,
+                words.figure(words.median(series)),
+                series.cell.measure.unit,
+                str(len(series.samples)),
+            )
+            for series in result.series
+            if not is_file(series)
+        ),
+    )
+
+
+def files(result: model.Result) -> Table | None:
+    return _table(
+        ('File', 'Tool', 'Measure', 'Figure', 'Unit', 'Note'),
+        (
+            (
+                series.source.file,
+                series.source.tool,
+                series.cell.measure.name,
+                words.figure(words.median(series)),
+                series.cell.measure.unit,
+                series.source.note,
+            )
+            for series in result.series
+            if series.source and is_file(series)
+        ),
+    )
+
+
+def ratios(result: model.Result) -> Table | None:
+    levels = sorted({f'{r.confidence * 100:.3g}%' for r in result.ratios})
+    heading = f'Ratio ({", ".join(levels)} interval)'
+    return _table(
+        ('Case', 'Over', 'Test', 'Measure', heading),
+        (
+            (
+                ratio.cell.case,
+                ratio.baseline.case,
+                words.test(ratio.cell),
+                ratio.cell.measure.name,
+                words.interval(ratio.value, ratio.low, ratio.high),
+            )
+            for ratio in result.ratios
+        ),
+    )
+
+
+def checks(result: model.Result) -> Table | None:
+    return _table(
+        ('Verdict', 'Of', 'SLA', 'Found'),
+        (
+            ('passed' if c.passed else 'FAILED', c.subject, c.rule, c.detail)
+            for c in sorted(result.checks, key=lambda check: check.passed)
+        ),
+    )
+
+
+def in_order(comparison: model.Comparison) -> list[model.Change]:
+    return sorted(
+        comparison.changes,
+        key=lambda change: (
+            not change.is_regression,
+            change.outcome == 'same',
+        ),
+    )
+
+
+def changes(result: model.Result) -> Table | None:
+    return _table(
+        ('Verdict', 'Measurement', 'Old', 'New', 'Unit', 'New over old'),
+        (
+            (
+                'REGRESSION'
+                if c.is_regression
+                else _OUTCOMES.get(c.outcome, c.outcome),
+                words.cell(c.cell),
+                *(
+                    '' if v is None else words.figure(v)
+                    for v in (c.old, c.new)
+                ),
+                c.cell.measure.unit,
+                extent(c),
+            )
+            for c in (in_order(result.comparison) if result.comparison else ())
+        ),
+    )
+
+
+def extent(change: model.Change) -> str:
+    if change.ratio and change.low and change.high:
+        return words.interval(change.ratio, change.low, change.high)
+    if change.ratio:
+        return f'{change.ratio:.2f}'
+    return change.outcome if change.is_regression else ''
+
+
+def differences(result: model.Result) -> Table | None:
+    return _table(
+        ('Setting', 'Before', 'After'),
+        (
+            (
+                d.name,
+                *('(not set)' if v is None else v for v in (d.old, d.new)),
+            )
+            for d in (
+                result.comparison.differences if result.comparison else ()
+            )
+        ),
+    )
+
+
+def settings(result: model.Result) -> Table | None:
+    rows = [(setting.name, setting.value) for setting in result.settings]
+    if host := result.host:
+        rows += [('CPUs', str(host.cpus))] * bool(host.cpus)
+        off: dict[str, list[str]] = {}
+        for each in host.offloads:
+            off.setdefault(each.device, []).extend(
+                [each.feature] * (not each.enabled)
+            )
+        rows += [
+            (f'Offloads that are off: {device}', ', '.join(names) or 'none')
+            for device, names in off.items()
+        ]
+    return _table(('Setting', 'Value'), rows)

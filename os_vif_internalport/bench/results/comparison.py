@@ -1,0 +1,205 @@
+# SPDX-License-Identifier: Apache-2.0
+"""What changed between two results, beyond their noise."""
+
+from collections.abc import Iterator
+import dataclasses
+import math
+import pathlib
+import statistics as stdlib
+
+from scipy import special
+
+from os_vif_internalport.bench.results import model
+from os_vif_internalport.bench.results import statistics
+
+THRESHOLD = 0.05
+
+
+class IncomparableError(Exception):
+    """The two results do not measure the same thing."""
+
+
+def compare(
+    old: model.Result,
+    new: model.Result,
+    names: tuple[str, str] = ('old', 'new'),
+    threshold: float = THRESHOLD,
+    *,
+    allows_other_setting: bool = False,
+) -> model.Result:
+    for name, result in zip(names, (old, new), strict=True):
+        if result.comparison:
+            raise IncomparableError(f'{name} is itself a comparison')
+    if not old.series:
+        raise IncomparableError(f'{names[0]} holds no measurement')
+    if not allows_other_setting:
+        _require_same_setting(old, new)
+    before, after = _by_cell(old), _by_cell(new)
+    # Each comparison is one more chance to be misled, so they share the 5%
+    # by which a single interval may miss (Bonferroni's correction).
+    judged = sum(
+        cell.measure != model.FAILURES for cell in before.keys() & after.keys()
+    )
+    miss = (1 - statistics.CONFIDENCE) / max(judged, 1)
+    changes = tuple(
+        _change(cell, before.get(cell), after.get(cell), miss, threshold)
+        for cell in before | after
+    )
+    return model.Result(
+        command='compare',
+        title=f'{names[1]} against {names[0]}',
+        series=(),
+        notes=tuple(_notes(old, new, names, changes)),
+        comparison=model.Comparison(
+            *names,
+            threshold,
+            statistics.CONFIDENCE,
+            changes,
+            tuple(_differences(old, new)),
+        ),
+    )
+
+
+def _require_same_setting(old: model.Result, new: model.Result) -> None:
+    for fact in ('clock', 'datapath'):
+        first, second = _kind(old).get(fact), _kind(new).get(fact)
+        if first and second and first != second:
+            raise IncomparableError(
+                f'the {fact} is {first} in one result and {second} in the '
+                'other, so their figures differ for that reason alone. To '
+                'compare them anyway, add --force'
+            )
+
+
+def _kind(result: model.Result) -> dict[str, str]:
+    if result.host:
+        return {'clock': result.host.clock, 'datapath': result.host.datapath}
+    # Imported figures come from real machines.
+    kind = {'clock': 'wall'}
+    for setting in result.settings:
+        if setting.name.endswith('neutron.ovs.datapath_type'):
+            is_user = setting.value == 'netdev'
+            kind['datapath'] = 'userspace' if is_user else 'kernel'
+    return kind
+
+
+def _by_cell(result: model.Result) -> dict[model.Cell, list[float]]:
+    """Imported files are known by their names, whatever their folders."""
+    cells = [
+        dataclasses.replace(s.cell, case=pathlib.PurePath(s.cell.case).name)
+        if s.source and s.source.file == s.cell.case
+        else s.cell
+        for s in result.series
+    ]
+    if len(set(cells)) < len(cells):
+        cells = [series.cell for series in result.series]
+    return {
+        cell: [sample.value for sample in series.samples]
+        for cell, series in zip(cells, result.series, strict=True)
+    }
+
+
+def _change(
+    cell: model.Cell,
+    old: list[float] | None,
+    new: list[float] | None,
+    miss: float,
+    threshold: float,
+) -> model.Change:
+    if not (old and new):
+        means = (stdlib.fmean(each) if each else None for each in (old, new))
+        return model.Change(cell, 'missing' if old else 'new', not new, *means)
+    before, after = stdlib.fmean(old), stdlib.fmean(new)
+    if cell.measure == model.FAILURES:
+        outcome = 'failed' if after else 'better' if before else 'same'
+        return model.Change(cell, outcome, bool(after), before, after)
+
+    ratio = low = high = None
+    if all(old + new):
+        logs = [[math.log(value) for value in each] for each in (old, new)]
+        before, after = (math.exp(stdlib.fmean(each)) for each in logs)
+        ratio = after / before
+        margin = _margin(logs[0], logs[1], miss)
+        if margin is not None:
+            # Two wild rounds can give a bound that no float holds.
+            factor = math.exp(min(margin, 100))
+            low, high = ratio / factor, ratio * factor
+        is_clear = margin is not None and abs(math.log(ratio)) > margin
+    else:
+        # Zero has no logarithm, so the difference is judged instead.
+        margin = _margin(old, new, miss)
+        is_clear = margin is not None and abs(after - before) > margin
+
+    is_large = abs(after - before) > threshold * before
+    is_worse = (after < before) == cell.measure.higher_is_better
+    # One sample on each side shows no noise, so the threshold alone decides.
+    if not (is_large if margin is None else is_clear):
+        outcome = 'same'
+    else:
+        outcome = 'worse' if is_worse else 'better'
+    is_regression = outcome == 'worse' and is_large
+    return model.Change(
+        cell, outcome, is_regression, before, after, ratio, low, high
+    )
+
+
+def _margin(old: list[float], new: list[float], miss: float) -> float | None:
+    """Return half the width of Student's interval for the change in mean."""
+    freedom = len(old) + len(new) - 2
+    if not freedom:
+        return None
+    squares = sum(len(each) * stdlib.pvariance(each) for each in (old, new))
+    error = math.sqrt(squares / freedom * (1 / len(old) + 1 / len(new)))
+    return float(special.stdtrit(freedom, 1 - miss / 2)) * error
+
+
+def _notes(
+    old: model.Result,
+    new: model.Result,
+    names: tuple[str, str],
+    changes: tuple[model.Change, ...],
+) -> Iterator[str]:
+    for name, result in zip(names, (old, new), strict=True):
+        if result.partial:
+            yield f'{name} is partial: its run stopped before it had finished.'
+        if not (result.settings or result.host):
+            yield f'{name} records no settings.'
+    if any(change.ratio and not change.low for change in changes):
+        yield (
+            'A figure without an interval has one sample on each side. Its '
+            'noise is unknown, so the threshold alone decides.'
+        )
+
+
+def _differences(
+    old: model.Result, new: model.Result
+) -> Iterator[model.Difference]:
+    before, after = _settings(old), _settings(new)
+    for name in sorted(before.keys() | after.keys()):
+        if before.get(name) != after.get(name):
+            yield model.Difference(name, before.get(name), after.get(name))
+
+
+def _settings(result: model.Result) -> dict[str, str]:
+    found = {setting.name: setting.value for setting in result.settings}
+    if method := result.method:
+        found |= {
+            'rounds': str(method.rounds),
+            'seconds': f'{method.seconds:g}',
+        }
+    if host := result.host:
+        for name in (
+            'kernel',
+            'ovs',
+            'datapath',
+            'clock',
+            'mtu_bytes',
+            'cpus',
+        ):
+            found[name] = str(getattr(host, name))
+        for each in host.offloads:
+            # A device is named after its port, which is new in every run.
+            case, _, device = each.device.rpartition('/')
+            name = '.'.join(filter(None, (case, device[:3], each.feature)))
+            found[f'offload.{name}'] = 'on' if each.enabled else 'off'
+    return found

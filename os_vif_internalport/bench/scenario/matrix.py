@@ -1,0 +1,162 @@
+# SPDX-License-Identifier: Apache-2.0
+"""The cases of a matrix, their names and their baselines."""
+
+from collections.abc import Iterator
+from collections.abc import Mapping
+from collections.abc import Sequence
+import dataclasses
+import itertools
+import math
+from typing import Any
+
+from os_vif_internalport.bench.results import model
+from os_vif_internalport.bench.scenario import document
+from os_vif_internalport.bench.scenario import study
+from os_vif_internalport.bench.scenario import testbed
+
+MAX_CELLS = 10_000
+
+_PLAIN = study.Case()
+_NETWORKS = {
+    'other': 'on another network',
+    'same': "on the testers' network",
+    'own': 'with routers',
+}
+
+Block = Mapping[str, Any]
+
+
+def cases(
+    matrix: Block | list[Block], bed: testbed.Abilities, cells_each: int
+) -> tuple[study.Case, ...]:
+    """Return the union of each block's combinations, in the file's order."""
+    blocks = [_axes(block, bed) for block in _listed(matrix)]
+    count = sum(math.prod(map(len, block)) for block in blocks) * cells_each
+    if count > MAX_CELLS:
+        raise document.Refusal(
+            ['matrix'],
+            f'{count:,} cells (cases, times tests, times steps of the '
+            f'progression) are over the limit of {MAX_CELLS:,}',
+        )
+    found = list(
+        dict.fromkeys(
+            _case({name: value for part in parts for name, value in part})
+            for block in blocks
+            for parts in itertools.product(*block)
+        )
+    )
+    varied = {
+        axis for axis in bed.axes if len({vars(c)[axis] for c in found}) > 1
+    }
+    names = {case: _name(case, varied) for case in found}
+    firsts = {(c.link, c.firewall): c for c in reversed(found)}
+    return tuple(
+        dataclasses.replace(
+            case, name=name, baselines=_baselines(case, names, firsts)
+        )
+        for case, name in names.items()
+    )
+
+
+def describe(case: study.Case, axes: Sequence[str]) -> model.Case:
+    settings = {axis: vars(case)[axis] for axis in axes}
+    if 'neighbours' in settings:
+        crowd = case.neighbours
+        settings['neighbours'] = crowd.count
+        if crowd.count:
+            settings['neighbours_kind'] = _kind(crowd)
+    if 'offloads' in settings:
+        settings['offloads'] = 'on' if case.offloads else 'off'
+    return model.Case(
+        case.name,
+        tuple(model.Setting(name, str(v)) for name, v in settings.items()),
+    )
+
+
+def _listed(value: Any) -> list[Any]:
+    return value if isinstance(value, list) else [value]
+
+
+def _axes(
+    block: Block, bed: testbed.Abilities
+) -> list[list[list[tuple[str, Any]]]]:
+    """Return, for each axis, the settings that each of its values makes."""
+    for axis in block:
+        if axis not in bed.axes:
+            raise document.Refusal(
+                ['matrix', axis], f'{bed.name} cannot vary {axis}'
+            )
+    axes = [[[(axis, v)] for v in _listed(block[axis])] for axis in block]
+    if 'link' not in block and 'firewall' not in block:
+        axes += [[[('link', a), ('firewall', b)] for a, b in bed.wirings]]
+    return axes
+
+
+def _case(settings: dict[str, Any]) -> study.Case:
+    if settings.get('link') == study.HOST_TO_HOST:
+        # The rest is about guests.
+        kept = ('link', 'underlay', 'mtu', 'offloads')
+        settings = {name: settings[name] for name in kept if name in settings}
+    crowd = settings.pop('neighbours', 0)
+    crowd = crowd if isinstance(crowd, dict) else {'count': crowd}
+    if crowd['count']:
+        crowd = crowd | {'busy': bool(crowd.get('busy'))}
+        settings['neighbours'] = study.Neighbours(**crowd)
+    settings['offloads'] = bool(settings.get('offloads', True))
+    return study.Case(**settings)
+
+
+def _name(case: study.Case, varied: set[str]) -> str:
+    is_indexed = case.firewall == study.INDEXED_FIREWALL
+    crowd = case.neighbours
+    words = {
+        'segmentation': case.link != study.HOST_TO_HOST and case.segmentation,
+        'underlay': f'{case.underlay} underlay',
+        'mtu': f'MTU {case.mtu}',
+        'offloads': 'offloads' if case.offloads else 'no offloads',
+        'neighbours': crowd.count and f'{crowd.count} {_kind(crowd)}',
+        'rules': case.rules and f'{case.rules} rules',
+    }
+    parts = [str(word) for a, word in words.items() if word and a in varied]
+    return ', '.join([case.link + '+indexed' * is_indexed, *parts])
+
+
+def _kind(crowd: study.Neighbours) -> str:
+    rules = f' and {crowd.rules} rules each' if crowd.rules else ''
+    state = 'busy' if crowd.busy else 'idle'
+    return f'{state} {_NETWORKS[crowd.network]}{rules}'
+
+
+def _baselines(
+    case: study.Case,
+    names: Mapping[study.Case, str],
+    firsts: Mapping[tuple[str, str], study.Case],
+) -> tuple[str, ...]:
+    found = [
+        names[other]
+        for other in dict.fromkeys(_rivals(case, firsts))
+        if other in names and other != case
+    ]
+    first = next(iter(names))
+    if found or case == first or case.link == study.HOST_TO_HOST:
+        return tuple(found)
+    return (names[first],)
+
+
+def _rivals(
+    case: study.Case, firsts: Mapping[tuple[str, str], study.Case]
+) -> Iterator[study.Case]:
+    if case.link != study.HOST_TO_HOST:
+        # What we gain, in the same setting.
+        yield dataclasses.replace(
+            case, link=_PLAIN.link, firewall=_PLAIN.firewall
+        )
+    # What the setting costs.
+    yield firsts[case.link, case.firewall]
+    # What the hosts could carry.
+    yield study.Case(
+        link=study.HOST_TO_HOST,
+        underlay=case.underlay,
+        mtu=case.mtu,
+        offloads=case.offloads,
+    )

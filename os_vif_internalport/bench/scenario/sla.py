@@ -1,0 +1,132 @@
+# SPDX-License-Identifier: Apache-2.0
+"""Shaker's SLAs: ``[selector, ...] >> (condition)``."""
+
+import ast
+from collections.abc import Collection
+from collections.abc import Iterator
+from collections.abc import Mapping
+import operator
+import re
+from typing import Any
+
+import simpleeval
+
+from os_vif_internalport.bench.scenario import document
+
+#: Values by their dotted names, such as ``stats.bandwidth.avg``.
+Record = Mapping[str, Any]
+
+_OPERATORS = simpleeval.DEFAULT_OPERATORS | {
+    ast.BitAnd: lambda text, pattern: bool(re.match(pattern, text)),
+    # On floats, so that no figure can grow without bound.
+    ast.Mult: lambda a, b: float(a) * float(b),
+    ast.Pow: lambda a, b: operator.pow(float(a), float(b)),
+}
+_NODES = (
+    *(ast.Name, ast.Attribute, ast.Load, ast.Constant),
+    *(ast.BoolOp, ast.And, ast.Or, ast.UnaryOp, ast.Not, ast.USub, ast.UAdd),
+    *(ast.BinOp, ast.Add, ast.Sub, ast.Mult, ast.Div, ast.Pow),
+    *(ast.BitAnd, ast.BitXor),
+    *(ast.Compare, ast.Eq, ast.NotEq, ast.Lt, ast.LtE, ast.Gt, ast.GtE),
+)
+_FORM = "[type == 'agent'] >> (stats.bandwidth.avg > 5000)"
+
+
+class SlaError(ValueError):
+    """An SLA cannot be read, or cannot be worked out for a record."""
+
+
+class Sla:
+    def __init__(self, text: str) -> None:
+        try:
+            top = ast.parse(' '.join(text.splitlines()).strip(), mode='eval')
+        except (SyntaxError, ValueError, RecursionError, MemoryError) as error:
+            raise SlaError(str(getattr(error, 'msg', error))) from None
+        match top.body:
+            case ast.BinOp(ast.List(selectors), ast.RShift(), condition):
+                self._selectors = [_Expression(each) for each in selectors]
+                self._condition = _Expression(condition)
+            case _:
+                raise SlaError(f'it should look like {_FORM}')
+        if not _is_a_question(condition):
+            raise SlaError(f'its condition compares nothing, unlike {_FORM}')
+        self.rule = self._condition.text
+        self.needs_ratio = any(
+            name.startswith('ratio.') for name in self._condition.names
+        )
+
+    def check_names(
+        self, labels: Collection[str], figures: Collection[str]
+    ) -> None:
+        """Selectors know the labels, and the condition the figures too."""
+        for part in (*self._selectors, self._condition):
+            known = {*labels, *(figures if part is self._condition else ())}
+            for name in (name for name in part.names if name not in known):
+                if name in figures:
+                    raise SlaError(f'{name} belongs after >>')
+                hint = document.suggest(name, known)
+                raise SlaError(f'this test has no {name}: {hint}')
+
+    def selects(self, record: Record) -> bool:
+        if self.needs_ratio and not record['baseline']:
+            return False
+        return any(each.holds(record) for each in self._selectors)
+
+    def holds(self, record: Record) -> bool:
+        return self._condition.holds(record)
+
+    def figures(self, record: Record) -> dict[str, Any]:
+        """Return the values on which the condition rests."""
+        return {name: record.get(name) for name in self._condition.names}
+
+
+class _Expression:
+    def __init__(self, node: ast.expr) -> None:
+        for each in ast.walk(node):
+            if not isinstance(each, _NODES):
+                what = ast.unparse(each) or type(each).__name__
+                raise SlaError(f'{what} is not allowed in it')
+        try:
+            self.text = ast.unparse(node)
+            self._node = _Dotted().visit(node)
+        except RecursionError:
+            raise SlaError('it is nested too deeply') from None
+        self.names = list(dict.fromkeys(_names(self._node)))
+
+    def holds(self, record: Record) -> bool:
+        if missing := [name for name in self.names if name not in record]:
+            raise SlaError(f'{missing[0]} was not measured')
+        evaluator = simpleeval.SimpleEval(_OPERATORS, {}, record)
+        try:
+            return bool(evaluator.eval(self.text, self._node))
+        except (
+            simpleeval.InvalidExpression,
+            ArithmeticError,
+            RecursionError,
+            TypeError,
+            ValueError,
+            re.error,
+        ) as error:
+            raise SlaError(f'{self.text}: {error}') from error
+
+
+class _Dotted(ast.NodeTransformer):
+    """Makes ``a.b`` one name, so that no attribute is ever looked up."""
+
+    def visit_Attribute(self, node: ast.Attribute) -> ast.Name:
+        return ast.Name(ast.unparse(node), ast.Load())
+
+
+def _names(node: ast.AST) -> Iterator[str]:
+    return (each.id for each in ast.walk(node) if isinstance(each, ast.Name))
+
+
+def _is_a_question(node: ast.expr) -> bool:
+    match node:
+        case ast.Compare() | ast.BinOp(op=ast.BitAnd()):
+            return True
+        case ast.BoolOp(values=values):
+            return all(map(_is_a_question, values))
+        case ast.UnaryOp(op=ast.Not(), operand=operand):
+            return _is_a_question(operand)
+    return False

@@ -1,0 +1,60 @@
+# SPDX-License-Identifier: Apache-2.0
+"""``internalport-bench import``."""
+
+import argparse
+from collections.abc import Iterable
+from collections.abc import Sequence
+from typing import Any
+
+from os_vif_internalport.bench.report import words
+from os_vif_internalport.bench.traffic import saved
+from os_vif_internalport.cmd import app
+from os_vif_internalport.cmd import results
+
+
+class Import(results.Tabled):
+    """Read the saved output of iperf3, iperf 2, ping or Rally."""
+
+    def get_parser(self, prog_name: str) -> Any:
+        parser = super().get_parser(prog_name)
+        parser.add_argument(
+            'files',
+            metavar='FILE',
+            nargs='+',
+            help=f'the output of one run, up to {saved.MAX_MIB} MiB, or of '
+            f'"rally task report --json", up to {saved.MAX_RALLY_MIB} MiB',
+        )
+        parser.add_argument(
+            '--settings',
+            metavar='FILE',
+            action='append',
+            default=[],
+            help='record this output of "internalport settings -f json"; can '
+            'be repeated, for several hosts',
+        )
+        return parser
+
+    def run(self, parsed_args: argparse.Namespace) -> int:
+        self.result = saved.import_files(
+            parsed_args.files, parsed_args.settings
+        )
+        self.present(parsed_args)
+        return app.FOUND_WRONG if self.result.has_failed else 0
+
+    def take_action(
+        self, parsed_args: argparse.Namespace
+    ) -> tuple[Sequence[str], Iterable[Any]]:
+        return ('file', 'tool', 'measure', 'value', 'unit', 'note'), [
+            (
+                series.source.file,
+                series.source.tool,
+                series.cell.measure.name,
+                words.median(series),
+                series.cell.measure.unit,
+                words.as_text(f'{series.cell.case}, {words.test(series.cell)}')
+                if series.cell.path
+                else series.source.note,
+            )
+            for series in self.result.series
+            if series.source
+        ]

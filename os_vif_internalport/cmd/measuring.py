@@ -1,0 +1,128 @@
+# SPDX-License-Identifier: Apache-2.0
+"""What the commands that measure share: their options, and their output."""
+
+import argparse
+from collections.abc import Callable
+from collections.abc import Generator
+from collections.abc import Sequence
+import contextlib
+import dataclasses
+import datetime
+import importlib
+import pathlib
+import random
+import signal
+import tempfile
+from typing import Any
+
+from cliff import command
+
+from os_vif_internalport.bench.lab import errors
+from os_vif_internalport.bench.lab import launcher
+from os_vif_internalport.bench.lab import plan
+from os_vif_internalport.bench.report import formats
+from os_vif_internalport.bench.results import model
+from os_vif_internalport.bench.results import store
+
+
+class Measuring(command.Command):
+    def get_parser(self, prog_name: str) -> Any:
+        parser = super().get_parser(prog_name)
+        add_bed_options(parser)
+        parser.add_argument(
+            '--seed',
+            type=int,
+            default=random.randrange(10**6),
+            help='fixes the order of the measurements (default: random)',
+        )
+        parser.add_argument(
+            '--clock',
+            choices=[clock.value for clock in launcher.Clock],
+            help='what time counts (default: wall, but instruction where '
+            'the lab VM would be emulated)',
+        )
+        parser.add_argument(
+            '--output',
+            metavar='DIR',
+            type=pathlib.Path,
+            default=f'results/{datetime.datetime.now():%Y%m%d-%H%M%S}',
+            help='write result.json, report.html and junit.xml here '
+            '(default: results/TIMESTAMP)',
+        )
+        return parser
+
+    def measure(
+        self,
+        work: plan.Plan | plan.StudyPlan,
+        running: Generator[plan.Event, None, None],
+        summarise: Callable[[Sequence[plan.Event]], model.Result],
+        output: pathlib.Path,
+    ) -> model.Result:
+        # Imported late, so that --help works without the bench extra.
+        from os_vif_internalport.bench.lab import progress
+        from os_vif_internalport.operate import speed_settings
+
+        _check_writable(output)
+        # If it is missing, say so before the run and not after it.
+        importlib.import_module('matplotlib')
+        settings = [*speed_settings.versions(), ('guests', work.guests)]
+        for number in (signal.SIGTERM, signal.SIGHUP):
+            if signal.getsignal(number) is signal.SIG_DFL:
+                signal.signal(number, _stop)
+        events = []
+        try:
+            with (
+                progress.Display(work, self.app.stderr) as display,
+                contextlib.closing(running),
+            ):
+                for event in running:
+                    events.append(event)
+                    display.show(event)
+        finally:
+            # What was measured is worth keeping, however the run ended.
+            result = dataclasses.replace(
+                summarise(events),
+                settings=tuple(model.Setting(*each) for each in settings),
+            )
+            if result.series:
+                self.app.LOG.info('%s', store.write(result, output))
+                for path in formats.write(result, output):
+                    self.app.LOG.info('Wrote %s', path)
+        return result
+
+
+def add_bed_options(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        '--datapath',
+        choices=[datapath.value for datapath in launcher.Datapath],
+        default='kernel',
+        help='userspace only tries the benchmark out: there an internal '
+        'port is a tap (default: %(default)s)',
+    )
+    parser.add_argument(
+        '--guests',
+        choices=['namespace', 'qemu'],
+        default='namespace',
+        help='qemu boots real VMs, with virtio and vhost-net (default: '
+        '%(default)s)',
+    )
+
+
+def clock(args: argparse.Namespace) -> str:
+    datapath = launcher.Datapath(args.datapath)
+    return str(args.clock or launcher.steadiest_clock(datapath))
+
+
+def _stop(number: int, frame: object) -> None:
+    raise SystemExit(128 + number)
+
+
+def _check_writable(output: pathlib.Path) -> None:
+    """Fail now rather than after the run, and create nothing yet."""
+    nearest = next(p for p in (output, *output.parents) if p.exists())
+    try:
+        tempfile.TemporaryFile(dir=nearest).close()
+    except OSError as error:
+        raise errors.LabError(
+            f'cannot write to {output}: {error.strerror}'
+        ) from error

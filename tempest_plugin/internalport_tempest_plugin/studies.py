@@ -1,0 +1,116 @@
+# SPDX-License-Identifier: Apache-2.0
+"""The cloud as the test bed of a scenario file."""
+
+from collections.abc import Iterator
+from collections.abc import Mapping
+from collections.abc import Sequence
+import contextlib
+import dataclasses
+from typing import Any
+
+import fixtures
+from tempest import config
+
+from internalport_tempest_plugin import hosts
+from internalport_tempest_plugin import links
+from internalport_tempest_plugin import networks
+from internalport_tempest_plugin import servers as servers_
+from internalport_tempest_plugin import shell
+from os_vif_internalport.bench.scenario import reader
+from os_vif_internalport.bench.scenario import study
+from os_vif_internalport.bench.scenario import testbed
+
+CONF = config.CONF
+
+#: The rest of a case is the cloud's own.
+AXES = ('link',)
+
+
+def read(name: str, zones: Mapping[str, str]) -> study.Study:
+    options = CONF.internalport
+    abilities = testbed.Abilities(
+        name='the cloud',
+        zones=dict(sorted(zones.items())),
+        axes=AXES,
+        wirings=[
+            (link, study.STOCK_FIREWALL)
+            for link in (links.VETH, links.INTERNAL)
+        ],
+        objection=_objection,
+    )
+    choices = reader.Choices(
+        rounds=options.scenario_rounds,
+        max_seconds=options.scenario_time,
+        allows_shell=options.scenario_allow_shell,
+        allows_hosts=options.scenario_allow_hosts,
+        shell_flag='[internalport] scenario_allow_shell',
+        hosts_flag='[internalport] scenario_allow_hosts',
+    )
+    plan = reader.read(name, abilities, choices)
+    if not plan.topology:
+        raise shell.Error(f'{name} has no deployment, so it needs no cloud')
+    return plan
+
+
+def _objection(plan: study.Study) -> str | None:
+    if any(case.link == study.HOST_TO_HOST for case in plan.cases):
+        return f'only the lab has the link {study.HOST_TO_HOST}'
+    return None
+
+
+class Deployment(fixtures.Fixture):
+    """A study's servers, on the networks of its topology."""
+
+    is_slow_to_switch = True
+
+    def __init__(
+        self,
+        clients: Any,
+        project: networks.Networks,
+        compute: servers_.Servers,
+        plan: study.Study,
+    ) -> None:
+        super().__init__()
+        self._clients, self._plan = clients, plan
+        self._project, self._compute = project, compute
+
+    def _setUp(self) -> None:
+        plan, project, compute = self._plan, self._project, self._compute
+        for name in plan.hosts:
+            hosts.Host(name).confirm_driver()
+        network = project.add_network()
+        clients = compute.boot(
+            *((hosts.Host(seat.client), network) for seat in plan.seats)
+        )
+        if plan.topology == 'north-south':
+            project = self.useFixture(networks.Networks(self._clients))
+            compute = self.useFixture(servers_.Servers(self._clients, project))
+        if plan.topology in ('east-west', 'north-south'):
+            network = project.add_network()
+        targets = compute.boot(
+            *((hosts.Host(s.server), network) for s in plan.seats if s.server)
+        )
+        self.servers = [*clients, *targets]
+        self._pairs = [
+            self._pair(*two) for two in zip(clients, targets, strict=False)
+        ] or [testbed.Pair(client.guest) for client in clients]
+        self._links = self.useFixture(links.Links(*self.servers))
+
+    def _pair(
+        self, client: servers_.Server, server: servers_.Server
+    ) -> testbed.Pair:
+        life_s = server.guest.background_life_s
+        life_s += max(test.seconds for test in self._plan.tests)
+        is_outside = self._plan.topology == 'north-south'
+        return testbed.Pair(
+            client.guest,
+            dataclasses.replace(server.guest, background_life_s=life_s),
+            server.floating_ip if is_outside else server.port.address,
+        )
+
+    @contextlib.contextmanager
+    def use(
+        self, case: study.Case, test: study.Test
+    ) -> Iterator[Sequence[testbed.Pair]]:
+        self._links.use(case.link)
+        yield self._pairs
