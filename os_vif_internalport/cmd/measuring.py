@@ -109,6 +109,10 @@ def add_bed_options(parser: argparse.ArgumentParser) -> None:
 
 
 def clock(args: argparse.Namespace) -> str:
+    if args.guests == 'qemu':
+        if args.clock == 'instruction':
+            raise errors.LabError('real VMs need the wall clock')
+        return 'wall'
     datapath = launcher.Datapath(args.datapath)
     return str(args.clock or launcher.steadiest_clock(datapath))
 

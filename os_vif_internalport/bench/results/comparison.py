@@ -148,7 +148,12 @@ def _margin(old: list[float], new: list[float], miss: float) -> float | None:
     freedom = len(old) + len(new) - 2
     if not freedom:
         return None
-    squares = sum(len(each) * stdlib.pvariance(each) for each in (old, new))
+    means = stdlib.fmean(old), stdlib.fmean(new)
+    squares = sum(
+        (value - mean) * (value - mean)
+        for values, mean in zip((old, new), means, strict=True)
+        for value in values
+    )
     error = math.sqrt(squares / freedom * (1 / len(old) + 1 / len(new)))
     return float(special.stdtrit(freedom, 1 - miss / 2)) * error
 

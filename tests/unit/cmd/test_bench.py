@@ -77,6 +77,44 @@ class TestBench(testtools.TestCase):
         done = self.bench('import ping.txt', 2, "sys.modules['rich'] = None")
         self.assertIn("/os-vif-internalport[bench]'", done.stderr)
 
+    def test_validate_lists_the_good_and_names_the_bad(self):
+        (self.folder / 'bad.yaml').write_text('titel: x')
+        done = self.bench('validate -f json density bad.yaml', status=2)
+        self.assertEqual(22, json.loads(done.stdout)[0]['cases'])
+        self.assertIn("bad.yaml:1: unknown key 'titel'", done.stderr)
+
+    def test_a_scenario_without_a_deployment_runs_from_here(self):
+        (self.folder / 's.yaml').write_text(
+            'execution: {tests: [{class: flent, method: ping, host: 127.0.0.1}'
+            ', {class: shell, program: touch ran}]}'
+        )
+        self.bench('run s.yaml --allow-hosts', status=2)
+        self.assertFalse((self.folder / 'ran').exists())
+        self.bench(
+            'run s.yaml --allow-hosts --allow-shell --time 1 --rounds 1 --output o'
+        )
+        self.assertTrue((self.folder / 'ran').exists())
+        measures = [
+            s.cell.measure for s in store.read(self.folder / 'o').series
+        ]
+        self.assertEqual(
+            ['ping', 'duration'], [each.name for each in measures]
+        )
+
+    def test_compare_exits_1_on_a_regression_which_report_draws(self):
+        for name, ms in ('old', '0.250'), ('new', '0.290'):
+            (self.folder / name).mkdir()
+            text = outputs.PING.replace('0.250', ms)
+            (self.folder / name / 'ping.txt').write_text(text)
+            self.bench(f'import {name}/ping.txt --output {name}')
+        self.bench('compare old new --threshold 20')
+        done = self.bench('compare old new --output both', status=1)
+        self.assertIn('REGRESSION', done.stdout)
+        self.bench('report both --format html')
+        self.assertIn(
+            '1 regression', (self.folder / 'both/report.html').read_text()
+        )
+
     def test_ctrl_c_exits_quietly(self):
         done = self.bench('import ping.txt', 130, INTERRUPT)
         self.assertEqual('', done.stderr)

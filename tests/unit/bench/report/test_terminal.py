@@ -6,6 +6,7 @@ import fixtures
 import testtools
 
 from os_vif_internalport.bench.report import terminal
+from os_vif_internalport.bench.report import words
 from os_vif_internalport.bench.results import model
 
 
@@ -38,8 +39,8 @@ class TestTerminal(testtools.TestCase):
             host=model.HostFacts('6.12', '3.1', 'kernel', 'wall', 1500),
             partial=True,
         )
-        for words in '1,900', '1.00 (0.98 to 1.02)', 'wall clock', 'Partial':
-            self.assertIn(words, shown)
+        for part in '1,900', '1.00 (0.98 to 1.02)', 'wall clock', 'Partial':
+            self.assertIn(part, shown)
 
     def test_markup_and_escapes_in_a_name_stay_text(self):
         shown = self.show(imported('[/red]:x:\x1b[2J'))
@@ -55,5 +56,5 @@ class TestTerminal(testtools.TestCase):
     def test_small_figures_keep_their_digits(self):
         self.assertEqual(
             ['0.058', '299.7', '270', '0'],
-            [terminal.figure(v) for v in (0.058, 299.71, 270.0, 0)],
+            [words.figure(v) for v in (0.058, 299.71, 270.0, 0)],
         )

@@ -16,7 +16,7 @@ from os_vif_internalport.bench.results import store
 
 seeded = hypothesis.settings(derandomize=True, database=None, deadline=None)
 
-# Files like this one exist in the field. Never edit it.
+# Files like these exist in the field. Never edit them.
 VERSION_1 = """{
 "format": "internalport-bench-result", "version": 1, "command": "fabrics",
 "created": "2026-01-02T03:04:05+00:00", "partial": false,
@@ -36,6 +36,24 @@ VERSION_1 = """{
    "value": 2, "low": 1.5, "high": 2.5, "rounds": 2, "confidence": 0.95}]
 }""".replace(
     'TCP', '{"name": "tcp", "unit": "Mbit/s", "higher_is_better": true}'
+)
+VERSION_2 = """{
+"format": "internalport-bench-result", "version": 2, "command": "run",
+"created": "2026-01-02T03:04:05+00:00", "partial": true, "method": null,
+"host": null, "ratios": [], "title": "t", "description": "d", "notes": ["n"],
+"series": [{"cell": CELL, "source": null, "samples": [
+  {"round": 1, "value": 2, "trace": [{"time_s": 1, "value": 2}]}]}],
+"cases": [{"name": "a", "settings": [{"name": "mtu", "value": "9000"}]}],
+"checks": [{"subject": "s", "rule": "r", "passed": false, "detail": "d"}],
+"settings": [{"name": "kernel", "value": "6.12"}],
+"comparison": {"old": "o", "new": "n", "threshold": 0.05, "confidence": 0.95,
+  "changes": [{"cell": CELL, "outcome": "worse", "is_regression": true,
+    "old": 4, "new": 2, "ratio": 0.5, "low": 0.4, "high": 0.6}],
+  "differences": [{"name": "kernel", "old": null, "new": "6.12"}]}
+}""".replace(
+    'CELL',
+    '{"case": "a", "path": "p", "concurrency": 2, "measure": '
+    '{"name": "tcp", "unit": "Mbit/s", "higher_is_better": true}}',
 )
 A = model.Cell('a', 'p', model.TCP)
 B = model.Cell('b', 'p', model.TCP)
@@ -71,13 +89,14 @@ class TestFormat(testtools.TestCase):
     def test_version_1_opens(self):
         self.assertEqual(RESULT, store.loads(VERSION_1))
 
-    def test_version_1_is_what_is_written(self):
+    def test_version_2_opens_whole_and_is_what_is_written(self):
         self.assertEqual(
-            json.loads(VERSION_1), json.loads(store.dumps(RESULT))
+            json.loads(VERSION_2),
+            json.loads(store.dumps(store.loads(VERSION_2))),
         )
 
     def test_a_newer_file_asks_for_an_upgrade(self):
-        self.refused('upgrade', '"version": 1', '"version": 2, "more": 1')
+        self.refused('upgrade', '"version": 1', '"version": 3, "more": 1')
 
     def test_other_json_is_not_a_result(self):
         self.refused('not a result', VERSION_1, '[]')

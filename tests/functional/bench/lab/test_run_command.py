@@ -1,0 +1,142 @@
+# SPDX-License-Identifier: Apache-2.0
+import os
+import pathlib
+import re
+import signal
+import subprocess
+import sys
+import uuid
+from xml.etree import ElementTree
+
+import fixtures
+import testtools
+
+from os_vif_internalport.bench.lab import layout
+from os_vif_internalport.bench.lab import sites
+from os_vif_internalport.bench.results import store
+from os_vif_internalport.bench.scenario import reader
+from tests.functional.bench.lab import lab
+
+SCENARIO = """
+title: Débit
+deployment:
+  template: %s
+  accommodation: [pair, single_room, density: %d]
+execution:
+  progression: linear
+  tests: [%s]
+"""
+
+
+class RunCommandTest(testtools.TestCase):
+    def setUp(self):
+        super().setUp()
+        self.folder = pathlib.Path(self.useFixture(fixtures.TempDir()).path)
+        self.file = self.folder / 'scenario.yaml'
+
+    def command(self, template, tests, *options, pairs=1):
+        text = SCENARIO % (template, pairs, tests)
+        self.file.write_text(text, encoding='utf-8-sig', newline='\r\n')
+        return (
+            *(sys.executable, '-m', 'os_vif_internalport.cmd.bench', 'run'),
+            *(self.file, '--datapath=userspace', f'--output={self.folder}'),
+            *options,
+        )
+
+    def test_pairs_run_through_floating_ips_and_an_sla_fails(self):
+        tests = """
+        {class: flent, method: tcp_bidirectional, sla: [
+          "[type == 'concurrency'] >> (stats.tcp_download.min > 0)"]},
+        {class: iperf3, udp: on, bandwidth: 256K, datagram_size: 32, sla: [
+          "[type == 'concurrency'] >> (800 < stats.packets.avg < 1200)",
+          "[agent == 'pair 2' and link == 'veth'] >> (stats.loss.avg < 0)"]}
+        """
+        done = lab.run(
+            *self.command(
+                'l3_north_south.hot', tests, '--time=1', '--rounds=2', pairs=2
+            )
+        )
+        self.assertEqual(1, done.returncode, done.stderr)
+        self.assertIn('FAILED: 1 of 9 SLA checks', done.stdout)
+        self.assertIn('runs on iperf3 and ping', done.stdout)
+        self.assertIn(
+            'FAILED: 1 of 9', (self.folder / 'report.html').read_text()
+        )
+        [suite] = ElementTree.parse(self.folder / 'junit.xml').getroot()
+        self.assertEqual(
+            ('Débit', '1'), (suite.get('name'), suite.get('failures'))
+        )
+        self.assertEqual(
+            {
+                (m, n)
+                for m in ('tcp-upload', 'tcp-download', 'ping', 'udp')
+                for n in (1, 2)
+            },
+            {
+                (r.cell.measure.name, r.cell.concurrency)
+                for r in store.read(self.folder).ratios
+            },
+        )
+
+    def test_the_qos_template_limits_both_links(self):
+        sla = "[type == 'agent'] >> (3 < stats.bandwidth_received.avg < 16)"
+        tests = f'{{class: iperf3, time: 3, sla: ["{sla}"]}}'
+        done = lab.run(*self.command('l2_qos.hot', tests, '--rounds=1'))
+        self.assertEqual(0, done.returncode, done.stdout + done.stderr)
+        self.assertIn('Passed: 2 SLA checks', done.stdout)
+
+    def test_a_stopped_run_keeps_what_it_has_measured(self):
+        marker = str(uuid.uuid4())
+        with subprocess.Popen(
+            self.command('l2.hot', '{class: netperf, time: 1}', '--rounds=50'),
+            env=os.environ | {'MARKER': marker},
+            stderr=subprocess.PIPE,
+            text=True,
+        ) as process:
+            next(line for line in process.stderr if line.startswith('1/100'))
+            process.send_signal(signal.SIGTERM)
+            self.assertNotIn('Traceback', process.stderr.read())
+        self.assertEqual(143, process.returncode)
+        self.assertTrue(store.read(self.folder).partial)
+        self.assertEqual([], lab.survivors(marker))
+
+    def test_tunnels_and_linux_bridges_carry_tcp_on_the_kernel_datapath(self):
+        command = self.command(
+            'l2.hot', '{class: iperf3, time: 1}', '--rounds=1'
+        )
+        with self.file.open('a') as stream:
+            print(
+                'matrix: [{link: internal, segmentation: gre, offloads: off},',
+                '{link: veth, underlay: linux, mtu: 9000}]',
+                file=stream,
+            )
+        done = lab.run(*command, '--datapath=kernel', '--clock=wall')
+        self.assertEqual(0, done.returncode, done.stderr)
+        self.assertEqual(
+            [False, True],
+            [
+                each.enabled
+                for each in store.read(self.folder).host.offloads
+                if each.device.endswith('/nic')
+                and each.feature == 'tcp-segmentation-offload'
+            ],
+        )
+
+    @lab.inside
+    def test_neighbours_have_devices_rules_and_traffic(self):
+        self.file.write_text(
+            SCENARIO
+            % ('l3_east_west.hot', 1, '{class: iperf3}')
+            + 'matrix: {link: internal, mtu: 9000, rules: 7, '
+            'neighbours: {count: 3, network: own, busy: on, rules: 5}}'
+        )
+        bed = layout.abilities('userspace', 'namespace')
+        plan = reader.read(str(self.file), bed, reader.Choices())
+        site = sites.build(plan, plan.cases[0])
+        for namespace in site.namespaces:
+            inside = ('ip', 'netns', 'exec', namespace)
+            rules = lab.run(*inside, 'iptables-save').stdout
+            self.assertEqual(7 + 3 * 5, rules.count('--dport 100'))
+            links = lab.run(*inside, 'ip', '-o', 'link').stdout
+            self.assertEqual(4, len(re.findall(r': qvb.* mtu 9000 ', links)))
+        self.assertEqual(2 + 2 * 3, len(site.pids))

@@ -1,0 +1,65 @@
+# SPDX-License-Identifier: Apache-2.0
+"""The HTML report, in Chromium."""
+
+import pathlib
+
+import fixtures
+from selenium import webdriver
+import testtools
+
+from os_vif_internalport.bench.report import formats
+from tests.functional.bench.lab import lab
+from tests.unit.bench.results import made
+
+TITLE = '</title><script>document.title = "ran"</script><b>'
+
+# How many pixels of each chart have a colour, as its lines and dots do.
+COLOURED = """
+return [...document.images].map(image => {
+    const canvas = new OffscreenCanvas(400, 300).getContext('2d');
+    canvas.drawImage(image, 0, 0, 400, 300);
+    const bytes = canvas.getImageData(0, 0, 400, 300).data;
+    return bytes.filter(
+        (red, at) => at % 4 == 0 && Math.abs(red - bytes[at + 2]) > 80).length;
+});
+"""
+
+
+class BrowserTest(testtools.TestCase):
+    # In the lab, neither the page nor Chromium has a network.
+    @lab.inside
+    def test_charts_draw_and_a_script_in_the_title_stays_text(self):
+        folder = pathlib.Path(self.useFixture(fixtures.TempDir()).path)
+        [page] = formats.write(made.full(TITLE), folder, ['html'])
+        options = webdriver.ChromeOptions()
+        for flag in (
+            'headless',
+            'no-sandbox',
+            'disable-background-networking',
+        ):
+            options.add_argument(f'--{flag}')
+        service = webdriver.ChromeService('/usr/bin/chromedriver')
+        browser = self.enterContext(webdriver.Chrome(options, service))
+        browser.get(page.as_uri())
+
+        self.assertEqual(TITLE, browser.title)
+        self.assertEqual(TITLE, browser.find_element('tag name', 'h1').text)
+        self.assertEqual(
+            [], browser.find_elements('css selector', 'script, b')
+        )
+        self.assertIn('FAILED', browser.find_element('id', 'answer').text)
+        pixels = browser.execute_script(COLOURED)
+        self.assertEqual([True] * 5, [count > 20 for count in pixels], pixels)
+        self.assertEqual([], browser.get_log('browser'))
+
+        phone = {
+            'width': 360,
+            'height': 700,
+            'deviceScaleFactor': 1,
+            'mobile': False,
+        }
+        browser.execute_cdp_cmd('Emulation.setDeviceMetricsOverride', phone)
+        width = browser.execute_script(
+            'return document.documentElement.scrollWidth'
+        )
+        self.assertLessEqual(width, 360)

@@ -1,0 +1,44 @@
+# SPDX-License-Identifier: Apache-2.0
+"""Results, made for a test."""
+
+from os_vif_internalport.bench.results import model
+from os_vif_internalport.bench.results import statistics
+
+
+def series(case, values, measure=model.TCP, path='path'):
+    samples = (model.Sample(n, value) for n, value in enumerate(values, 1))
+    return model.Series(model.Cell(case, path, measure), tuple(samples))
+
+
+def result(*found, **fields):
+    return model.Result(command='run', series=found, **fields)
+
+
+def full(text='Title'):
+    """Return one with every kind of content, and ``text`` in every name."""
+    trace = (model.Point(1, 5), model.Point(2, 6))
+    found = [
+        model.Series(
+            model.Cell(f'{text} {count}', text, model.TCP, level),
+            tuple(model.Sample(n, 100 - count + n, trace) for n in (1, 2, 3)),
+        )
+        for level in (1, 2)
+        for count in (0, 30)
+    ]
+    return result(
+        *found,
+        title=text,
+        description=text,
+        notes=(text,),
+        ratios=(statistics.ratio(found[1], found[0]),),
+        cases=tuple(
+            model.Case(f'{text} {n}', (model.Setting('neighbours', str(n)),))
+            for n in (0, 30)
+        ),
+        checks=tuple(
+            model.Check(text, text, ok, text) for ok in (True, False)
+        ),
+        settings=(model.Setting(text, text),),
+        method=model.Method(3, 2, 7),
+        host=model.HostFacts(text, text, 'kernel', 'wall', 1500),
+    )
