@@ -69,7 +69,8 @@ def measure(samples: int) -> tuple[float, float]:
         sys.exit('the report failed')
     cpu_s = usage.ru_utime + usage.ru_stime
     print(
-        f'{samples:,} samples: {seconds:.1f} s ({cpu_s:.1f} of CPU), {megabytes:.0f} MB'
+        f'{samples:,} samples: {seconds:.1f} s ({cpu_s:.1f} of CPU), '
+        f'{megabytes:.0f} MB'
     )
     return seconds, megabytes
 

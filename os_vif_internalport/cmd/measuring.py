@@ -39,7 +39,7 @@ class Measuring(command.Command):
             '--clock',
             choices=[clock.value for clock in launcher.Clock],
             help='what time counts (default: wall, but instruction where '
-            'the lab VM would be emulated)',
+            'the lab VM would be emulated and the guests are namespaces)',
         )
         parser.add_argument(
             '--output',

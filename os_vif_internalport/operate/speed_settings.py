@@ -21,6 +21,8 @@ from os_vif_internalport.operate import agent_conf
 
 _PACKAGES = ('os-vif-internalport', 'os-vif', 'nova', 'neutron')
 _POOL = 'max_pool_size max_overflow'
+# An API under uWSGI takes its workers from there.
+_UWSGI = 'processes threads workers'
 #: For each service and section, the options that are recorded.
 OPTIONS = {
     'nova': {
@@ -34,6 +36,7 @@ OPTIONS = {
         'use_virtio_for_bridges virt_type',
         'os_vif_internalport': 'link_type',
         'os_vif_ovs': 'default_qos_type isolate_vif network_device_mtu',
+        'uwsgi': _UWSGI,
     },
     'neutron': {
         'DEFAULT': 'api_workers core_plugin debug executor_thread_pool_size '
@@ -48,11 +51,12 @@ OPTIONS = {
         'ovs': 'datapath_type qos_meter_bandwidth',
         'quotas': 'quota_driver',
         'securitygroup': 'enable_ipset enable_security_group firewall_driver',
+        'uwsgi': _UWSGI,
     },
 }
 USUAL_FILES = {
-    'nova': ('/etc/nova/nova.conf',),
-    'neutron': agent_conf.USUAL_FILES,
+    'nova': ('/etc/nova/nova.conf', '/etc/nova/nova-api-uwsgi.ini'),
+    'neutron': (*agent_conf.USUAL_FILES, '/etc/neutron/neutron-api-uwsgi.ini'),
 }
 _OFFLOAD = re.compile(
     r'^([rt]x-checksumming|scatter-gather|(?:tcp|generic)-\w+-offload'

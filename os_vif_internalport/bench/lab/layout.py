@@ -159,6 +159,8 @@ def abilities(datapath: str, guests: str) -> testbed.Abilities:
     def objection(plan: study.Study) -> str | None:
         if len(plan.cases) > MAX_CASES:
             return f'the lab holds {MAX_CASES} cases, not {len(plan.cases)}'
+        for host in filter(None, (test.host for test in plan.tests)):
+            return f'the lab has no route to the host {host}'
         testers = sum(1 + bool(seat.server) for seat in plan.seats)
         if guests == 'qemu' and testers * len(plan.cases) > MAX_VMS:
             return (

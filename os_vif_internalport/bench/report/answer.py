@@ -24,10 +24,11 @@ def verdict(result: model.Result) -> str:
         )
     if comparison := result.comparison:
         found = sum(change.is_regression for change in comparison.changes)
+        percent = comparison.threshold * 100
         parts.append(
             f'FAILED: {words.count(found, "regression")}.'
             if found
-            else f'No regression of more than {comparison.threshold * 100:g}%.'
+            else f'No clear regression of more than {percent:g}%.'
         )
     return ' '.join(parts) or 'Measured, with no SLA to judge by.'
 

@@ -146,6 +146,9 @@ class _Server:
         self._url, self._verify = url.rstrip('/'), verify
         self._auth: Any = None
         if key := os.environ.get(API_KEY, '').strip():
+            # The HTTP library's own complaint would quote the key.
+            if not (key.isascii() and key.isprintable()):
+                raise ExportError(f'{API_KEY} should be one line of Base64')
             self._auth = _ApiKey(key)
         elif user := os.environ.get(USER):
             self._auth = user.encode(), os.environ.get(PASSWORD, '').encode()

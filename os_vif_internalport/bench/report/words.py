@@ -3,6 +3,7 @@
 
 import math
 import statistics
+import unicodedata
 
 from os_vif_internalport.bench.results import model
 
@@ -11,7 +12,16 @@ def as_text(words: str) -> str:
     """Escape what a terminal would obey, or XML and UTF-8 cannot hold."""
     if words.isprintable():
         return words
-    return ''.join(c if c.isprintable() else ascii(c)[1:-1] for c in words)
+    return ''.join(c if _is_plain(c) else ascii(c)[1:-1] for c in words)
+
+
+def _is_plain(character: str) -> bool:
+    # Spaces of every width and the joiners are part of ordinary spelling.
+    return (
+        character.isprintable()
+        or unicodedata.category(character) == 'Zs'
+        or character in '\N{ZERO WIDTH JOINER}\N{ZERO WIDTH NON-JOINER}'
+    )
 
 
 def figure(value: float) -> str:

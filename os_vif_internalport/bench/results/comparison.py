@@ -38,7 +38,8 @@ def compare(
     # Each comparison is one more chance to be misled, so they share the 5%
     # by which a single interval may miss (Bonferroni's correction).
     judged = sum(
-        cell.measure != model.FAILURES for cell in before.keys() & after.keys()
+        cell.measure not in (model.FAILURES, *model.SIDE_FIGURES)
+        for cell in before.keys() & after.keys()
     )
     miss = (1 - statistics.CONFIDENCE) / max(judged, 1)
     changes = tuple(
@@ -49,7 +50,8 @@ def compare(
         command='compare',
         title=f'{names[1]} against {names[0]}',
         series=(),
-        notes=tuple(_notes(old, new, names, changes)),
+        checks=tuple(_checks(old, new, names[1])),
+        notes=(*_notes(old, new, names), *_caveats(changes, threshold)),
         comparison=model.Comparison(
             *names,
             threshold,
@@ -137,7 +139,8 @@ def _change(
         outcome = 'same'
     else:
         outcome = 'worse' if is_worse else 'better'
-    is_regression = outcome == 'worse' and is_large
+    is_judged = cell.measure not in model.SIDE_FIGURES
+    is_regression = outcome == 'worse' and is_large and is_judged
     return model.Change(
         cell, outcome, is_regression, before, after, ratio, low, high
     )
@@ -158,17 +161,49 @@ def _margin(old: list[float], new: list[float], miss: float) -> float | None:
     return float(special.stdtrit(freedom, 1 - miss / 2)) * error
 
 
+def _checks(
+    old: model.Result, new: model.Result, name: str
+) -> Iterator[model.Check]:
+    """An SLA that failed before too is no news."""
+    if new.partial:
+        yield model.Check(name, 'the run finishes', False, 'it is partial')
+    known = _failed(old) & _failed(new)
+    yield from (c for c in new.checks if (c.subject, c.rule) not in known)
+
+
+def _failed(result: model.Result) -> set[tuple[str, str]]:
+    return {(c.subject, c.rule) for c in result.checks if not c.passed}
+
+
 def _notes(
-    old: model.Result,
-    new: model.Result,
-    names: tuple[str, str],
-    changes: tuple[model.Change, ...],
+    old: model.Result, new: model.Result, names: tuple[str, str]
 ) -> Iterator[str]:
     for name, result in zip(names, (old, new), strict=True):
         if result.partial:
             yield f'{name} is partial: its run stopped before it had finished.'
         if not (result.settings or result.host):
             yield f'{name} records no settings.'
+    if known := _failed(old) & _failed(new):
+        yield f'SLA checks left out, as they failed in both: {len(known)}.'
+
+
+def _caveats(
+    changes: tuple[model.Change, ...], threshold: float
+) -> Iterator[str]:
+    unclear = sum(
+        (change.ratio - 1)
+        * (-1 if change.cell.measure.higher_is_better else 1)
+        > threshold
+        for change in changes
+        if change.outcome == 'same'
+        and change.ratio
+        and change.cell.measure not in model.SIDE_FIGURES
+    )
+    if unclear:
+        yield (
+            f'Measurements that look more than {threshold * 100:g}% worse, '
+            f'but are too noisy to judge: {unclear}. More rounds would tell.'
+        )
     if any(change.ratio and not change.low for change in changes):
         yield (
             'A figure without an interval has one sample on each side. Its '
@@ -179,14 +214,22 @@ def _notes(
 def _differences(
     old: model.Result, new: model.Result
 ) -> Iterator[model.Difference]:
-    before, after = _settings(old), _settings(new)
+    shared = {c.name for c in old.cases} & {c.name for c in new.cases}
+    before, after = _settings(old, shared), _settings(new, shared)
     for name in sorted(before.keys() | after.keys()):
         if before.get(name) != after.get(name):
             yield model.Difference(name, before.get(name), after.get(name))
 
 
-def _settings(result: model.Result) -> dict[str, str]:
+def _settings(result: model.Result, cases: set[str]) -> dict[str, str]:
     found = {setting.name: setting.value for setting in result.settings}
+    # A case's name leaves out the axes that its matrix does not vary.
+    found |= {
+        f'case.{case.name}.{setting.name}': setting.value
+        for case in result.cases
+        if case.name in cases
+        for setting in case.settings
+    }
     if method := result.method:
         found |= {
             'rounds': str(method.rounds),

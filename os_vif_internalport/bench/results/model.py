@@ -39,6 +39,15 @@ CONNECTIONS = Measure('connections', 'connections/s', higher_is_better=True)
 FAILURES = Measure('failures', '%', higher_is_better=False)
 MEASURES = (TCP, UDP, PING)
 
+UDP_SENT = Measure('udp-sent', 'packets/s', higher_is_better=True)
+RETRANSMITS = Measure('retransmits', 'per interval', higher_is_better=False)
+LOSS = Measure('loss', '%', higher_is_better=False)
+JITTER = Measure('jitter', 'ms', higher_is_better=False)
+PING_LOSS = Measure('ping-loss', '%', higher_is_better=False)
+#: They explain a test's figure, but are no verdict: a faster sender that
+#: floods a link loses more.
+SIDE_FIGURES = (UDP_SENT, RETRANSMITS, LOSS, JITTER, PING_LOSS)
+
 
 @dataclasses.dataclass(frozen=True)
 class Cell:
@@ -227,7 +236,7 @@ class Comparison:
     differences: tuple[Difference, ...]
 
 
-def _now() -> datetime.datetime:
+def now() -> datetime.datetime:
     return datetime.datetime.now(datetime.UTC).replace(microsecond=0)
 
 
@@ -236,7 +245,7 @@ class Result:
     """One run. Imported figures have neither a method nor a host."""
 
     command: str
-    created: datetime.datetime = dataclasses.field(default_factory=_now)
+    created: datetime.datetime = dataclasses.field(default_factory=now)
     partial: bool = False
     method: Method | None = None
     host: HostFacts | None = None

@@ -8,6 +8,7 @@ workload gives one round: its percentiles and its failure rate.
 import collections
 from collections.abc import Iterator
 from collections.abc import Sequence
+import datetime
 import json
 import math
 import statistics
@@ -37,6 +38,7 @@ class Reports:
 
     def __init__(self) -> None:
         self.is_partial = False
+        self.starts: list[datetime.datetime] = []
         self.checks: list[model.Check] = []
         self.settings: dict[str, str] = {}
         self._rounds = collections.Counter[tuple[str, int]]()
@@ -63,6 +65,8 @@ class Reports:
             count = 0
             for task in report['tasks']:
                 self.is_partial |= task['status'] != 'finished'
+                start = datetime.datetime.fromisoformat(task['created_at'])
+                self.starts.append(start.replace(tzinfo=datetime.UTC))
                 for subtask in task['subtasks']:
                     for workload in subtask['workloads']:
                         self._add(name, str(subtask['title']), workload)
@@ -84,9 +88,9 @@ class Reports:
         if workload['uuid'] in self._seen:
             raise ReportError('it repeats a run, which would hide the noise')
         self._seen.add(workload['uuid'])
-        [runner] = workload['runner'].values()
-        concurrency = int(runner.get('concurrency', 1))
-        case = self._case(title, workload)
+        [(kind, runner)] = workload['runner'].items()
+        concurrency = int(runner.pop('concurrency', 1))
+        case = self._case(title, [workload['scenario'], kind, runner])
         self._rounds[case, concurrency] += 1
         number = self._rounds[case, concurrency]
         if 'times' in runner:
@@ -106,9 +110,9 @@ class Reports:
             for each in (workload['sla_results'] or {}).get('sla', ())
         ]
 
-    def _case(self, title: str, workload: Any) -> str:
-        """Workloads of one title are reruns, unless their arguments differ."""
-        arguments = json.dumps(workload['scenario'], sort_keys=True)
+    def _case(self, title: str, load: object) -> str:
+        """Workloads of one title are reruns, unless their loads differ."""
+        arguments = json.dumps(load, sort_keys=True)
         known = self._arguments.setdefault(title, [])
         if arguments not in known:
             known.append(arguments)

@@ -4,11 +4,13 @@
 import argparse
 from collections.abc import Mapping
 import dataclasses
+import re
 import shlex
 from typing import Any
 from typing import NoReturn
 
 from os_vif_internalport.bench.scenario import document
+from os_vif_internalport.bench.scenario import schema
 from os_vif_internalport.bench.scenario import study
 
 Definition = Mapping[str, Any]
@@ -150,6 +152,10 @@ class _Arguments(argparse.ArgumentParser):
             names = (each.split()[-1] for each in (*_SWITCHES, *_OPTIONS))
             hint = document.suggest(rest[0], names)
             self.error(f'{rest[0]!r} is not passed to iperf3: {hint}')
+        for name, value in vars(known).items():
+            is_free = value is True or name in ('congestion', 'tos', 'dscp')
+            if not (is_free or re.match(schema.SIZE, value)):
+                self.error(f'--{name} should be a number, not {value!r}')
         return vars(known)
 
     def error(self, message: str) -> NoReturn:

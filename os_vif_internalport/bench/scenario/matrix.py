@@ -138,7 +138,11 @@ def _baselines(
         if other in names and other != case
     ]
     first = next(iter(names))
-    if found or case == first or case.link == study.HOST_TO_HOST:
+    if (
+        found
+        or case.link == study.HOST_TO_HOST
+        or case in (first, *_rivals(first, firsts))
+    ):
         return tuple(found)
     return (names[first],)
 

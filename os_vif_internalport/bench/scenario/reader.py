@@ -175,7 +175,8 @@ class _Planner:
         self, plan: study.Study, test: study.Test, place: document.Place
     ) -> None:
         cause = None
-        if test.host and sum(f.kind == 'tcp' for f in test.flows) > 1:
+        runs = sum(flow.kind in ('tcp', 'udp') for flow in test.flows)
+        if test.host and runs * max(plan.levels) > 1:
             cause = 'a named host serves one iperf3 run at a time'
         elif not (
             test.host or plan.seats[0].server or test.executor == 'shell'
@@ -217,4 +218,4 @@ def _check_sla(demand: sla.Sla, plan: study.Study, test: study.Test) -> None:
         )
     # A dry run, on figures that no sum of simple ones makes zero.
     trial = {name: 0.37 + 1.3**n for n, name in enumerate(figures)}
-    demand.holds({**chosen, **trial})
+    demand.rehearse({**chosen, **trial})

@@ -17,13 +17,14 @@ HEADLINES = {
     'duration': model.Measure('duration', 's', False),
 }
 MEASURES = HEADLINES | {
-    'packets': model.Measure('udp-sent', 'packets/s', True),
-    'retransmits': model.Measure('retransmits', 'per interval', False),
-    'loss': model.Measure('loss', '%', False),
-    'jitter': model.Measure('jitter', 'ms', False),
+    'packets': model.UDP_SENT,
+    'retransmits': model.RETRANSMITS,
+    'loss': model.LOSS,
+    'jitter': model.JITTER,
+    'ping_loss': model.PING_LOSS,
 }
 #: Over pairs that run at once these are averaged, and the rest added up.
-AVERAGED = ('ping_icmp', 'duration', 'loss', 'jitter')
+AVERAGED = ('ping_icmp', 'ping_loss', 'duration', 'loss', 'jitter')
 
 
 def stats(test: study.Test) -> list[str]:

@@ -3,6 +3,7 @@
 
 from collections.abc import Iterator
 import itertools
+import math
 import reprlib
 from typing import Any
 
@@ -12,6 +13,8 @@ from os_vif_internalport.bench.scenario import document
 from os_vif_internalport.bench.scenario import study
 
 Schema = dict[str, Any]
+
+SIZE = r'^\d+(\.\d+)?[KMGTkmgt]?(/\d+)?\Z'
 
 _MAX_FAULTS = 20
 _TYPE_NAMES = {
@@ -61,7 +64,7 @@ _SWITCH = _either('integer', _whole(0, 1), {'type': 'boolean'})
 _SIZE = {
     'type': ['number', 'string'],
     'minimum': 0,
-    'pattern': r'^\d+(\.\d+)?[KMGTkmgt]?(/\d+)?\Z',
+    'pattern': SIZE,
     'example': '1000M',
 }
 _RULES = _whole(0, 10_000)
@@ -146,7 +149,9 @@ _Validator = jsonschema.validators.extend(
     type_checker=jsonschema.Draft7Validator.TYPE_CHECKER.redefine_many(
         {
             'integer': lambda _, value: type(value) is int,
-            'number': lambda _, v: type(v) in (int, float) and v == v,
+            'number': lambda _, v: (
+                type(v) in (int, float) and abs(v) < math.inf
+            ),
         }
     ),
 )

@@ -75,6 +75,12 @@ class Sla:
     def holds(self, record: Record) -> bool:
         return self._condition.holds(record)
 
+    def rehearse(self, record: Record) -> None:
+        """Work out every part, even one that "and" or "or" would skip."""
+        for whole in (*self._selectors, self._condition):
+            for part in whole.operands():
+                part.holds(record)
+
     def figures(self, record: Record) -> dict[str, Any]:
         """Return the values on which the condition rests."""
         return {name: record.get(name) for name in self._condition.names}
@@ -92,6 +98,12 @@ class _Expression:
         except RecursionError:
             raise SlaError('it is nested too deeply') from None
         self.names = list(dict.fromkeys(_names(self._node)))
+
+    def operands(self) -> Iterator['_Expression']:
+        yield self
+        for each in ast.walk(self._node):
+            if isinstance(each, ast.BoolOp):
+                yield from map(_Expression, each.values)
 
     def holds(self, record: Record) -> bool:
         if missing := [name for name in self.names if name not in record]:

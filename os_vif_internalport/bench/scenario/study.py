@@ -69,6 +69,8 @@ class Flow:
             names += [f'{self.stat}_received']
         if self.kind == 'udp':
             names += ['loss', 'jitter']
+        if self.kind == 'ping':
+            names += ['ping_loss']
         return (*names, *['retransmits'] * self.has_retransmits)
 
 

@@ -164,6 +164,7 @@ def _pick(pair: Sequence[flows.Figure], stat: str) -> flows.Figure:
 def _stats(stat: str, figures: Sequence[flows.Figure]) -> dict[str, float]:
     values = [figure.value for figure in figures]
     steps = [point.value for figure in figures for point in figure.trace]
+    steps += [each for figure in figures for each in figure.extremes]
     return {
         f'stats.{stat}.min': min(steps or values),
         f'stats.{stat}.avg': stdlib.fmean(values),

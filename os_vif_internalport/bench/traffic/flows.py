@@ -29,6 +29,8 @@ class Figure:
     stat: str
     value: float
     trace: tuple[model.Point, ...] = ()
+    #: The least and the greatest, where the intervals' means would hide them.
+    extremes: tuple[float, ...] = ()
 
 
 def run(
@@ -106,19 +108,23 @@ class _Run:
         rate = (
             _LOADED_PINGS_PER_SECOND if is_loaded else probe.PINGS_PER_SECOND
         )
-        output = probe.pings(
-            self._client, self._address, test.seconds * rate, rate
-        )
+        count = test.seconds * rate
+        output = probe.pings(self._client, self._address, count, rate)
         mean = ping.parse(output).value
         intervals: dict[int, list[float]] = {}
-        for number, ms in ping.replies(output):
+        replies = dict(ping.replies(output))
+        for number, ms in replies.items():
             index = int(number / rate / test.interval_s)
             intervals.setdefault(index, []).append(ms)
         trace = tuple(
             model.Point((index + 1) * test.interval_s, statistics.fmean(times))
             for index, times in sorted(intervals.items())
         )
-        return [Figure(self._flow.stat, mean, trace)]
+        times = sorted(replies.values())
+        return [
+            Figure(self._flow.stat, mean, trace, (*times[:1], *times[-1:])),
+            Figure('ping_loss', ping.loss_percent(output)),
+        ]
 
     def _shell(self) -> list[Figure]:
         start = time.monotonic()

@@ -46,6 +46,11 @@ def parse(text: str) -> reading.Reading:
     return reading.Reading(model.PING, _mean_ms(text), TOOL, note)
 
 
+def loss_percent(text: str) -> float:
+    """Return the loss of a run that ``parse`` accepts."""
+    return _number(_COUNTS.findall(text)[0][2])
+
+
 def replies(text: str) -> list[tuple[int, float]]:
     """Return each answered ping's number, from 0, and its round trip."""
     # iputils counts from 1 and BusyBox from 0, both in 16 bits.

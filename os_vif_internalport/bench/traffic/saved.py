@@ -76,6 +76,8 @@ def import_files(
         raise BadFilesError('\n'.join(faults))
     return model.Result(
         command='import',
+        # So that a report that is imported again is exported only once.
+        created=min(reports.starts, default=model.now()),
         partial=reports.is_partial,
         series=(*series, *reports.series),
         checks=tuple(reports.checks),

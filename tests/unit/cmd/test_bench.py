@@ -91,14 +91,15 @@ class TestBench(testtools.TestCase):
         self.bench('run s.yaml --allow-hosts', status=2)
         self.assertFalse((self.folder / 'ran').exists())
         self.bench(
-            'run s.yaml --allow-hosts --allow-shell --time 1 --rounds 1 --output o'
+            'run s.yaml --allow-hosts --allow-shell --time 1 --rounds 1 '
+            '--output o'
         )
         self.assertTrue((self.folder / 'ran').exists())
         measures = [
             s.cell.measure for s in store.read(self.folder / 'o').series
         ]
         self.assertEqual(
-            ['ping', 'duration'], [each.name for each in measures]
+            ['ping', 'ping-loss', 'duration'], [each.name for each in measures]
         )
 
     def test_compare_exits_1_on_a_regression_which_report_draws(self):

@@ -22,11 +22,13 @@ class TestOptions(testtools.TestCase):
                 'neutron.DEFAULT.api_workers': '0',
                 'neutron.DEFAULT.debug': '$transport_url',
                 'neutron.ovs.datapath_type': 'netdev',
+                'neutron.uwsgi.processes': '2',
             },
             self.options(
                 '[DEFAULT]\napi_workers = 8\ntransport_url = rabbit://a:pw@b\n'
                 'debug = $transport_url\n[database]\nconnection = pw\n',
                 '[DEFAULT]\napi_workers = 0\n[OVS]\ndatapath_type = netdev\n',
+                '[uwsgi]\nprocesses = 2\n',
             ),
         )
 

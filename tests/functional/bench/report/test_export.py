@@ -181,3 +181,9 @@ class ExportTest(testtools.TestCase):
 
         said = self.export('--url https://me:secret@127.0.0.1:9243', 2)
         self.assertIn('no credentials', said)
+        self.useFixture(
+            fixtures.EnvironmentVariable(
+                'INTERNALPORT_EXPORT_API_KEY', 'two\nhalves'
+            )
+        )
+        self.assertNotIn('halves', self.export(tls, 2))

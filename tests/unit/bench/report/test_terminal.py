@@ -47,6 +47,10 @@ class TestTerminal(testtools.TestCase):
         self.assertIn(r'[/red]:x:\x1b[2J', shown)
         self.assertNotIn('\x1b', shown)
 
+    def test_wide_spaces_and_joiners_are_ordinary_text(self):
+        name = 'a\N{NO-BREAK SPACE}b\N{ZERO WIDTH NON-JOINER}c'
+        self.assertEqual(name, words.as_text(name))
+
     def test_a_long_name_folds_and_leaves_the_figure_whole(self):
         shown = self.show(imported('Z' * 200))
         self.assertEqual(200, shown.count('Z'))

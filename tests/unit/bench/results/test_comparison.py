@@ -35,6 +35,7 @@ class TestComparison(testtools.TestCase):
             (('worse', True), [100], [80]),
             (('same', False), [100], [98]),
             (('failed', True), (0, 0), (0, 0.04), model.FAILURES),
+            (('worse', False), slower, STEADY, model.LOSS),
         ):
             self.assertEqual(expected, self.judge(*arguments), arguments)
         self.assertEqual(
@@ -47,6 +48,45 @@ class TestComparison(testtools.TestCase):
         self.assertEqual(
             [('missing', True), ('new', False)],
             [(change.outcome, change.is_regression) for change in changes],
+        )
+
+    def test_a_partial_run_or_a_newly_failed_sla_fails(self):
+        good, bad = (
+            made.result(
+                made.series('a', STEADY),
+                checks=(model.Check('a', 'fast', passed, ''),),
+            )
+            for passed in (True, False)
+        )
+        partial = dataclasses.replace(good, partial=True)
+        for has_failed, *results in (
+            (True, good, bad),
+            (False, bad, bad),
+            (False, bad, good),
+            (True, good, partial),
+            (False, partial, good),
+        ):
+            found = comparison.compare(*results)
+            self.assertEqual(has_failed, found.has_failed, results)
+
+    def test_a_large_loss_that_noise_hides_is_pointed_out(self):
+        old, new = (
+            made.result(made.series('a', v)) for v in (STEADY, (50, 80, 120))
+        )
+        self.assertIn('too noisy', comparison.compare(old, new).notes[-1])
+        self.assertNotIn('too noisy', str(comparison.compare(new, old).notes))
+
+    def test_an_axis_that_no_name_shows_is_a_setting(self):
+        old, new = (
+            made.result(
+                made.series('a', STEADY),
+                cases=(model.Case('a', (model.Setting('rules', n),)),),
+            )
+            for n in ('0', '500')
+        )
+        self.assertEqual(
+            (model.Difference('case.a.rules', '0', '500'),),
+            comparison.compare(old, new).comparison.differences,
         )
 
     def test_another_clock_or_datapath_takes_a_flag(self):

@@ -38,6 +38,7 @@ def report(*runs, status='finished', first=0):
     ]
     task = {
         'status': status,
+        'created_at': f'2026-01-0{first + 1}T10:00:00',
         'subtasks': [{'title': 'nets', 'workloads': workloads}],
     }
     return json.dumps({'info': {'rally_version': '5'}, 'tasks': [task]})
@@ -76,6 +77,12 @@ class TestRally(testtools.TestCase):
             report([iteration(3)], first=2),
         )
         self.assertEqual([1, 2, 3], found['create', 'p50'])
+        self.assertEqual('2026-01-01 10:00:00+00:00', str(self.result.created))
+
+    def test_runs_of_another_size_are_no_reruns(self):
+        self.read(report([iteration(1)], [iteration(2)] * 2))
+        cases = {series.cell.case for series in self.result.series}
+        self.assertEqual({'nets', 'nets (2)'}, cases)
 
     def test_a_workload_that_never_began_has_failed(self):
         found = self.read(report([], status='aborted'))

@@ -42,6 +42,8 @@ class TestFile(files.TestCase):
             (9, 'whole number', 'time: 5', 'time: 5.0'),
             (9, 'below the limit', 'time: 5', 'time: 0'),
             (9, 'not like 1000M', 'time: 5', 'bandwidth: fast'),
+            (9, 'should be a number', 'time: 5', 'bandwidth: .inf'),
+            (9, 'parallel should be a number', 'time: 5', 'args: -P many'),
             (9, "'class' appears twice", 'time: 5', 'class: iperf'),
             (9, 'cannot read this value', 'time: 5', 'time: 2026-13-01'),
             (9, 'constructor', '5', '!!python/object/apply:os.getpid []'),
@@ -81,9 +83,14 @@ class TestFile(files.TestCase):
         self.assertEqual(
             'shell', self.read(*shell, allows_shell=True).tests[0].executor
         )
+        self.assertRefused(2, 'no route to the host', *host, allows_hosts=True)
+        cloud = dataclasses.replace(files.LAB, objection=lambda plan: None)
+        allowed = {'allows_hosts': True, 'bed': cloud}
         self.assertEqual(
-            '192.0.2.7', self.read(*host, allows_hosts=True).tests[0].host
+            '192.0.2.7', self.read(*host, **allowed).tests[0].host
         )
+        crowd = ('compute_nodes: 2', 'density: 2')
+        self.assertRefused(7, 'one iperf3 run', *host, *crowd, **allowed)
 
     def test_args_cannot_name_a_host_or_a_file(self):
         for args in ('-c 192.0.2.7', '--logfile=/x', '-Z -F /x', '-Zc ::1'):
@@ -178,6 +185,12 @@ class TestMatrix(files.TestCase):
     def test_without_one_ours_is_compared_with_stock(self):
         self.assertEqual(
             {'veth': (), 'internal+indexed': ('veth',)}, self.baselines('{}')
+        )
+
+    def test_stock_is_the_baseline_wherever_it_is_listed(self):
+        self.assertEqual(
+            {'internal': ('veth',), 'veth': ()},
+            self.baselines('{link: [internal, veth]}'),
         )
 
     def test_a_case_is_over_stock_then_its_first_setting_then_the_hosts(self):

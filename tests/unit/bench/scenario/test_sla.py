@@ -78,8 +78,9 @@ class TestSla(files.TestCase):
 
     def test_a_broken_one_is_refused_with_its_line(self):
         for sla, cause in {
-            "[type == 'agent'] >> (stats.bandwith.avg > 1)": "'stats.bandwidth.avg'",
-            "[type == 'agent'] >> (stats.loss.avg > 1)": 'has no stats.loss.avg',
+            '[mtu > 1] >> (stats.bandwith.avg > 1)': "'stats.bandwidth.avg'",
+            '[mtu > 1] >> (stats.loss.avg > 1)': 'has no stats.loss.avg',
+            "[mtu > 1] >> (mtu > 1 or mtu > 'x')": 'not supported',
             "[type == 'agnet'] >> (mtu > 1)": 'selects nothing',
             '[] >> (mtu > 1)': 'selects nothing',
             "[link == 'veth'] >> (ratio.bandwidth.avg > 1)": 'has a baseline',
