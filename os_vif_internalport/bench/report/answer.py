@@ -34,8 +34,17 @@ def verdict(result: model.Result) -> str:
 
 
 def findings(result: model.Result) -> list[str]:
+    failed = [check for check in result.checks if not check.passed]
+    lines = [
+        f'Failed in {check.subject}: {check.rule} ({check.detail}).'
+        for check in failed[:_MAX_LINES]
+    ]
     if result.comparison:
-        return list(_of_comparison(result.comparison))
+        return [*lines, *_of_comparison(result.comparison)]
+    return lines + _of_ratios(result)
+
+
+def _of_ratios(result: model.Result) -> list[str]:
     # Each case against its first baseline.
     first: dict[model.Cell, model.Ratio] = {}
     for ratio in result.ratios:

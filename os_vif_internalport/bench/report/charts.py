@@ -206,7 +206,7 @@ def _kind(cell: model.Cell) -> Hashable:
 
 def _caption(cell: model.Cell, test: str | None = None) -> str:
     way = 'higher' if cell.measure.higher_is_better else 'lower'
-    name = ': '.join(filter(None, (test or cell.path, cell.measure.name)))
+    name = ': '.join(filter(None, (test or cell.path, words.measure(cell))))
     return words.as_text(f'{name} ({way} is better)')
 
 

@@ -49,10 +49,13 @@ def test(cell: model.Cell) -> str:
     return ', '.join(filter(None, (cell.path, crowd)))
 
 
+def measure(cell: model.Cell) -> str:
+    """Name the measure, unless the test is named after it."""
+    return cell.measure.name * (cell.path.lower() != cell.measure.name)
+
+
 def cell(named: model.Cell) -> str:
-    return ', '.join(
-        filter(None, (named.case, test(named), named.measure.name))
-    )
+    return ', '.join(filter(None, (named.case, test(named), measure(named))))
 
 
 def setting(result: model.Result) -> list[str]:

@@ -86,7 +86,8 @@ def flows(
             )
         found = methods[method.lower()]
         tools = {'ping' if f.kind == 'ping' else 'iperf3' for f in found}
-        notes += [f"{kind}'s {method} runs on {' and '.join(sorted(tools))}."]
+        stand_ins = ' and '.join(sorted(tools))
+        notes += [f"{kind}'s method {method} runs on {stand_ins}."]
     else:
         found = _iperf(test, place)
         keys = {*_IPERF_KEYS, 'udp', 'reverse', 'args', 'csv'}

@@ -59,7 +59,7 @@ def _some(item: Schema) -> Schema:
 
 
 _TEXT = {'type': 'string'}
-_TITLE = {'type': 'string', 'maxLength': 200}
+_TITLE = {'type': ['string', 'null'], 'maxLength': 200}
 _SWITCH = _either('integer', _whole(0, 1), {'type': 'boolean'})
 _SIZE = {
     'type': ['number', 'string'],

@@ -108,7 +108,7 @@ class TestFile(files.TestCase):
     def test_a_stand_in_for_another_tool_is_noted(self):
         plan = self.read('iperf3', 'flent', 'bandwidth', 'tcp_download')
         self.assertIn(
-            "flent's tcp_download runs on iperf3 and ping.", plan.notes
+            "flent's method tcp_download runs on iperf3 and ping.", plan.notes
         )
 
     def test_tests_of_one_title_stay_apart(self):
