@@ -140,8 +140,10 @@ class Host:
 
         That is every device, OVS port and note, and each name in a rule.
         """
+        # A router's trusted port gets its rules only with the first guest's.
         rules = self.output(
-            'sh', '-c', '{ iptables-save; ip6tables-save; } | sed /probe-/d'
+            *('sh', '-c'),
+            '{ iptables-save; ip6tables-save; } | sed "/probe-/d; /trusted/d"',
         )
         rows = self.output(
             'ovs-vsctl', '--bare', '--columns=name', 'list', 'Interface'

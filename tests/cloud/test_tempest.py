@@ -77,7 +77,11 @@ class GateTest(TempestTestCase):
             'the hosts are as they were',
         )
 
-        for path in ('router-to-vm', 'vm-to-vm') if cloud.FULL else ():
+        if cloud.FULL:
+            self.assert_it_fails_when_throttled()
+
+    def assert_it_fails_when_throttled(self):
+        for path in ('router-to-vm', 'vm-to-vm'):
             throttle = self.script(THROTTLE.format(self.veth_mbit_s(path) / 3))
             said = self.tempest(path.replace('-', '_'), 1, command=throttle)
             self.assertRegex(
