@@ -28,12 +28,13 @@
   'attach-and-detach': ('InternalPort.attach_and_detach', dict(server, guest_boot_seconds=guest_boot_seconds)),
 } %}
 {% set tasks = dict(api, **plug) %}
+{% set only = only or tasks %}
 ---
 version: 2
 title: os-vif-internalport
 subtasks:
 {% for rerun in range(reruns) %}
-{% for name in only or tasks %}
+{% for name in only %}
   - title: {{ name }}
     scenario:
       {{ tasks[name][0] }}: {{ tasks[name][1] | tojson }}

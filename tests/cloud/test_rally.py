@@ -12,7 +12,7 @@ RUN = pathlib.Path(__file__).parents[2] / 'rally-jobs/run'
 RESULTS = pathlib.Path('/run/cloud/rally')
 SMALL = {
     **{'times': 16, 'concurrency': 4, 'reruns': 1},
-    **{'servers': 2, 'server_concurrency': 2, 'guest_boot_seconds': 12},
+    **{'servers': 4, 'server_concurrency': 2, 'guest_boot_seconds': 12},
     **{'image': 'guest', 'flavor': 'small'},
 }
 
@@ -68,6 +68,13 @@ class TasksTest(RallyTestCase):
         for path in (RESULTS / 'brief').iterdir():
             self.assertNotIn(b'secret', path.read_bytes(), path)
 
+    def test_the_defaults_are_valid_but_for_a_flavor_that_is_not_here(self):
+        self.fresh('defaults')
+        done = cloud.run(str(RUN), str(RESULTS / 'defaults'), check=False)
+        self.assertEqual(2, done.returncode)
+        self.assertRegex(done.stdout + done.stderr, 'm1.tiny.* not found')
+        self.assertFalse((RESULTS / 'defaults/result.json').exists())
+
 
 # These take an idle machine, so they run in "tools/test full".
 class SideBySideTest(RallyTestCase):
@@ -75,7 +82,7 @@ class SideBySideTest(RallyTestCase):
         self.fresh('stock', 'ours')
         self.addCleanup(cloud.run, 'cloud-build', 'ours')
         # In turns, so that a drift of the machine meets both alike.
-        for build in ('stock', 'ours', 'ours', 'stock', 'stock', 'ours'):
+        for build in ('stock', 'ours', 'ours', 'stock') * 3:
             cloud.run('cloud-build', build)
             self.rally(build)
         found = self.compare('stock', 'ours', 0)
