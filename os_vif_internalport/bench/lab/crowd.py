@@ -14,6 +14,7 @@ from os_vif_internalport.bench.lab import switch as switch_
 
 MAC = 'fa:16:3e:00:00:01'
 _BATCH = 50
+_KERNEL_AGEING_CS = 30_000
 
 
 def add(switch: switch_.Switch, kind: str, count: int) -> list[str]:
@@ -28,21 +29,38 @@ def add(switch: switch_.Switch, kind: str, count: int) -> list[str]:
 
 
 def add_these(
-    switch: switch_.Switch, kind: str, macs: Mapping[str, str], mtu: int
+    switch: switch_.Switch,
+    kind: str,
+    macs: Mapping[str, str],
+    mtu: int,
+    *,
+    is_quiet: bool = False,
 ) -> None:
-    """Add the ports of these ids and MACs to ``br-int``, on VLAN 1."""
+    """Add the ports of these ids and MACs to ``br-int``, on VLAN 1.
+
+    A plug's bridge has no ageing, so Linux sweeps it every 10 ms. No case can
+    pause that, and a thousand such bridges fill the lab VM's CPU. Quiet
+    bridges keep the kernel's ageing time.
+    """
     ports = list(macs.items())
+    ageing_cs = _KERNEL_AGEING_CS if is_quiet else 0
     for start in range(0, len(ports), _BATCH):
-        _add_batch(switch, kind, dict(ports[start : start + _BATCH]), mtu)
+        batch = dict(ports[start : start + _BATCH])
+        _add_batch(switch, kind, batch, mtu, ageing_cs)
 
 
 def _add_batch(
-    switch: switch_.Switch, kind: str, macs: Mapping[str, str], mtu: int
+    switch: switch_.Switch,
+    kind: str,
+    macs: Mapping[str, str],
+    mtu: int,
+    ageing_cs: int,
 ) -> None:
     make, rows, connect = [], [], []
+    bridge = f'type bridge ageing_time {ageing_cs} mcast_snooping 0'
     for port_id, mac in macs.items():
         qbr, qvb, qvo = (f'{p}{port_id}'[:14] for p in ('qbr', 'qvb', 'qvo'))
-        make += [f'link add {qbr} type bridge ageing_time 0 mcast_snooping 0']
+        make += [f'link add {qbr} {bridge}']
         connect += [f'link set {qvb} master {qbr} up', f'link set {qbr} up']
         if kind == 'veth':
             make += [

@@ -139,7 +139,9 @@ def _furnish(
         host.add_ovs_bridge('br-int')
         host.plug_guests(_PLUGINS[case.link])
         macs = {port.id: port.mac for port in neighbours}
-        crowd.add_these(host.switch, case.link, macs, wanted.mtu)
+        crowd.add_these(
+            host.switch, case.link, macs, wanted.mtu, is_quiet=True
+        )
         for port in neighbours if case.neighbours.busy else ():
             _guest(guest.Guest, port, wanted).create()
         routers.add(host.switch, own_routers, wanted.mtu, namespace)

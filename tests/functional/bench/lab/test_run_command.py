@@ -137,6 +137,8 @@ class RunCommandTest(testtools.TestCase):
             inside = ('ip', 'netns', 'exec', namespace)
             rules = lab.run(*inside, 'iptables-save').stdout
             self.assertEqual(7 + 3 * 5, rules.count('--dport 100'))
-            links = lab.run(*inside, 'ip', '-o', 'link').stdout
+            links = lab.run(*inside, 'ip', '-d', '-o', 'link').stdout
+            # Such a bridge is always at work, so only the tester has one.
+            self.assertEqual(1, len(re.findall('qbr.* ageing_time 0 ', links)))
             self.assertEqual(4, len(re.findall(r': qvb.* mtu 9000 ', links)))
         self.assertEqual(2 + 2 * 3, len(site.pids))
