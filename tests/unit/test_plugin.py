@@ -19,7 +19,9 @@ def watch(event, args):
     if event in ('socket.connect', 'subprocess.Popen', 'os.fork'):
         print(event, args)
 
+# What os-vif imports for itself is not ours to answer for.
 import vif_plug_ovs.ovs
+os_vif.objects.register_all()
 sys.addaudithook(watch)
 os_vif.initialize()
 print(sorted(p.plugin_name for p in os_vif.host_info().plugin_info))
