@@ -158,6 +158,8 @@ class Host:
             programs.run('conntrack', '-L', '-f', family) + '\n'
             for family in ('ipv4', 'ipv6')
         )
+        # Linux assures a UDP flow by the clock, once it is two seconds old.
+        listing = re.sub(r'(?m)^(udp .*)\[ASSURED\] ', r'\1', listing)
         # Without each entry's time-out and count of users.
         return set(re.sub(r' \d{4} | use=\d+', ' ', listing).splitlines())
 
