@@ -10,6 +10,7 @@
 {% set max_seconds = max_seconds or 30 %}
 {% set max_server_seconds = max_server_seconds or 300 %}
 {% set guest_boot_seconds = guest_boot_seconds or 30 %}
+{% set attaches = attaches or 1 %}
 {% set image = image or 'internalport-guest' %}
 {% set flavor = flavor or 'm1.tiny' %}
 
@@ -25,7 +26,7 @@
 } %}
 {% set plug = {
   'boot-and-delete': ('NovaServers.boot_and_delete_server', server),
-  'attach-and-detach': ('InternalPort.attach_and_detach', dict(server, guest_boot_seconds=guest_boot_seconds)),
+  'attach-and-detach': ('InternalPort.attach_and_detach', dict(server, guest_boot_seconds=guest_boot_seconds, attaches=attaches)),
 } %}
 {% set tasks = dict(api, **plug) %}
 {% set only = only or tasks %}

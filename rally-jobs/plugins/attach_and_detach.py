@@ -2,6 +2,7 @@
 """A scenario for Rally, whose own ones attach an interface but keep it."""
 
 import time
+from typing import Any
 
 from rally import exceptions
 from rally.task import atomic
@@ -28,6 +29,7 @@ class AttachAndDetach(utils.NovaScenario):
         image: str,
         flavor: str,
         guest_boot_seconds: float,
+        attaches: int = 1,
         **boot: object,
     ) -> None:
         """Boot a server, give it a second interface, and take that away.
@@ -36,12 +38,18 @@ class AttachAndDetach(utils.NovaScenario):
         :param flavor: the server's flavor
         :param guest_boot_seconds: an uncounted wait, since a guest lets go
             of a device only once it has booted
+        :param attaches: how often to do so, for one boot
         :param boot: further arguments for the server
         """
         server = self._boot_server(image, flavor, **boot)
         self.sleep_between(guest_boot_seconds)
         network_id = self.context['tenant']['networks'][0]['id']
-        port_id = self._attach_interface(server, net_id=network_id).port_id
+        for _ in range(attaches):
+            interface = self._attach_interface(server, net_id=network_id)
+            self._detach(server, interface.port_id)
+        self._delete_server(server)
+
+    def _detach(self, server: Any, port_id: str) -> None:
         with atomic.ActionTimer(self, 'nova.detach_interface'):
             server.interface_detach(port_id)
             deadline = time.monotonic() + _TIMEOUT_S
@@ -49,4 +57,3 @@ class AttachAndDetach(utils.NovaScenario):
                 if time.monotonic() > deadline:
                     raise exceptions.RallyException(f'{port_id} is attached')
                 time.sleep(_POLL_S)
-        self._delete_server(server)

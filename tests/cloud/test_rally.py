@@ -12,8 +12,9 @@ RUN = pathlib.Path(__file__).parents[2] / 'rally-jobs/run'
 RESULTS = pathlib.Path('/run/cloud/rally')
 SMALL = {
     **{'times': 16, 'concurrency': 4, 'reruns': 1},
-    **{'servers': 4, 'server_concurrency': 2, 'guest_boot_seconds': 12},
-    **{'image': 'guest', 'flavor': 'small'},
+    # An emulated guest that boots beside another makes every figure erratic.
+    **{'servers': 3, 'server_concurrency': 1, 'attaches': 4},
+    **{'image': 'guest', 'flavor': 'small', 'guest_boot_seconds': 10},
 }
 
 
@@ -50,9 +51,7 @@ class TasksTest(RallyTestCase):
     def test_a_run_is_imported_with_its_settings_and_no_password(self):
         self.fresh('brief')
         only = ['subnets', 'attach-and-detach']
-        result = self.rally(
-            'brief', only=only, times=4, servers=1, server_concurrency=1
-        )
+        result = self.rally('brief', only=only, times=4, servers=1, attaches=2)
 
         figures = {
             (s.cell.path, s.cell.measure.name): s.samples[0].value
@@ -61,6 +60,13 @@ class TasksTest(RallyTestCase):
         for action in ('neutron.create_subnet', 'nova.detach_interface'):
             self.assertEqual(0, figures[action, 'failures'])
             self.assertGreater(figures[action, 'p99'], 0)
+        [report] = (RESULTS / 'brief').glob('rally.*.json')
+        subtask = json.loads(report.read_text())['tasks'][0]['subtasks'][1]
+        actions = subtask['workloads'][0]['data'][0]['atomic_actions']
+        self.assertEqual(
+            ['nova.attach_interface', 'nova.detach_interface'] * 2,
+            [action['name'] for action in actions[1:-1]],
+        )
         self.assertEqual([True] * 4, [check.passed for check in result.checks])
         settings = {each.name: each.value for each in result.settings}
         self.assertEqual('1', settings['neutron.DEFAULT.api_workers'])
@@ -82,7 +88,7 @@ class SideBySideTest(RallyTestCase):
         self.fresh('stock', 'ours')
         self.addCleanup(cloud.run, 'cloud-build', 'ours')
         # In turns, so that a drift of the machine meets both alike.
-        for build in ('stock', 'ours', 'ours', 'stock') * 3:
+        for build in ('stock', 'ours', 'ours', 'stock') * 4:
             cloud.run('cloud-build', build)
             self.rally(build)
         found = self.compare('stock', 'ours', 0)
