@@ -131,7 +131,7 @@ def _figures(iterations: Any) -> Iterator[tuple[str, model.Measure, float]]:
             own.setdefault(str(action['name']), []).append(
                 None
                 if action.get('failed') or action['finished_at'] is None
-                else _seconds(action['finished_at'] - action['started_at'])
+                else _duration(action)
             )
         failed = iteration['error']
         own[_WHOLE] = [None if failed else _seconds(iteration['duration'])]
@@ -145,7 +145,15 @@ def _figures(iterations: Any) -> Iterator[tuple[str, model.Measure, float]]:
         yield name, model.FAILURES, 100 * (len(each) - len(good)) / len(each)
 
 
-def _seconds(value: float) -> float:
+def _duration(action: Any) -> float:
+    return _seconds(
+        _seconds(action['finished_at']) - _seconds(action['started_at'])
+    )
+
+
+def _seconds(value: object) -> float:
+    if not isinstance(value, int | float):
+        raise ValueError(f'the time {value!r:.40} is not a number')
     if not (math.isfinite(value) and value >= 0):
         raise ValueError(f'impossible duration: {value} s')
     return float(value)

@@ -101,6 +101,7 @@ class TestRally(testtools.TestCase):
             ('cut off', good[:-9]),
             ('no workload', report()),
             ('impossible duration', report([iteration(-5)])),
+            ("'101' is not a number", good.replace('101', '"101"')),
             ("'data' is missing", good.replace('"data"', '"x"')),
             ('repeats a run', good, good),
         ):
