@@ -56,13 +56,13 @@ def run(*command, stdin='', check=True, timeout_s=300):
     return done
 
 
-def wait_until(condition, what, timeout_s=120):
+def wait_until(condition, what, timeout_s=120, poll_s=0.5):
     """Return the first true result of ``condition``."""
     deadline = time.monotonic() + timeout_s
     while not (result := condition()):
         if time.monotonic() > deadline:
             raise AssertionError(f'waited {timeout_s} s until {what}')
-        time.sleep(0.5)
+        time.sleep(poll_s)
     return result
 
 

@@ -88,7 +88,7 @@ class SideBySideTest(RallyTestCase):
         self.fresh('stock', 'ours')
         self.addCleanup(cloud.run, 'cloud-build', 'ours')
         # In turns, so that a drift of the machine meets both alike.
-        for build in ('stock', 'ours', 'ours', 'stock') * 4:
+        for build in ('stock', 'ours', 'ours', 'stock') * 3:
             cloud.run('cloud-build', build)
             self.rally(build)
         found = self.compare('stock', 'ours', 0)

@@ -1,0 +1,146 @@
+# SPDX-License-Identifier: Apache-2.0
+"""Time Nova's actions on a stock host and on ours, within seconds of each.
+
+A machine's speed drifts by more than 5% between two of Rally's runs. Here the
+hosts take turns at every action, and swap builds halfway. Run it in the
+cloud::
+
+    tools/cloud run env --chdir $PWD python -m benchmarks.server_time
+
+Exits 1 if ours takes over 5% longer for any action.
+"""
+
+import argparse
+import collections
+from collections.abc import Callable
+from collections.abc import Iterator
+import contextlib
+import random
+import statistics
+import sys
+import time
+
+from os_vif_internalport.bench.results import model
+from os_vif_internalport.bench.results import statistics as ratios
+from tests.cloud import cloud
+
+LINKS = {'stock': 'veth', 'ours': 'internal'}
+TIME = model.Measure('time', 's', higher_is_better=False)
+MAX_RATIO = 1.05
+AGENT_POLL_S = 2
+POLL_S = 0.1
+TIMEOUT_S = 120
+
+Times = Iterator[tuple[str, float]]
+
+
+def since(start: float, is_done: Callable[[], object]) -> float:
+    cloud.wait_until(is_done, 'Nova is done', TIMEOUT_S, POLL_S)
+    return time.monotonic() - start
+
+
+def boot_and_delete(guest: cloud.Guest) -> Times:
+    compute = cloud.api().compute
+    attributes = {
+        'name': 'timed',
+        'image_id': cloud.image_id(),
+        'flavor_id': 'small',
+        'networks': [{'uuid': guest.port.network_id}],
+        'availability_zone': f'nova:{guest.host.name}',
+    }
+
+    def is_listed(**filters: str) -> bool:
+        return bool([*compute.servers(False, name='timed', **filters)])
+
+    # A boot waits for the agent's next poll, so it must not keep in step.
+    time.sleep(random.uniform(0, AGENT_POLL_S))
+    start = time.monotonic()
+    server = compute.create_server(**attributes)
+    yield 'boot', since(start, lambda: is_listed(status='ACTIVE'))
+    start = time.monotonic()
+    compute.delete_server(server)
+    yield 'delete', since(start, lambda: not is_listed())
+
+
+def attach_and_detach(guest: cloud.Guest) -> Times:
+    compute, network = cloud.api().compute, cloud.api().network
+    start = time.monotonic()
+    port_id = compute.create_server_interface(
+        guest.id, net_id=guest.port.network_id
+    ).port_id
+    yield 'attach', time.monotonic() - start
+    start = time.monotonic()
+    compute.delete_server_interface(port_id, guest.id)
+    yield 'detach', since(start, lambda: not [*network.ports(id=port_id)])
+
+
+@contextlib.contextmanager
+def guest_on(host: cloud.Host, build: str) -> Iterator[cloud.Guest]:
+    cloud.run('cloud-build', build, host.name)
+    with cloud.Guest(host) as guest:
+        if host.link_kind(guest.port) != LINKS[build]:
+            sys.exit(f'{host.name} does not run {build}')
+        # The first of each starts a privsep daemon, or fills a cache.
+        [*boot_and_delete(guest), *attach_and_detach(guest)]
+        yield guest
+
+
+def one_round(
+    guests: dict[str, cloud.Guest], number: int
+) -> Iterator[tuple[str, str, float]]:
+    for task in (boot_and_delete, attach_and_detach):
+        # Each goes first as often as the other.
+        for build in sorted(guests, reverse=bool(number % 2)):
+            for action, took_s in task(guests[build]):
+                yield build, action, round(took_s, 3)
+
+
+def measure(rounds: int) -> dict[str, dict[str, list[model.Sample]]]:
+    samples = collections.defaultdict(lambda: collections.defaultdict(list))
+    for half, hosts in enumerate((cloud.HOSTS, cloud.HOSTS[::-1])):
+        with contextlib.ExitStack() as stack:
+            guests = {
+                build: stack.enter_context(guest_on(host, build))
+                for host, build in zip(hosts, LINKS, strict=True)
+            }
+            for number in range(half * rounds + 1, (half + 1) * rounds + 1):
+                for build, action, took_s in one_round(guests, number):
+                    print(number, build, action, took_s, file=sys.stderr)
+                    samples[action][build].append(model.Sample(number, took_s))
+    return samples
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__.partition('\n')[0])
+    parser.add_argument(
+        '--rounds', type=int, default=44, help='in each half (default: 44)'
+    )
+    rounds = parser.parse_args().rounds
+    try:
+        samples = measure(rounds)
+    finally:
+        cloud.run('cloud-build', 'ours')
+
+    print('Action  Stock s  Ours s  Ours / stock (95%)')
+    worst = 0.0
+    for action, taken in samples.items():
+        stock, ours = (
+            model.Series(model.Cell(build, action, TIME), tuple(taken[build]))
+            for build in LINKS
+        )
+        ratio = ratios.ratio(ours, stock)
+        worst = max(worst, ratio.value)
+        means = (
+            statistics.geometric_mean(each.value for each in series.samples)
+            for series in (stock, ours)
+        )
+        print(
+            f'{action:6}',
+            *(f'{mean:8.2f}' for mean in means),
+            f' {ratio.value:.3f} ({ratio.low:.3f} to {ratio.high:.3f})',
+        )
+    return 0 if worst <= MAX_RATIO else 1
+
+
+if __name__ == '__main__':
+    sys.exit(main())
