@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: Apache-2.0
 """A result as tables for a terminal or a pipe."""
 
+import shutil
 from typing import TextIO
 
 from rich import box
@@ -14,11 +15,14 @@ from os_vif_internalport.bench.report import words
 from os_vif_internalport.bench.results import model
 
 _UNBROKEN = (*tables.NUMBERS, 'Unit', 'Measure', 'Tool', 'Verdict')
+# In a log or a pipe, a name that is folded cannot be searched for.
+_PIPE_WIDTH = 1000
 
 
 def show(result: model.Result, stream: TextIO) -> None:
     """The verdict comes last, where a terminal leaves it in view."""
-    out = console.Console(file=stream, highlight=False)
+    width, _ = shutil.get_terminal_size(fallback=(_PIPE_WIDTH, 0))
+    out = console.Console(file=stream, highlight=False, width=width)
     for make in (
         *(tables.figures, tables.files, tables.ratios, tables.checks),
         *(tables.changes, tables.differences),

@@ -19,13 +19,14 @@ def imported(name):
 
 
 class TestTerminal(testtools.TestCase):
-    def show(self, *series, **fields):
-        self.useFixture(fixtures.EnvironmentVariable('COLUMNS', '80'))
+    def show(self, *series, columns='80', **fields):
+        self.useFixture(fixtures.EnvironmentVariable('COLUMNS', columns))
         self.useFixture(fixtures.EnvironmentVariable('FORCE_COLOR'))
         stream = io.StringIO()
-        terminal.show(
-            model.Result(command='', series=series, **fields), stream
-        )
+        with fixtures.MonkeyPatch('sys.__stdout__', stream):
+            terminal.show(
+                model.Result(command='', series=series, **fields), stream
+            )
         return stream.getvalue()
 
     def test_a_result_shows_medians_ratios_and_its_clock(self):
@@ -56,6 +57,9 @@ class TestTerminal(testtools.TestCase):
         self.assertEqual(200, shown.count('Z'))
         self.assertIn('1,234,568', shown)
         self.assertLessEqual(max(map(len, shown.splitlines())), 80)
+
+    def test_in_a_pipe_a_long_name_stays_whole(self):
+        self.assertIn('Z' * 200, self.show(imported('Z' * 200), columns=None))
 
     def test_small_figures_keep_their_digits(self):
         self.assertEqual(
