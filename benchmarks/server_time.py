@@ -27,7 +27,7 @@ from tests.cloud import cloud
 LINKS = {'stock': 'veth', 'ours': 'internal'}
 TIME = model.Measure('time', 's', higher_is_better=False)
 MAX_RATIO = 1.05
-AGENT_POLL_S = 2
+AGENT_POLL_S = 1
 POLL_S = 0.1
 TIMEOUT_S = 120
 
@@ -52,8 +52,6 @@ def boot_and_delete(guest: cloud.Guest) -> Times:
     def is_listed(**filters: str) -> bool:
         return bool([*compute.servers(False, name='timed', **filters)])
 
-    # A boot waits for the agent's next poll, so it must not keep in step.
-    time.sleep(random.uniform(0, AGENT_POLL_S))
     start = time.monotonic()
     server = compute.create_server(**attributes)
     yield 'boot', since(start, lambda: is_listed(status='ACTIVE'))
@@ -69,9 +67,16 @@ def attach_and_detach(guest: cloud.Guest) -> Times:
         guest.id, net_id=guest.port.network_id
     ).port_id
     yield 'attach', time.monotonic() - start
+    # Deleting a port while the agent reports it up takes twice as long.
+    yield 'active', since(
+        start, lambda: network.get_port(port_id).status == 'ACTIVE'
+    )
     start = time.monotonic()
     compute.delete_server_interface(port_id, guest.id)
     yield 'detach', since(start, lambda: not [*network.ports(id=port_id)])
+
+
+TASKS = {'boot': boot_and_delete, 'attach': attach_and_detach}
 
 
 @contextlib.contextmanager
@@ -86,16 +91,20 @@ def guest_on(host: cloud.Host, build: str) -> Iterator[cloud.Guest]:
 
 
 def one_round(
-    guests: dict[str, cloud.Guest], number: int
+    guests: dict[str, cloud.Guest], tasks: list[str], number: int
 ) -> Iterator[tuple[str, str, float]]:
-    for task in (boot_and_delete, attach_and_detach):
+    for task in tasks:
         # Each goes first as often as the other.
         for build in sorted(guests, reverse=bool(number % 2)):
-            for action, took_s in task(guests[build]):
+            # A task waits for the agent's poll, so it must not keep in step.
+            time.sleep(random.uniform(0, AGENT_POLL_S))
+            for action, took_s in TASKS[task](guests[build]):
                 yield build, action, round(took_s, 3)
 
 
-def measure(rounds: int) -> dict[str, dict[str, list[model.Sample]]]:
+def measure(
+    tasks: list[str], rounds: int
+) -> dict[str, dict[str, list[model.Sample]]]:
     samples = collections.defaultdict(lambda: collections.defaultdict(list))
     for half, hosts in enumerate((cloud.HOSTS, cloud.HOSTS[::-1])):
         with contextlib.ExitStack() as stack:
@@ -104,7 +113,7 @@ def measure(rounds: int) -> dict[str, dict[str, list[model.Sample]]]:
                 for host, build in zip(hosts, LINKS, strict=True)
             }
             for number in range(half * rounds + 1, (half + 1) * rounds + 1):
-                for build, action, took_s in one_round(guests, number):
+                for build, action, took_s in one_round(guests, tasks, number):
                     print(number, build, action, took_s, file=sys.stderr)
                     samples[action][build].append(model.Sample(number, took_s))
     return samples
@@ -115,9 +124,10 @@ def main() -> int:
     parser.add_argument(
         '--rounds', type=int, default=44, help='in each half (default: 44)'
     )
-    rounds = parser.parse_args().rounds
+    parser.add_argument('--tasks', nargs='+', choices=TASKS, default=[*TASKS])
+    args = parser.parse_args()
     try:
-        samples = measure(rounds)
+        samples = measure(args.tasks, args.rounds)
     finally:
         cloud.run('cloud-build', 'ours')
 
