@@ -67,7 +67,7 @@ def attach_and_detach(guest: cloud.Guest) -> Times:
         guest.id, net_id=guest.port.network_id
     ).port_id
     yield 'attach', time.monotonic() - start
-    # Deleting a port while the agent reports it up takes twice as long.
+    # Or the detach would race with the agent's work on the attach.
     yield 'active', since(
         start, lambda: network.get_port(port_id).status == 'ACTIVE'
     )
