@@ -68,9 +68,8 @@ def attach_and_detach(guest: cloud.Guest) -> Times:
     ).port_id
     yield 'attach', time.monotonic() - start
     # Or the detach would race with the agent's work on the attach.
-    yield 'active', since(
-        start, lambda: network.get_port(port_id).status == 'ACTIVE'
-    )
+    up_s = since(start, lambda: network.get_port(port_id).status == 'ACTIVE')
+    yield 'active', up_s
     start = time.monotonic()
     compute.delete_server_interface(port_id, guest.id)
     yield 'detach', since(start, lambda: not [*network.ports(id=port_id)])
