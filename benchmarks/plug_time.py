@@ -34,6 +34,7 @@ from vif_plug_ovs import privsep as stock_privsep
 
 from os_vif_internalport.bench.lab import clock
 from os_vif_internalport.bench.lab import crowd
+from os_vif_internalport.bench.lab import programs
 from os_vif_internalport.bench.lab import switch
 from os_vif_internalport.bench.results import model
 from os_vif_internalport.bench.results import statistics as ratios
@@ -50,7 +51,9 @@ class Host:
     current: 'Host'
 
     def __init__(self, plugin: str) -> None:
-        netns.setns(f'host-{plugin}')
+        # pyroute2 gives its own making of one too little time for this clock.
+        programs.ip(f'netns add host-{plugin}')
+        netns.setns(f'host-{plugin}', flags=0)
         self.plugin = plugin
         self.switch = switch.Switch(f'/run/{plugin}')
         self.switch.start()
