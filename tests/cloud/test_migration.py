@@ -54,6 +54,8 @@ class LiveMigrationTest(cloud.TestCase):
             probed.wait_until_passing()
 
         self.assert_filtered(probed)
+        # The probe counts on the host, so the guest may not be answering yet.
+        guest.wait_for_ssh()
         self.assertEqual(boot_id, guest.boot_id())
 
     def test_a_guest_moves_to_a_stock_host_and_back(self):
