@@ -29,13 +29,12 @@ TIME = model.Measure('time', 's', higher_is_better=False)
 MAX_RATIO = 1.05
 AGENT_POLL_S = 1
 POLL_S = 0.1
-TIMEOUT_S = 120
 
 Times = Iterator[tuple[str, float]]
 
 
 def since(start: float, is_done: Callable[[], object]) -> float:
-    cloud.wait_until(is_done, 'Nova is done', TIMEOUT_S, POLL_S)
+    cloud.wait_until(is_done, 'Nova is done', poll_s=POLL_S)
     return time.monotonic() - start
 
 
