@@ -92,6 +92,28 @@ class ConvertTest(ConvertTestCase):
 
         cloud.wait_until(in_place, f'the port is limited to {kbit_s}', 30)
 
+    def swap_the_obvious_way(self):
+        """Change the row in one event, so the agent sees it in one poll.
+
+        The agent puts off a row that has no ofport yet, so it is given one.
+        """
+        qbr, qvb, qvo = (
+            cloud.device(prefix, self.port) for prefix in ('qbr', 'qvb', 'qvo')
+        )
+        HOST.run(
+            *('sh', '-ec'),
+            f"""
+            ids=$(ovs-vsctl get Interface {qvo} external_ids)
+            ofport=$(ovs-vsctl get Interface {qvo} ofport)
+            ip link set {qvb} down name old-end
+            ovs-vsctl del-port {qvo} -- add-port br-int {qvb} -- \
+                set Interface {qvb} type=internal mtu_request=1450 \
+                "external_ids=$ids" ofport=$ofport ofport_request=$ofport
+            ip link delete old-end
+            ip link set {qvb} master {qbr} up
+            """,
+        )
+
     def test_check_and_status_find_a_healthy_host(self):
         self.assertEqual(
             {'ok'}, {row['result'] for row in listing('check', '--switched')}
@@ -134,29 +156,18 @@ class ConvertTest(ConvertTestCase):
 
     def test_the_probe_catches_the_obvious_swap(self):
         self.convert('veth')
-        qbr, qvb, qvo = (
-            cloud.device(prefix, self.port) for prefix in ('qbr', 'qvb', 'qvo')
-        )
+        self.addCleanup(internalport, 'repair')
         with probe_.Probe(self.port) as probe:
-            # So that both changes fall within one poll, as they mostly do.
-            HOST.service('pause', cloud.AGENT)
+            # Its watcher would guard the port, and so end the leak.
+            HOST.service('pause', 'nova-compute')
             try:
-                HOST.run(
-                    *('sh', '-ec'),
-                    f"""
-                    ids=$(ovs-vsctl get Interface {qvo} external_ids)
-                    ip link delete {qvb}
-                    ovs-vsctl del-port {qvo} -- add-port br-int {qvb} -- \
-                        set Interface {qvb} type=internal mtu_request=1450 \
-                        "external_ids=$ids"
-                    ip link set {qvb} master {qbr} up
-                    """,
+                self.swap_the_obvious_way()
+                cloud.wait_until(
+                    lambda: probe.leaked > 200, 'the port leaks', 30
                 )
+                done = internalport('status', check=False)
             finally:
-                HOST.service('resume', cloud.AGENT)
-            self.addCleanup(internalport, 'repair')
-            cloud.wait_until(lambda: probe.leaked > 200, 'the port leaks', 30)
-        done = internalport('status', check=False)
+                HOST.service('resume', 'nova-compute')
         self.assertEqual(1, done.returncode)
         self.assertIn('unfiltered', done.stdout)
 
