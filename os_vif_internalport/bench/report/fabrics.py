@@ -6,9 +6,9 @@ import statistics
 from typing import TextIO
 
 from rich import box
-from rich import console
 from rich import table
 
+from os_vif_internalport.bench.report import terminal
 from os_vif_internalport.bench.report import words
 from os_vif_internalport.bench.results import model
 
@@ -41,7 +41,7 @@ _HEADLINES = {
 
 
 def show(result: model.Result, stream: TextIO) -> None:
-    out = console.Console(file=stream, highlight=False, markup=False)
+    out = terminal.console_for(stream)
     groups = dict.fromkeys(
         (series.cell.measure, series.cell.path) for series in result.series
     )

@@ -19,10 +19,16 @@ _UNBROKEN = (*tables.NUMBERS, 'Unit', 'Measure', 'Tool', 'Verdict')
 _PIPE_WIDTH = 1000
 
 
+def console_for(stream: TextIO) -> console.Console:
+    width, _ = shutil.get_terminal_size(fallback=(_PIPE_WIDTH, 0))
+    return console.Console(
+        file=stream, highlight=False, markup=False, width=width
+    )
+
+
 def show(result: model.Result, stream: TextIO) -> None:
     """The verdict comes last, where a terminal leaves it in view."""
-    width, _ = shutil.get_terminal_size(fallback=(_PIPE_WIDTH, 0))
-    out = console.Console(file=stream, highlight=False, width=width)
+    out = console_for(stream)
     for make in (
         *(tables.figures, tables.files, tables.ratios, tables.checks),
         *(tables.changes, tables.differences),

@@ -63,6 +63,13 @@ class SummaryTest(testtools.TestCase):
         result = result_of({'internal': (6, 6), 'veth': (8,), 'ovs': ()})
         self.assertEqual((True, ()), (result.partial, result.ratios))
 
+    def test_in_a_pipe_a_sentence_stays_on_one_line(self):
+        self.useFixture(fixtures.EnvironmentVariable('COLUMNS'))
+        stream = io.StringIO()
+        with fixtures.MonkeyPatch('sys.__stdout__', stream):
+            report.show(result_of(MBIT_S), stream)
+        self.assertRegex(stream.getvalue(), 'The large gain .* Linux 3.9')
+
     def test_the_table_sets_today_beside_2013(self):
         stream = io.StringIO()
         report.show(result_of(MBIT_S), stream)
