@@ -1,6 +1,9 @@
 # SPDX-License-Identifier: Apache-2.0
 import gc
+import os
 import pathlib
+
+FULL = bool(os.environ.get('INTERNALPORT_TEST_FULL'))
 
 _HERE = pathlib.Path(__file__).parent
 

@@ -15,9 +15,9 @@ from os_vif_internalport.host import host
 from os_vif_internalport.host import privileged
 from os_vif_internalport.operate import watcher
 from tests import compute_host
+from tests import kernel
 from tests.kernel.plugin import test_reconcile
 
-STEPS = 200 if os.environ.get('INTERNALPORT_TEST_FULL') else 30
 MAX_PORTS = 5
 WATCHER_LOG = '/run/watcher.log'
 
@@ -128,8 +128,14 @@ class RandomTest(compute_host.TestCase):
             *(self.restart_database, self.restart_vswitchd),
             *(self.recreate_datapath, self.delete_a_device),
         ]
-        for _ in range(STEPS):
-            (self.chance.choice(actions) if self.kinds else self.plug)()
+        if kernel.FULL:
+            for _ in range(200):
+                (self.chance.choice(actions) if self.kinds else self.plug)()
+        else:
+            for action in self.chance.sample(actions, len(actions)):
+                if not self.kinds:
+                    self.plug()
+                action()
         # So that the last of the ports are healthy only thanks to the watcher.
         self.plug()
         self.recreate_datapath()

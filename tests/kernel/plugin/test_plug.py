@@ -9,8 +9,10 @@ import os_vif
 from oslo_privsep import capabilities
 
 from tests import compute_host
+from tests import kernel
 
 TRUNK = 'tbr-0a1b2c3d-4'
+THREADS = 20 if kernel.FULL else 6
 
 
 class PlugTest(compute_host.TestCase):
@@ -128,19 +130,20 @@ class PlugTest(compute_host.TestCase):
         os_vif.unplug(port.without_hybrid_plug(), port.instance)
         self.assertNothingLeft()
 
-    def test_twenty_threads_plug_and_unplug_at_once(self):
-        many = [self.port() for _ in range(20)]
-        with futures.ThreadPoolExecutor(20) as pool:
+    def test_many_threads_plug_and_unplug_at_once(self):
+        many = [self.port() for _ in range(THREADS)]
+        with futures.ThreadPoolExecutor(THREADS) as pool:
             list(pool.map(lambda port: port.plug(), many))
             for port in many:
                 self.assertWired(port)
             list(pool.map(lambda port: port.unplug(), many))
         self.assertNothingLeft()
 
-    def test_twenty_threads_on_one_port_take_turns(self):
+    def test_many_threads_on_one_port_take_turns(self):
         port = self.port()
-        with futures.ThreadPoolExecutor(20) as pool:
-            list(pool.map(lambda call: call(), [port.plug, port.unplug] * 10))
+        calls = [port.plug, port.unplug] * (THREADS // 2)
+        with futures.ThreadPoolExecutor(THREADS) as pool:
+            list(pool.map(lambda call: call(), calls))
         self.assertWired(port.plug())
         port.unplug()
         self.assertNothingLeft()
