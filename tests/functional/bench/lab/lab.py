@@ -11,6 +11,8 @@ import time
 
 LAB = (sys.executable, '-m', 'os_vif_internalport.bench.lab')
 NATIVE = (*LAB, '--datapath', 'userspace')
+# A shell's background job ignores Ctrl-C, and its children inherit that.
+INTERRUPTIBLE = ('env', '--default-signal=INT')
 
 
 def run(*argv, **options):

@@ -56,8 +56,9 @@ class FabricsCommandTest(testtools.TestCase):
     def test_ctrl_c_keeps_the_samples_and_nothing_else(self):
         before = lab.host_state()
         marker = str(uuid.uuid4())
+        options = ('--cases=internal', '--rounds=60')
         with subprocess.Popen(
-            [*self.command, '--cases=internal', '--rounds=60'],
+            [*lab.INTERRUPTIBLE, *self.command, *options],
             env=os.environ | {'MARKER': marker},
             stderr=subprocess.PIPE,
             text=True,

@@ -47,8 +47,9 @@ class LauncherTest(testtools.TestCase):
     def assert_leaves_nothing(self, number, *options):
         before = lab.host_state()
         marker = str(uuid.uuid4())
+        command = (*lab.LAB, *options, '--', 'sh', '-ec', MAKE_A_MESS)
         with subprocess.Popen(
-            [*lab.LAB, *options, '--', 'sh', '-ec', MAKE_A_MESS],
+            [*lab.INTERRUPTIBLE, *command],
             env=os.environ | {'MARKER': marker},
             stdout=subprocess.PIPE,
             stderr=subprocess.PIPE,
@@ -58,6 +59,7 @@ class LauncherTest(testtools.TestCase):
             self.assertIn('unshare', lab.processes(marker))
             process.send_signal(number)
             self.assertNotIn('Traceback', process.stderr.read())
+        self.assertIn(process.returncode, (-number, 128 + number))
         self.assertEqual([], lab.survivors(marker))
         self.assertEqual(before, lab.host_state())
 
