@@ -32,6 +32,8 @@ AGENT = 'neutron-openvswitch-agent'
 _PORT_NAME = re.compile(
     r'\b(?:qbr|qvb|qvo|tap|neutron-openvswi-[ios])[0-9a-f]{8}-[0-9a-f]{1,2}\b'
 )
+# The agent's log has other ids too, but those of requests have a prefix.
+_PORT_ID = re.compile(r"(?<=[ '])[0-9a-f]{8}-[0-9a-f-]{27}")
 
 
 @functools.cache
@@ -135,10 +137,29 @@ class Host:
         ]
         return all(re.search(jump, text) for jump in jumps for text in saved)
 
+    @property
+    def agent_log(self):
+        return pathlib.Path('/run/cloud/log', self.name, f'{AGENT}.log')
+
+    def forgotten_ports(self):
+        """Return the ids of the ports whose rules the agent has abandoned.
+
+        If a port goes while Neutron 29's agent handles an update of it, the
+        agent skips it, and then ignores its removal. A stock host does too.
+        """
+        forgotten = set()
+        for line in self.agent_log.read_text(errors='replace').splitlines():
+            if 'was not found on the integration bridge' in line:
+                forgotten.update(_PORT_ID.findall(line))
+            elif 'Preparing filters' in line or 'Remove device filter' in line:
+                forgotten.difference_update(_PORT_ID.findall(line))
+        return forgotten
+
     def leftovers(self):
         """Return all that ports have on this host, to compare with later.
 
-        That is every device, OVS port and note, and each name in a rule.
+        That is every device, OVS port and note, and each name in a rule, but
+        for the rules of ``forgotten_ports``.
         """
         # A router's trusted port gets its rules only with the first guest's.
         rules = self.output(
@@ -153,12 +174,17 @@ class Host:
             'ovs-vsctl --bare --columns=external_ids list Open_vSwitch; '
             'ovs-vsctl --bare --columns=external_ids list Bridge',
         )
+        forgotten = self.forgotten_ports()
         found = {
             'device': self.links(),
             # The agent adds a tunnel whenever it learns of another host.
             'row': [r for r in rows.split() if not r.startswith('vxlan-')],
             'note': [n for n in notes.split() if 'internalport' in n],
-            'rule': _PORT_NAME.findall(rules),
+            'rule': [
+                name
+                for name in _PORT_NAME.findall(rules)
+                if not any(port_id[:10] in name for port_id in forgotten)
+            ],
         }
         return {f'{kind} {name}' for kind in found for name in found[kind]}
 

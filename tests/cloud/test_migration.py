@@ -1,6 +1,8 @@
 # SPDX-License-Identifier: Apache-2.0
 """A cloud can switch one host at a time."""
 
+import time
+
 from tests.cloud import cloud
 from tests.cloud import probe
 
@@ -69,3 +71,51 @@ class LiveMigrationTest(cloud.TestCase):
 
         self._assert_migrates(guest, STOCK, 'veth')
         self._assert_migrates(guest, SWITCHED, 'internal')
+
+
+class ForgottenPortTest(cloud.TestCase):
+    """Once this fails, Neutron is mended and ``forgotten_ports`` can go."""
+
+    def _remove_during_an_update(self, port):
+        # Woken by any change, the agent logs a wrong tag and then updates.
+        qvo = cloud.device('qvo', port)
+        log = STOCK.agent_log
+        STOCK.run(
+            *('timeout', '30', 'bash', '-ec'),
+            f"""
+            exec < <(tail --pid $$ -fc +{log.stat().st_size + 1} {log})
+            ovs-vsctl set Port {qvo} tag=4000 -- \
+                set Interface {qvo} external_ids:changed=true
+            grep -qa "{qvo}' has lost its vlan tag"
+            ovs-vsctl del-port {qvo}
+            """,
+        )
+
+    def test_a_stock_host_keeps_its_rules_until_it_is_deleted(self):
+        self.useFixture(cloud.StockFirewall(STOCK))
+        self.useFixture(cloud.StockHost(STOCK))
+        guest = self.useFixture(cloud.Guest(STOCK))
+        port = guest.port
+        self.assert_plugged(STOCK, port, 'veth')
+        rule = f'rule {cloud.device("tap", port)}'
+        self.assertIn(rule, STOCK.leftovers())
+
+        self._remove_during_an_update(port)
+        cloud.wait_until(
+            lambda: port.id in STOCK.forgotten_ports(),
+            'the agent skips the port',
+            timeout_s=30,
+        )
+        self.assertIn(f'device {cloud.device("qbr", port)}', STOCK.leftovers())
+        guest.delete()
+
+        self.assert_nothing_left(STOCK, port)
+        time.sleep(10)  # Five of the agent's polls.
+        self.assertTrue(STOCK.has_rules(port))
+        cloud.api().network.delete_port(port)
+        cloud.wait_until(lambda: not STOCK.has_rules(port), 'the rules go')
+
+
+def load_tests(loader, tests, pattern):
+    classes = [LiveMigrationTest, *[ForgottenPortTest] * cloud.FULL]
+    return loader.suiteClass(map(loader.loadTestsFromTestCase, classes))
