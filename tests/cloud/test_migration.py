@@ -41,8 +41,8 @@ class LiveMigrationTest(cloud.TestCase):
     def _move(self, guest, destination):
         """Migrate it paused, which plugs and unplugs as when it runs.
 
-        Without KVM, QEMU 7.2 now and then corrupts the memory of a guest that
-        runs while it is copied, and the guest's kernel panics.
+        Without KVM, a guest that runs while it is copied now and then panics
+        on corrupted memory.
         """
         compute = cloud.api().compute
         compute.pause_server(guest.id)
