@@ -11,12 +11,12 @@ import collections
 import re
 import sys
 
-from os_vif_internalport.bench.lab import fabrics
-from os_vif_internalport.bench.lab import isolation
-from os_vif_internalport.bench.lab import programs
-from os_vif_internalport.bench.lab import rig
+from os_vif_internalport.bench.lab.network import fabrics
+from os_vif_internalport.bench.lab.network import isolation
+from os_vif_internalport.bench.lab.network import rig
+from os_vif_internalport.bench.lab.sandbox import programs
 from os_vif_internalport.bench.results import model
-from os_vif_internalport.bench.scenario import local
+from os_vif_internalport.bench.traffic import local
 from os_vif_internalport.bench.traffic import probe
 
 SECONDS = 6

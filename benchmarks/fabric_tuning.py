@@ -7,13 +7,13 @@ python -m os_vif_internalport.bench.lab --clock instruction -- \\
 
 import functools
 
-from os_vif_internalport.bench.lab import compute_host
-from os_vif_internalport.bench.lab import fabrics
-from os_vif_internalport.bench.lab import programs
-from os_vif_internalport.bench.lab import rig
+from os_vif_internalport.bench.lab.network import compute_host
+from os_vif_internalport.bench.lab.network import fabrics
+from os_vif_internalport.bench.lab.network import rig
+from os_vif_internalport.bench.lab.sandbox import programs
+from os_vif_internalport.bench.measure import runner
 from os_vif_internalport.bench.results import model
 from os_vif_internalport.bench.results import statistics
-from os_vif_internalport.bench.scenario import runner
 
 METHOD = model.Method(rounds=4, seconds=1, seed=1)
 

@@ -21,8 +21,8 @@ import timeit
 import psutil
 from pyroute2 import netns
 
-from os_vif_internalport.bench.lab import firewall
-from os_vif_internalport.bench.lab import programs
+from os_vif_internalport.bench.lab.network import firewall
+from os_vif_internalport.bench.lab.sandbox import programs
 from os_vif_internalport.bench.results import model
 from os_vif_internalport.bench.results import statistics as ratios
 from os_vif_internalport.neutron import rules

@@ -32,10 +32,10 @@ from pyroute2 import netns
 from vif_plug_ovs import ovs
 from vif_plug_ovs import privsep as stock_privsep
 
-from os_vif_internalport.bench.lab import clock
-from os_vif_internalport.bench.lab import crowd
-from os_vif_internalport.bench.lab import programs
-from os_vif_internalport.bench.lab import switch
+from os_vif_internalport.bench.lab.network import bulk_ports
+from os_vif_internalport.bench.lab.network import switch
+from os_vif_internalport.bench.lab.sandbox import clock
+from os_vif_internalport.bench.lab.sandbox import programs
 from os_vif_internalport.bench.results import model
 from os_vif_internalport.bench.results import statistics as ratios
 
@@ -94,7 +94,7 @@ def fill(port_count: int) -> None:
     host = Host.current
     os.kill(host.switch.vswitchd.pid, signal.SIGCONT)
     kind = 'veth' if host.plugin == 'ovs' else 'internal'
-    crowd.add(host.switch, kind, port_count - host.port_count)
+    bulk_ports.add(host.switch, kind, port_count - host.port_count)
     host.port_count = port_count
 
 

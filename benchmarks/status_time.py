@@ -17,9 +17,9 @@ import subprocess
 import sys
 import time
 
-from os_vif_internalport.bench.lab import crowd
-from os_vif_internalport.bench.lab import firewall
-from os_vif_internalport.bench.lab import switch as switch_
+from os_vif_internalport.bench.lab.network import bulk_ports
+from os_vif_internalport.bench.lab.network import firewall
+from os_vif_internalport.bench.lab.network import switch as switch_
 
 PORT_COUNTS = (0, 250, 500)
 ROUNDS = 9
@@ -53,8 +53,10 @@ def main() -> int:
         present = 0
         for port_count in PORT_COUNTS:
             rules.apply(
-                firewall.Port(each, 'net', crowd.MAC, ['192.0.2.1'], [])
-                for each in crowd.add(switch, 'internal', port_count - present)
+                firewall.Port(each, 'net', bulk_ports.MAC, ['192.0.2.1'], [])
+                for each in bulk_ports.add(
+                    switch, 'internal', port_count - present
+                )
             )
             present = port_count
             samples = [time_status(port_count) for _ in range(ROUNDS)]

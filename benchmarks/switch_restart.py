@@ -7,8 +7,8 @@ python -m os_vif_internalport.bench.lab --clock instruction -- \\
 
 import time
 
-from os_vif_internalport.bench.lab import programs
-from os_vif_internalport.bench.lab import switch as switch_
+from os_vif_internalport.bench.lab.network import switch as switch_
+from os_vif_internalport.bench.lab.sandbox import programs
 
 PORT_COUNT = 500
 

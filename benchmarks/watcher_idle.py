@@ -15,9 +15,9 @@ from oslo_config import cfg
 import psutil
 
 from os_vif_internalport import conf
-from os_vif_internalport.bench.lab import crowd
-from os_vif_internalport.bench.lab import firewall
-from os_vif_internalport.bench.lab import switch as switch_
+from os_vif_internalport.bench.lab.network import bulk_ports
+from os_vif_internalport.bench.lab.network import firewall
+from os_vif_internalport.bench.lab.network import switch as switch_
 from os_vif_internalport.operate import nova_conf
 from os_vif_internalport.operate import watcher
 
@@ -43,8 +43,8 @@ def main() -> int:
         )
         cfg.CONF.set_override('metrics_file', str(METRICS), conf.GROUP)
         firewall.Firewall().apply(
-            firewall.Port(each, 'net', crowd.MAC, ['192.0.2.1'], [])
-            for each in crowd.add(switch, 'internal', PORT_COUNT)
+            firewall.Port(each, 'net', bulk_ports.MAC, ['192.0.2.1'], [])
+            for each in bulk_ports.add(switch, 'internal', PORT_COUNT)
         )
         watcher.Watcher(conf.read()).start()
         time.sleep(70)

@@ -21,7 +21,7 @@ import testtools
 from vif_plug_ovs import ovs
 from vif_plug_ovs import privsep as stock_privsep
 
-from os_vif_internalport.bench.lab import switch
+from os_vif_internalport.bench.lab.network import switch
 from os_vif_internalport.host import privileged
 from tests import ports
 

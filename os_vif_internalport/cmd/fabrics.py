@@ -5,11 +5,11 @@ import argparse
 import functools
 from typing import Any
 
-from os_vif_internalport.bench.lab import errors
-from os_vif_internalport.bench.lab import fabrics
-from os_vif_internalport.bench.lab import launcher
-from os_vif_internalport.bench.lab import layout
 from os_vif_internalport.bench.lab import plan
+from os_vif_internalport.bench.lab.network import fabrics
+from os_vif_internalport.bench.lab.network import layout
+from os_vif_internalport.bench.lab.sandbox import errors
+from os_vif_internalport.bench.lab.sandbox import launcher
 from os_vif_internalport.bench.results import model
 from os_vif_internalport.cmd import arguments
 from os_vif_internalport.cmd import measuring

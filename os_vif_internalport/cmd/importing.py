@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from collections.abc import Sequence
 from typing import Any
 
-from os_vif_internalport.bench.report import words
+from os_vif_internalport.bench.report import notation
 from os_vif_internalport.bench.traffic import saved
 from os_vif_internalport.cmd import app
 from os_vif_internalport.cmd import results
@@ -49,9 +49,11 @@ class Import(results.Tabled):
                 series.source.file,
                 series.source.tool,
                 series.cell.measure.name,
-                words.median(series),
+                notation.median(series),
                 series.cell.measure.unit,
-                words.as_text(f'{series.cell.case}, {words.test(series.cell)}')
+                notation.as_text(
+                    f'{series.cell.case}, {notation.test(series.cell)}'
+                )
                 if series.cell.path
                 else series.source.note,
             )

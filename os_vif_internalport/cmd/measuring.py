@@ -17,9 +17,9 @@ from typing import Any
 
 from cliff import command
 
-from os_vif_internalport.bench.lab import errors
-from os_vif_internalport.bench.lab import launcher
 from os_vif_internalport.bench.lab import plan
+from os_vif_internalport.bench.lab.sandbox import errors
+from os_vif_internalport.bench.lab.sandbox import launcher
 from os_vif_internalport.bench.report import formats
 from os_vif_internalport.bench.results import model
 from os_vif_internalport.bench.results import store

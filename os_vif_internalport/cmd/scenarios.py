@@ -9,11 +9,11 @@ from typing import Any
 
 from cliff import lister
 
-from os_vif_internalport.bench.lab import layout
 from os_vif_internalport.bench.lab import plan
+from os_vif_internalport.bench.lab.network import layout
+from os_vif_internalport.bench.measure import play
+from os_vif_internalport.bench.measure import study
 from os_vif_internalport.bench.results import model
-from os_vif_internalport.bench.scenario import play
-from os_vif_internalport.bench.scenario import study
 from os_vif_internalport.cmd import app
 from os_vif_internalport.cmd import arguments
 from os_vif_internalport.cmd import measuring
@@ -38,8 +38,8 @@ class Run(measuring.Measuring):
         planned = _read(args.scenario, args)
         # Imported late, so that a bad file is refused at once.
         from os_vif_internalport.bench.lab import benchmark
+        from os_vif_internalport.bench.measure import summary
         from os_vif_internalport.bench.report import terminal
-        from os_vif_internalport.bench.scenario import summary
 
         is_in_lab = bool(planned.topology)
         clock = measuring.clock(args) if is_in_lab else 'wall'
@@ -103,7 +103,7 @@ class Validate(lister.Lister):
         return columns, [
             (
                 app.as_text(name),
-                *map(len, (each.hosts, each.seats, each.cases)),
+                *map(len, (each.hosts, each.placements, each.cases)),
                 each.measurements,
                 each.measurements
                 // len(each.tests)

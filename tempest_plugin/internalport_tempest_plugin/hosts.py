@@ -5,11 +5,12 @@ import dataclasses
 import json
 import re
 import shlex
+import socket
 from typing import Any
 
 from tempest import config
 
-from internalport_tempest_plugin import shell
+from os_vif_internalport.bench.cloud import shell
 from os_vif_internalport.bench.results import model
 
 CONF = config.CONF
@@ -42,7 +43,14 @@ class Host:
 
     @property
     def root(self) -> shell.Shell:
-        return shell.root_on(self.name)
+        options = CONF.internalport
+        login: tuple[str, ...] = ()
+        if self.name != (options.local_host or socket.gethostname()):
+            address = options.ssh_addresses.get(self.name, self.name)
+            ssh = shlex.split(options.ssh_command)
+            login = (*ssh, *shell.SSH_OPTIONS, '--', address)
+        host = shell.Shell(f'the host {self.name}', login=login)
+        return host.behind(options.root_prefix)
 
     def check(self) -> dict[str, Finding]:
         return {

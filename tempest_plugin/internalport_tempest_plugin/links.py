@@ -7,7 +7,7 @@ from concurrent import futures
 import fixtures
 
 from internalport_tempest_plugin import servers as servers_
-from internalport_tempest_plugin import shell
+from os_vif_internalport.bench.cloud import shell
 
 INTERNAL = 'internal'
 VETH = 'veth'

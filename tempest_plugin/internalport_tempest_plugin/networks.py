@@ -10,7 +10,7 @@ from tempest import config
 from tempest.lib.common.utils import data_utils
 from tempest.lib.common.utils import test_utils
 
-from os_vif_internalport.bench.scenario import play
+from os_vif_internalport.bench.measure import play
 
 CONF = config.CONF
 

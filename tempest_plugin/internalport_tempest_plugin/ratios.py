@@ -6,11 +6,11 @@ import random
 from tempest import config
 
 from internalport_tempest_plugin import links as links_
-from internalport_tempest_plugin import shell
 from internalport_tempest_plugin import traffic
+from os_vif_internalport.bench.cloud import shell
+from os_vif_internalport.bench.measure import gate
 from os_vif_internalport.bench.results import model
 from os_vif_internalport.bench.results import verdict
-from os_vif_internalport.bench.scenario import gate
 
 CONF = config.CONF
 

@@ -6,8 +6,9 @@ from typing import Any
 
 from tempest import config
 
-from internalport_tempest_plugin import shell
+from internalport_tempest_plugin import hosts
 from internalport_tempest_plugin import waiting
+from os_vif_internalport.bench.cloud import shell
 
 CONF = config.CONF
 
@@ -20,7 +21,9 @@ def namespace(client: Any, router_id: str, server_host: str) -> shell.Shell:
         f'an active L3 agent has the router {router_id}: it has no namespace',
     )
     name = f'qrouter-{router_id}'
-    outside = shell.root_on(host).behind(CONF.internalport.router_exec_prefix)
+    outside = hosts.Host(host).root.behind(
+        CONF.internalport.router_exec_prefix
+    )
     if name not in outside.output('ip', 'netns', 'list').split():
         raise shell.Error(f'{host} has no router namespace {name}')
     inside = outside.behind(shlex.join(['ip', 'netns', 'exec', name]))

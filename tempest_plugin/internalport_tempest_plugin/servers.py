@@ -13,8 +13,8 @@ from tempest.lib import exceptions
 
 from internalport_tempest_plugin import hosts
 from internalport_tempest_plugin import networks as networks_
-from internalport_tempest_plugin import shell
 from internalport_tempest_plugin import waiting
+from os_vif_internalport.bench.cloud import shell
 
 CONF = config.CONF
 

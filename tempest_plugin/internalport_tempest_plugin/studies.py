@@ -15,10 +15,10 @@ from internalport_tempest_plugin import hosts
 from internalport_tempest_plugin import links
 from internalport_tempest_plugin import networks
 from internalport_tempest_plugin import servers as servers_
-from internalport_tempest_plugin import shell
+from os_vif_internalport.bench.cloud import shell
+from os_vif_internalport.bench.measure import study
+from os_vif_internalport.bench.measure import testbed
 from os_vif_internalport.bench.scenario import reader
-from os_vif_internalport.bench.scenario import study
-from os_vif_internalport.bench.scenario import testbed
 
 CONF = config.CONF
 
@@ -80,7 +80,10 @@ class Deployment(fixtures.Fixture):
             hosts.Host(name).confirm_driver()
         network = project.add_network()
         clients = compute.boot(
-            *((hosts.Host(seat.client), network) for seat in plan.seats)
+            *(
+                (hosts.Host(placement.client), network)
+                for placement in plan.placements
+            )
         )
         if plan.topology == 'north-south':
             project = self.useFixture(networks.Networks(self._clients))
@@ -88,7 +91,11 @@ class Deployment(fixtures.Fixture):
         if plan.topology in ('east-west', 'north-south'):
             network = project.add_network()
         targets = compute.boot(
-            *((hosts.Host(s.server), network) for s in plan.seats if s.server)
+            *(
+                (hosts.Host(s.server), network)
+                for s in plan.placements
+                if s.server
+            )
         )
         self.servers = [*clients, *targets]
         self._pairs = [

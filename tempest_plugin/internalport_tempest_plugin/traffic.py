@@ -7,7 +7,7 @@ import contextlib
 import itertools
 
 from internalport_tempest_plugin import networks
-from internalport_tempest_plugin import shell
+from os_vif_internalport.bench.cloud import shell
 from os_vif_internalport.bench.results import model
 from os_vif_internalport.bench.traffic import probe
 

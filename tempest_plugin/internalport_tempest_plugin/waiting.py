@@ -7,7 +7,7 @@ from typing import TypeVar
 
 from tempest import config
 
-from internalport_tempest_plugin import shell
+from os_vif_internalport.bench.cloud import shell
 
 CONF = config.CONF
 

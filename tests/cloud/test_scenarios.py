@@ -3,7 +3,7 @@
 
 import re
 
-from os_vif_internalport.bench.lab import agent_flows
+from os_vif_internalport.bench.lab.network import agent_flows
 from os_vif_internalport.bench.results import store
 from tests.cloud import cloud
 from tests.cloud import test_tempest

@@ -21,8 +21,8 @@ import eventlet
 from oslo_config import cfg
 from pyroute2 import netns
 
-from os_vif_internalport.bench.lab import firewall
-from os_vif_internalport.bench.lab import programs
+from os_vif_internalport.bench.lab.network import firewall
+from os_vif_internalport.bench.lab.sandbox import programs
 
 _ALL_PROTOCOLS = 3
 # iptables never sees this type of frame, so it always gets through.

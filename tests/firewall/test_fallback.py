@@ -3,7 +3,7 @@
 
 from neutron.agent.linux import iptables_manager
 
-from os_vif_internalport.bench.lab import firewall
+from os_vif_internalport.bench.lab.network import firewall
 from os_vif_internalport.neutron import index
 from os_vif_internalport.neutron import table
 from tests.firewall import test_verdicts

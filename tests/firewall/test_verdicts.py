@@ -7,8 +7,8 @@ import random
 
 import testtools
 
-from os_vif_internalport.bench.lab import firewall
-from os_vif_internalport.bench.lab import programs
+from os_vif_internalport.bench.lab.network import firewall
+from os_vif_internalport.bench.lab.sandbox import programs
 from tests.firewall import cloud as cloud_
 from tests.firewall import host as host_
 

@@ -8,7 +8,7 @@ import sys
 
 import fixtures
 
-from os_vif_internalport.bench.lab import firewall
+from os_vif_internalport.bench.lab.network import firewall
 from tests import compute_host
 
 PROGRAM = pathlib.Path(sys.executable).with_name('internalport')

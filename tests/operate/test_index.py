@@ -3,7 +3,7 @@
 
 from unittest import mock
 
-from os_vif_internalport.bench.lab import firewall
+from os_vif_internalport.bench.lab.network import firewall
 from os_vif_internalport.neutron import table
 from tests.operate import commands
 

@@ -3,7 +3,7 @@
 
 import os
 
-from os_vif_internalport.bench.lab import programs
+from os_vif_internalport.bench.lab.sandbox import programs
 
 
 def force_reload_kmod(switch):

@@ -6,9 +6,9 @@ import pathlib
 import time
 
 from os_vif_internalport import conf
-from os_vif_internalport.bench.lab import clock
-from os_vif_internalport.bench.lab import crowd
-from os_vif_internalport.bench.lab import firewall
+from os_vif_internalport.bench.lab.network import bulk_ports
+from os_vif_internalport.bench.lab.network import firewall
+from os_vif_internalport.bench.lab.sandbox import clock
 from os_vif_internalport.operate import watcher
 from tests import compute_host
 from tests.kernel.healing import test_silence
@@ -26,9 +26,9 @@ class SilenceTest(test_silence.SilenceTest):
 class HealingTimeTest(compute_host.TestCase):
     def setUp(self):
         super().setUp()
-        self.port_ids = crowd.add(self.switch, 'internal', PORT_COUNT)
+        self.port_ids = bulk_ports.add(self.switch, 'internal', PORT_COUNT)
         self.enterContext(firewall.Firewall()).apply(
-            firewall.Port(each, 'net', crowd.MAC, ['192.0.2.1'], [])
+            firewall.Port(each, 'net', bulk_ports.MAC, ['192.0.2.1'], [])
             for each in self.port_ids
         )
         gc.freeze()

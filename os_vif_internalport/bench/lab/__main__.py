@@ -6,8 +6,8 @@ import pathlib
 import signal
 import sys
 
-from os_vif_internalport.bench.lab import errors
-from os_vif_internalport.bench.lab import launcher
+from os_vif_internalport.bench.lab.sandbox import errors
+from os_vif_internalport.bench.lab.sandbox import launcher
 
 
 def main() -> int:

@@ -7,11 +7,11 @@ import contextlib
 import subprocess
 import sys
 
-from os_vif_internalport.bench.lab import errors
-from os_vif_internalport.bench.lab import fabrics
-from os_vif_internalport.bench.lab import launcher
 from os_vif_internalport.bench.lab import plan
-from os_vif_internalport.bench.lab import programs
+from os_vif_internalport.bench.lab.network import fabrics
+from os_vif_internalport.bench.lab.sandbox import errors
+from os_vif_internalport.bench.lab.sandbox import launcher
+from os_vif_internalport.bench.lab.sandbox import programs
 from os_vif_internalport.bench.results import model
 from os_vif_internalport.bench.results import statistics
 

@@ -5,11 +5,11 @@ import dataclasses
 import json
 from typing import Self
 
-from os_vif_internalport.bench.lab import fabrics
+from os_vif_internalport.bench.lab.network import fabrics
+from os_vif_internalport.bench.measure import play
+from os_vif_internalport.bench.measure import study as study_
 from os_vif_internalport.bench.results import decoding
 from os_vif_internalport.bench.results import model
-from os_vif_internalport.bench.scenario import play
-from os_vif_internalport.bench.scenario import study as study_
 
 
 class _Message:

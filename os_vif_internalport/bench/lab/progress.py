@@ -8,7 +8,7 @@ from rich import console
 from rich import progress
 
 from os_vif_internalport.bench.lab import plan
-from os_vif_internalport.bench.report import words
+from os_vif_internalport.bench.report import notation
 
 
 class Display:
@@ -46,7 +46,7 @@ class Display:
         elif event.measured:
             self._done += 1
             cell = event.measured.cell
-            figure = words.figure(event.measured.samples[0].value)
+            figure = notation.figure(event.measured.samples[0].value)
             self._say(
                 f'{self._done}/{self._total} {cell.case} {cell.path}: '
                 f'{figure} {cell.measure.unit}'
@@ -59,7 +59,7 @@ class Display:
             )
 
     def _say(self, text: str) -> None:
-        line = words.as_text(text)
+        line = notation.as_text(text)
         self._bar.update(self._task, completed=self._done, description=line)
         if self._bar.disable:
             self._out.print(line, markup=False, emoji=False, soft_wrap=True)

@@ -6,17 +6,17 @@ import os
 import platform
 import sys
 
-from os_vif_internalport.bench.lab import compute_host
-from os_vif_internalport.bench.lab import fabrics
-from os_vif_internalport.bench.lab import guest
 from os_vif_internalport.bench.lab import plan
-from os_vif_internalport.bench.lab import programs
-from os_vif_internalport.bench.lab import qemu_guest
-from os_vif_internalport.bench.lab import rig
-from os_vif_internalport.bench.lab import sites
+from os_vif_internalport.bench.lab.network import compute_host
+from os_vif_internalport.bench.lab.network import fabrics
+from os_vif_internalport.bench.lab.network import guest
+from os_vif_internalport.bench.lab.network import qemu_guest
+from os_vif_internalport.bench.lab.network import rig
+from os_vif_internalport.bench.lab.network import sites
+from os_vif_internalport.bench.lab.sandbox import programs
+from os_vif_internalport.bench.measure import play
+from os_vif_internalport.bench.measure import runner
 from os_vif_internalport.bench.results import model
-from os_vif_internalport.bench.scenario import play
-from os_vif_internalport.bench.scenario import runner
 
 _GUESTS = {'namespace': guest.Guest, 'qemu': qemu_guest.QemuGuest}
 

@@ -18,8 +18,8 @@ import matplotlib
 from matplotlib import figure
 from matplotlib import ticker
 
+from os_vif_internalport.bench.report import notation
 from os_vif_internalport.bench.report import tables
-from os_vif_internalport.bench.report import words
 from os_vif_internalport.bench.results import model
 
 MAX_LINES = 12
@@ -96,7 +96,7 @@ def changes(comparison: model.Comparison) -> list[Chart]:
             _caption(dataclasses.replace(group[0].cell, path='')),
             [
                 _Row(
-                    f'{c.cell.case}\n{words.test(c.cell)}',
+                    f'{c.cell.case}\n{notation.test(c.cell)}',
                     c.ratio,
                     c.low or c.ratio,
                     c.high or c.ratio,
@@ -123,7 +123,7 @@ def time_series(result: model.Result) -> list[Chart]:
         is_traced = group[0].samples[0].trace
         axis = 'seconds, the rounds end to end' if is_traced else 'round'
         lines = {series.cell.case: _course(series) for series in group}
-        charts += [_curves(group[0].cell, axis, lines, words.test)]
+        charts += [_curves(group[0].cell, axis, lines, notation.test)]
     return charts
 
 
@@ -132,7 +132,7 @@ def progression(result: model.Result) -> list[Chart]:
     for group in _grouped(_headlines(result), lambda s: _kind(s.cell)):
         lines: dict[str, list[tuple[float, float]]] = {}
         for series in group:
-            point = series.cell.concurrency, words.median(series)
+            point = series.cell.concurrency, notation.median(series)
             lines.setdefault(series.cell.case, []).append(point)
         if any(len(line) > 1 for line in lines.values()):
             charts += [_curves(group[0].cell, 'at once', lines)]
@@ -146,7 +146,9 @@ def density(result: model.Result) -> list[Chart]:
     for group in _grouped(
         _headlines(result), lambda s: (_kind(s.cell), s.cell.concurrency)
     ):
-        medians = {series.cell.case: words.median(series) for series in group}
+        medians = {
+            series.cell.case: notation.median(series) for series in group
+        }
         lines = {
             label: sorted((n, medians[c]) for c, n in cases if c in medians)
             for label, cases in members.items()
@@ -154,7 +156,7 @@ def density(result: model.Result) -> list[Chart]:
         if lines := {k: line for k, line in lines.items() if len(line) > 1}:
             charts += [
                 _curves(
-                    group[0].cell, 'neighbours', lines, words.test, 'symlog'
+                    group[0].cell, 'neighbours', lines, notation.test, 'symlog'
                 )
             ]
     return charts
@@ -206,8 +208,8 @@ def _kind(cell: model.Cell) -> Hashable:
 
 def _caption(cell: model.Cell, test: str | None = None) -> str:
     way = 'higher' if cell.measure.higher_is_better else 'lower'
-    name = ': '.join(filter(None, (test or cell.path, words.measure(cell))))
-    return words.as_text(f'{name} ({way} is better)')
+    name = ': '.join(filter(None, (test or cell.path, notation.measure(cell))))
+    return notation.as_text(f'{name} ({way} is better)')
 
 
 def _course(series: model.Series) -> _Line:
@@ -220,7 +222,7 @@ def _course(series: model.Series) -> _Line:
 
 
 def _short(label: str) -> str:
-    line = words.as_text(label)
+    line = notation.as_text(label)
     if len(line) <= _LABEL_CHARACTERS:
         return line
     half = _LABEL_CHARACTERS // 2

@@ -8,8 +8,8 @@ from typing import TextIO
 from rich import box
 from rich import table
 
+from os_vif_internalport.bench.report import notation
 from os_vif_internalport.bench.report import terminal
-from os_vif_internalport.bench.report import words
 from os_vif_internalport.bench.results import model
 
 # TCP in Gbit/s, from "Test neutron network performance locally". Its veth
@@ -132,7 +132,7 @@ def _full_host(result: model.Result, case: str) -> table.Table:
 
 def _notes(result: model.Result) -> Iterable[str]:
     yield 'The figures are medians.'
-    yield from words.setting(result)
+    yield from notation.setting(result)
     if any(_gbit_s_2013(series.cell) for series in result.series):
         yield (
             'The large gain of 2013 came from veth having no offloads, which '

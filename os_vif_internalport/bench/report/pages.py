@@ -10,10 +10,10 @@ from typing import Any
 
 import jinja2
 
-from os_vif_internalport.bench.report import answer
 from os_vif_internalport.bench.report import charts as charts_
+from os_vif_internalport.bench.report import conclusion
+from os_vif_internalport.bench.report import notation
 from os_vif_internalport.bench.report import tables
-from os_vif_internalport.bench.report import words
 from os_vif_internalport.bench.results import model
 
 MAX_CHARTS = 8
@@ -57,13 +57,13 @@ def _render(name: str, result: model.Result, **helpers: Any) -> bytes:
         lstrip_blocks=True,
     )
     page = templates.get_template(name).render(
-        title=words.as_text(result.title.strip() or 'Results'),
+        title=notation.as_text(result.title.strip() or 'Results'),
         created=f'{result.created:%Y-%m-%d %H:%M %Z}',
-        description=words.as_text(' '.join(result.description.split())),
-        verdict=answer.verdict(result),
+        description=notation.as_text(' '.join(result.description.split())),
+        verdict=conclusion.verdict(result),
         is_alarming=result.has_failed or result.partial,
-        findings=map(words.as_text, answer.findings(result)),
-        notes=map(words.as_text, filter(str.strip, result.notes)),
+        findings=map(notation.as_text, conclusion.findings(result)),
+        notes=map(notation.as_text, filter(str.strip, result.notes)),
         sections=map(_bounded, filter(_has_content, _sections(result))),
         numbers=tables.NUMBERS,
         alarms=tables.ALARMS,
@@ -89,7 +89,7 @@ def _sections(result: model.Result) -> Iterator[Section]:
     yield Section('SLAs', tables.checks(result))
     yield Section('Figures', tables.figures(result))
     yield Section('Imported files', tables.files(result))
-    facts = [words.as_text(line) for line in words.setting(result)]
+    facts = [notation.as_text(line) for line in notation.setting(result)]
     yield Section('The host', tables.settings(result), text=facts)
 
 

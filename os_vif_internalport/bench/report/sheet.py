@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import csv
 import io
 
-from os_vif_internalport.bench.report import words
+from os_vif_internalport.bench.report import notation
 from os_vif_internalport.bench.results import model
 
 _CELL = ('case', 'path', 'concurrency', 'measure', 'unit')
@@ -42,5 +42,5 @@ def _cell(cell: model.Cell) -> Sequence[object]:
 
 def _text(value: str) -> str:
     """Keep a spreadsheet from taking it for a formula."""
-    text = words.as_text(value)
+    text = notation.as_text(value)
     return f"'{text}" if text.lstrip().startswith(tuple('=+-@')) else text

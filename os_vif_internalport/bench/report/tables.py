@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from collections.abc import Sequence
 import dataclasses
 
-from os_vif_internalport.bench.report import words
+from os_vif_internalport.bench.report import notation
 from os_vif_internalport.bench.results import model
 
 #: Columns that hold one figure each.
@@ -25,7 +25,7 @@ class Table:
 def _table(
     headings: Sequence[str], rows: Iterable[Sequence[str]]
 ) -> Table | None:
-    cells = [[words.as_text(cell) for cell in row] for row in rows]
+    cells = [[notation.as_text(cell) for cell in row] for row in rows]
     return Table(headings, cells) if cells else None
 
 
@@ -40,9 +40,9 @@ def figures(result: model.Result) -> Table | None:
         (
             (
                 series.cell.case,
-                words.test(series.cell),
+                notation.test(series.cell),
                 series.cell.measure.name,
-                words.figure(words.median(series)),
+                notation.figure(notation.median(series)),
                 series.cell.measure.unit,
                 str(len(series.samples)),
             )
@@ -60,7 +60,7 @@ def files(result: model.Result) -> Table | None:
                 series.source.file,
                 series.source.tool,
                 series.cell.measure.name,
-                words.figure(words.median(series)),
+                notation.figure(notation.median(series)),
                 series.cell.measure.unit,
                 series.source.note,
             )
@@ -79,9 +79,9 @@ def ratios(result: model.Result) -> Table | None:
             (
                 ratio.cell.case,
                 ratio.baseline.case,
-                words.test(ratio.cell),
+                notation.test(ratio.cell),
                 ratio.cell.measure.name,
-                words.interval(ratio.value, ratio.low, ratio.high),
+                notation.interval(ratio.value, ratio.low, ratio.high),
             )
             for ratio in result.ratios
         ),
@@ -116,9 +116,9 @@ def changes(result: model.Result) -> Table | None:
                 'REGRESSION'
                 if c.is_regression
                 else _OUTCOMES.get(c.outcome, c.outcome),
-                words.cell(c.cell),
+                notation.cell(c.cell),
                 *(
-                    '' if v is None else words.figure(v)
+                    '' if v is None else notation.figure(v)
                     for v in (c.old, c.new)
                 ),
                 c.cell.measure.unit,
@@ -131,7 +131,7 @@ def changes(result: model.Result) -> Table | None:
 
 def extent(change: model.Change) -> str:
     if change.ratio and change.low and change.high:
-        return words.interval(change.ratio, change.low, change.high)
+        return notation.interval(change.ratio, change.low, change.high)
     if change.ratio:
         return f'{change.ratio:.2f}'
     return change.outcome if change.is_regression else ''

@@ -9,9 +9,9 @@ from rich import console
 from rich import table
 from rich import text
 
-from os_vif_internalport.bench.report import answer
+from os_vif_internalport.bench.report import conclusion
+from os_vif_internalport.bench.report import notation
 from os_vif_internalport.bench.report import tables
-from os_vif_internalport.bench.report import words
 from os_vif_internalport.bench.results import model
 
 _UNBROKEN = (*tables.NUMBERS, 'Unit', 'Measure', 'Tool', 'Verdict')
@@ -35,13 +35,13 @@ def show(result: model.Result, stream: TextIO) -> None:
     ):
         if found := make(result):
             out.print(_drawn(found), '')
-    lines = [*words.setting(result), *result.notes]
+    lines = [*notation.setting(result), *result.notes]
     if result.comparison:
-        lines += answer.findings(result)
+        lines += conclusion.findings(result)
     if result.partial or result.checks or result.comparison:
-        lines.append(answer.verdict(result))
+        lines.append(conclusion.verdict(result))
     for line in lines:
-        out.print(text.Text(words.as_text(line)))
+        out.print(text.Text(notation.as_text(line)))
 
 
 def _drawn(found: tables.Table) -> table.Table:

@@ -9,9 +9,9 @@ import shlex
 from typing import Any
 from typing import NoReturn
 
+from os_vif_internalport.bench.measure import study
 from os_vif_internalport.bench.scenario import document
 from os_vif_internalport.bench.scenario import schema
-from os_vif_internalport.bench.scenario import study
 
 Definition = Mapping[str, Any]
 

@@ -9,10 +9,10 @@ import itertools
 import math
 from typing import Any
 
+from os_vif_internalport.bench.measure import study
+from os_vif_internalport.bench.measure import testbed
 from os_vif_internalport.bench.results import model
 from os_vif_internalport.bench.scenario import document
-from os_vif_internalport.bench.scenario import study
-from os_vif_internalport.bench.scenario import testbed
 
 MAX_CELLS = 10_000
 

@@ -5,9 +5,9 @@ from collections.abc import Mapping
 from collections.abc import Sequence
 from typing import Any
 
+from os_vif_internalport.bench.measure import study
+from os_vif_internalport.bench.measure import testbed
 from os_vif_internalport.bench.scenario import document
-from os_vif_internalport.bench.scenario import study
-from os_vif_internalport.bench.scenario import testbed
 
 _PLACE = ('deployment', 'accommodation')
 _EXCLUSIVE = (
@@ -16,9 +16,9 @@ _EXCLUSIVE = (
 )
 
 
-def seats(
+def placements(
     accommodation: Sequence[Any], bed: testbed.Abilities
-) -> tuple[study.Seat, ...]:
+) -> tuple[study.Placement, ...]:
     wishes: dict[str, Any] = {}
     for item in accommodation:
         wishes |= item if isinstance(item, dict) else {item: True}
@@ -32,16 +32,16 @@ def seats(
     if 'pair' not in wishes:
         if 'single_room' not in wishes:
             raise _refusal('without "pair", it needs "single_room"')
-        return tuple(study.Seat(host, None) for host in turns)
+        return tuple(study.Placement(host, None) for host in turns)
     if 'double_room' in wishes:
-        return tuple(map(study.Seat, turns, turns))
+        return tuple(map(study.Placement, turns, turns))
     if 'single_room' not in wishes or (
         len(turns) == 1 and 'best_effort' in wishes
     ):
-        return tuple(map(study.Seat, turns, turns[1:] + turns[:1]))
+        return tuple(map(study.Placement, turns, turns[1:] + turns[:1]))
     if len(turns) == 1:
         raise _refusal('a pair with single_room needs 2 compute nodes, not 1')
-    return tuple(map(study.Seat, turns[::2], turns[1::2]))
+    return tuple(map(study.Placement, turns[::2], turns[1::2]))
 
 
 def levels(progression: str | None, pairs: int) -> tuple[int, ...]:

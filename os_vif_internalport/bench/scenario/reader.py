@@ -8,6 +8,8 @@ import dataclasses
 import pathlib
 from typing import Any
 
+from os_vif_internalport.bench.measure import study
+from os_vif_internalport.bench.measure import testbed
 from os_vif_internalport.bench.scenario import classes
 from os_vif_internalport.bench.scenario import document
 from os_vif_internalport.bench.scenario import matrix
@@ -15,8 +17,6 @@ from os_vif_internalport.bench.scenario import placement
 from os_vif_internalport.bench.scenario import records
 from os_vif_internalport.bench.scenario import schema
 from os_vif_internalport.bench.scenario import sla
-from os_vif_internalport.bench.scenario import study
-from os_vif_internalport.bench.scenario import testbed
 
 _SHIPPED = pathlib.Path(__file__).with_name('studies')
 _DEFAULT_SECONDS = 60
@@ -61,8 +61,10 @@ class _Planner:
     def plan(self) -> study.Study:
         execution = self._data['execution']
         with self._noting():
-            topology, seats = self._deployment()
-            levels = placement.levels(execution.get('progression'), len(seats))
+            topology, placements = self._deployment()
+            levels = placement.levels(
+                execution.get('progression'), len(placements)
+            )
             cases = self._cases(len(levels) * len(execution['tests']))
         tests = []
         for index, definition in enumerate(execution['tests']):
@@ -74,7 +76,7 @@ class _Planner:
             title=self._data.get('title') or self._file.path.name,
             description=(self._data.get('description') or '').strip(),
             topology=topology,
-            seats=seats,
+            placements=placements,
             levels=levels,
             tests=tuple(tests),
             cases=cases,
@@ -100,10 +102,10 @@ class _Planner:
         if self._refusals:
             raise self._file.error(self._refusals)
 
-    def _deployment(self) -> tuple[str | None, tuple[study.Seat, ...]]:
+    def _deployment(self) -> tuple[str | None, tuple[study.Placement, ...]]:
         deployment = self._data.get('deployment')
         if not deployment:
-            return None, (study.Seat(_THIS_MACHINE, None),)
+            return None, (study.Placement(_THIS_MACHINE, None),)
         for key in ('agents', 'env_file', 'support_templates'):
             if key in deployment:
                 raise document.Refusal(
@@ -124,8 +126,10 @@ class _Planner:
         self._notes += [
             f"Shaker's stock topology stands for {template}, without Heat."
         ]
-        seats = placement.seats(deployment['accommodation'], self._bed)
-        return study.TOPOLOGIES[template], seats
+        placements = placement.placements(
+            deployment['accommodation'], self._bed
+        )
+        return study.TOPOLOGIES[template], placements
 
     def _cases(self, cells_each: int) -> tuple[study.Case, ...]:
         if self._data.get('deployment'):
@@ -179,7 +183,7 @@ class _Planner:
         if test.host and runs * max(plan.levels) > 1:
             cause = 'a named host serves one iperf3 run at a time'
         elif not (
-            test.host or plan.seats[0].server or test.executor == 'shell'
+            test.host or plan.placements[0].server or test.executor == 'shell'
         ):
             cause = 'there is no pair, so this test needs a host'
         if cause:

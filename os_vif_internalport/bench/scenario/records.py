@@ -4,8 +4,8 @@
 from collections.abc import Iterator
 from typing import Any
 
+from os_vif_internalport.bench.measure import study
 from os_vif_internalport.bench.results import model
-from os_vif_internalport.bench.scenario import study
 
 #: The stats whose ratios are given, and the measure in which each is kept.
 HEADLINES = {
@@ -68,7 +68,11 @@ def labels(
         'neighbours': case.neighbours.count,
         'rules': case.rules,
     }
-    for number, seat in enumerate(plan.seats[:level], 1):
+    for number, placement in enumerate(plan.placements[:level], 1):
         agent = f'pair {number}'
-        yield common | {'type': 'agent', 'agent': agent, 'node': seat.client}
+        yield common | {
+            'type': 'agent',
+            'agent': agent,
+            'node': placement.client,
+        }
     yield common | {'type': 'concurrency', 'agent': '', 'node': ''}

@@ -9,8 +9,8 @@ from typing import Any
 
 import jsonschema
 
+from os_vif_internalport.bench.measure import study
 from os_vif_internalport.bench.scenario import document
-from os_vif_internalport.bench.scenario import study
 
 Schema = dict[str, Any]
 

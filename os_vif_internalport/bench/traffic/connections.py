@@ -7,7 +7,7 @@ Both ends run this interpreter, so it serves only endpoints on this machine.
 import sys
 
 from os_vif_internalport.bench.results import model
-from os_vif_internalport.bench.scenario import testbed
+from os_vif_internalport.bench.traffic import endpoint
 from os_vif_internalport.bench.traffic import reading
 
 _PYTHON = (sys.executable, '-SIc')
@@ -42,7 +42,10 @@ print(count / elapsed)
 
 
 def measure(
-    client: testbed.Endpoint, server: testbed.Endpoint, seconds: int, port: int
+    client: endpoint.Endpoint,
+    server: endpoint.Endpoint,
+    seconds: int,
+    port: int,
 ) -> reading.Reading:
     with server.start((*_PYTHON, _SERVER, str(port))) as listener:
         listener.wait_for('listening', _GRACE_S)

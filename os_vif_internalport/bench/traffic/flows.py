@@ -10,9 +10,10 @@ import itertools
 import statistics
 import time
 
+from os_vif_internalport.bench.measure import study
+from os_vif_internalport.bench.measure import testbed
 from os_vif_internalport.bench.results import model
-from os_vif_internalport.bench.scenario import study
-from os_vif_internalport.bench.scenario import testbed
+from os_vif_internalport.bench.traffic import endpoint
 from os_vif_internalport.bench.traffic import iperf3_json
 from os_vif_internalport.bench.traffic import ping
 from os_vif_internalport.bench.traffic import probe
@@ -54,7 +55,7 @@ def run(
                 tuple(figure for job in own for figure in job.result())
                 for own in jobs
             ]
-    except testbed.EndpointError as error:
+    except endpoint.EndpointError as error:
         raise reading.MeasurementError(str(error)) from error
 
 

@@ -9,8 +9,8 @@ import contextlib
 import functools
 
 from os_vif_internalport.bench.results import model
-from os_vif_internalport.bench.scenario import testbed
 from os_vif_internalport.bench.traffic import connections
+from os_vif_internalport.bench.traffic import endpoint
 from os_vif_internalport.bench.traffic import iperf3_json
 from os_vif_internalport.bench.traffic import ping
 from os_vif_internalport.bench.traffic import reading
@@ -26,8 +26,8 @@ _CONNECT_TIMEOUT_MS = 10_000
 
 def measure(
     kind: model.Measure,
-    client: testbed.Endpoint,
-    server: testbed.Endpoint,
+    client: endpoint.Endpoint,
+    server: endpoint.Endpoint,
     seconds: float,
     port: int = PORT,
 ) -> float:
@@ -42,12 +42,12 @@ def measure(
         raise ValueError(f'iperf3 runs for whole seconds, not {seconds:g}')
     try:
         return _PROBES[kind](client, server, int(seconds), port).value
-    except testbed.EndpointError as exc:
+    except endpoint.EndpointError as exc:
         raise reading.MeasurementError(str(exc)) from exc
 
 
 @contextlib.contextmanager
-def listening(server: testbed.Endpoint, port: int) -> Iterator[None]:
+def listening(server: endpoint.Endpoint, port: int) -> Iterator[None]:
     """Serve one run of iperf3."""
     # No --bind: a server behind a floating IP does not hold its address.
     serve = ('--server', '--one-off', '--forceflush', '--interval=0')
@@ -57,7 +57,7 @@ def listening(server: testbed.Endpoint, port: int) -> Iterator[None]:
 
 
 def iperf3(
-    client: testbed.Endpoint,
+    client: endpoint.Endpoint,
     address: str,
     port: int,
     seconds: int,
@@ -81,7 +81,7 @@ def iperf3(
 
 
 def pings(
-    client: testbed.Endpoint,
+    client: endpoint.Endpoint,
     address: str,
     count: int,
     per_second: int = PINGS_PER_SECOND,
@@ -98,15 +98,15 @@ def pings(
     return done.output
 
 
-def warm_up(client: testbed.Endpoint, address: str) -> None:
+def warm_up(client: endpoint.Endpoint, address: str) -> None:
     """Settle ARP and the switch's flows, which would swamp a mean."""
     ping.parse(pings(client, address, 2))
 
 
 def _stream(
     options: Sequence[str],
-    client: testbed.Endpoint,
-    server: testbed.Endpoint,
+    client: endpoint.Endpoint,
+    server: endpoint.Endpoint,
     seconds: int,
     port: int,
 ) -> reading.Reading:
@@ -123,7 +123,10 @@ def _stream(
 
 
 def _ping(
-    client: testbed.Endpoint, server: testbed.Endpoint, seconds: int, port: int
+    client: endpoint.Endpoint,
+    server: endpoint.Endpoint,
+    seconds: int,
+    port: int,
 ) -> reading.Reading:
     warm_up(client, server.address)
     count = seconds * PINGS_PER_SECOND

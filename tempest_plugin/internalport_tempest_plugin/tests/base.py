@@ -15,9 +15,9 @@ from internalport_tempest_plugin import networks
 from internalport_tempest_plugin import ratios
 from internalport_tempest_plugin import routers
 from internalport_tempest_plugin import servers
-from internalport_tempest_plugin import shell
 from internalport_tempest_plugin import traffic
 from internalport_tempest_plugin import waiting
+from os_vif_internalport.bench.cloud import shell
 from os_vif_internalport.bench.report import formats
 from os_vif_internalport.bench.results import model
 from os_vif_internalport.bench.results import store

@@ -12,9 +12,9 @@ from tempest.lib import decorators
 from internalport_tempest_plugin import ratios
 from internalport_tempest_plugin import studies
 from internalport_tempest_plugin.tests import base
-from os_vif_internalport.bench.scenario import play
-from os_vif_internalport.bench.scenario import study
-from os_vif_internalport.bench.scenario import summary
+from os_vif_internalport.bench.measure import play
+from os_vif_internalport.bench.measure import study
+from os_vif_internalport.bench.measure import summary
 
 CONF = config.CONF
 

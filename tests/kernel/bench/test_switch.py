@@ -7,8 +7,8 @@ import signal
 import fixtures
 import testtools
 
-from os_vif_internalport.bench.lab import guest
-from os_vif_internalport.bench.lab import switch
+from os_vif_internalport.bench.lab.network import guest
+from os_vif_internalport.bench.lab.network import switch
 
 
 class SwitchTest(testtools.TestCase):

@@ -6,7 +6,7 @@ waits for it are cut out. Its firewall rules are real.
 """
 
 from os_vif_internalport import conf
-from os_vif_internalport.bench.lab import firewall
+from os_vif_internalport.bench.lab.network import firewall
 from os_vif_internalport.host import agent
 from os_vif_internalport.operate import convert
 from os_vif_internalport.operate import nova_conf

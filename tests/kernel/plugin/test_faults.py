@@ -3,7 +3,7 @@
 
 from os_vif import exception
 
-from os_vif_internalport.bench.lab import switch
+from os_vif_internalport.bench.lab.network import switch
 from os_vif_internalport.host import host
 from os_vif_internalport.host import locks
 from tests import compute_host

@@ -6,8 +6,8 @@ import socket
 
 from pyroute2 import netns
 
-from os_vif_internalport.bench.lab import firewall
-from os_vif_internalport.bench.lab import guest as guest_
+from os_vif_internalport.bench.lab.network import firewall
+from os_vif_internalport.bench.lab.network import guest as guest_
 from tests import compute_host
 from tests.compute_host import ip
 

@@ -6,7 +6,7 @@ import types
 import testtools
 
 from internalport_tempest_plugin import routers
-from internalport_tempest_plugin import shell
+from os_vif_internalport.bench.cloud import shell
 
 AWKWARD = "it's $HOME; `id`"
 

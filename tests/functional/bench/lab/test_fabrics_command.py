@@ -10,7 +10,7 @@ import uuid
 import fixtures
 import testtools
 
-from os_vif_internalport.bench.lab import fabrics
+from os_vif_internalport.bench.lab.network import fabrics
 from os_vif_internalport.bench.results import store
 from tests.functional.bench.lab import lab
 

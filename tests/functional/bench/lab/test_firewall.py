@@ -2,9 +2,9 @@
 
 import testtools
 
-from os_vif_internalport.bench.lab import firewall
-from os_vif_internalport.bench.lab import guest
-from os_vif_internalport.bench.lab import programs
+from os_vif_internalport.bench.lab.network import firewall
+from os_vif_internalport.bench.lab.network import guest
+from os_vif_internalport.bench.lab.sandbox import programs
 from tests.functional.bench.lab import lab
 
 

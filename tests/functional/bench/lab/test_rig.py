@@ -4,10 +4,10 @@ import json
 
 import testtools
 
-from os_vif_internalport.bench.lab import errors
-from os_vif_internalport.bench.lab import fabrics
-from os_vif_internalport.bench.lab import programs
-from os_vif_internalport.bench.lab import rig
+from os_vif_internalport.bench.lab.network import fabrics
+from os_vif_internalport.bench.lab.network import rig
+from os_vif_internalport.bench.lab.sandbox import errors
+from os_vif_internalport.bench.lab.sandbox import programs
 from os_vif_internalport.bench.results import model
 from tests.functional.bench.lab import lab
 

@@ -11,8 +11,8 @@ from xml.etree import ElementTree
 import fixtures
 import testtools
 
-from os_vif_internalport.bench.lab import layout
-from os_vif_internalport.bench.lab import sites
+from os_vif_internalport.bench.lab.network import layout
+from os_vif_internalport.bench.lab.network import sites
 from os_vif_internalport.bench.results import store
 from os_vif_internalport.bench.scenario import reader
 from tests.functional.bench.lab import lab

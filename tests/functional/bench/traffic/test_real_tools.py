@@ -9,7 +9,7 @@ import fixtures
 import testtools
 
 from os_vif_internalport.bench.results import model
-from os_vif_internalport.bench.scenario import local
+from os_vif_internalport.bench.traffic import local
 from os_vif_internalport.bench.traffic import probe
 from os_vif_internalport.bench.traffic import reading
 from os_vif_internalport.bench.traffic import saved

@@ -9,11 +9,11 @@ import fixtures
 import testtools
 
 from os_vif_internalport.bench.lab import benchmark
-from os_vif_internalport.bench.lab import errors
-from os_vif_internalport.bench.lab import fabrics
-from os_vif_internalport.bench.lab import namespaces
 from os_vif_internalport.bench.lab import plan
-from os_vif_internalport.bench.lab import switch
+from os_vif_internalport.bench.lab.network import fabrics
+from os_vif_internalport.bench.lab.network import switch
+from os_vif_internalport.bench.lab.sandbox import errors
+from os_vif_internalport.bench.lab.sandbox import namespaces
 from os_vif_internalport.bench.report import fabrics as report
 from os_vif_internalport.bench.results import model
 from os_vif_internalport.bench.results import store

@@ -5,8 +5,8 @@ import io
 import fixtures
 import testtools
 
+from os_vif_internalport.bench.report import notation
 from os_vif_internalport.bench.report import terminal
-from os_vif_internalport.bench.report import words
 from os_vif_internalport.bench.results import model
 
 
@@ -50,7 +50,7 @@ class TestTerminal(testtools.TestCase):
 
     def test_wide_spaces_and_joiners_are_ordinary_text(self):
         name = 'a\N{NO-BREAK SPACE}b\N{ZERO WIDTH NON-JOINER}c'
-        self.assertEqual(name, words.as_text(name))
+        self.assertEqual(name, notation.as_text(name))
 
     def test_a_long_name_folds_and_leaves_the_figure_whole(self):
         shown = self.show(imported('Z' * 200))
@@ -64,5 +64,5 @@ class TestTerminal(testtools.TestCase):
     def test_small_figures_keep_their_digits(self):
         self.assertEqual(
             ['0.058', '299.7', '270', '0'],
-            [words.figure(v) for v in (0.058, 299.71, 270.0, 0)],
+            [notation.figure(v) for v in (0.058, 299.71, 270.0, 0)],
         )

@@ -6,7 +6,7 @@ import pathlib
 import fixtures
 import testtools
 
-from os_vif_internalport.bench.lab import layout
+from os_vif_internalport.bench.lab.network import layout
 from os_vif_internalport.bench.scenario import document
 from os_vif_internalport.bench.scenario import reader
 

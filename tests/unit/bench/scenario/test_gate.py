@@ -5,9 +5,9 @@ import random
 
 import testtools
 
+from os_vif_internalport.bench.measure import gate
 from os_vif_internalport.bench.results import model
 from os_vif_internalport.bench.results import verdict
-from os_vif_internalport.bench.scenario import gate
 
 HOST = model.HostFacts('6.12', '3.1', 'kernel', 'wall', 1500)
 

@@ -5,7 +5,7 @@ import hypothesis
 from hypothesis import strategies as st
 import yaml
 
-from os_vif_internalport.bench.lab import layout
+from os_vif_internalport.bench.lab.network import layout
 from os_vif_internalport.bench.scenario import document
 from os_vif_internalport.bench.scenario import placement
 from os_vif_internalport.bench.scenario import reader
@@ -146,9 +146,9 @@ class TestFile(files.TestCase):
 
 
 class TestPlacement(files.TestCase):
-    def seats(self, rooms, **zones):
+    def placements(self, rooms, **zones):
         bed = dataclasses.replace(files.LAB, zones=zones)
-        found = placement.seats(yaml.safe_load(rooms), bed)
+        found = placement.placements(yaml.safe_load(rooms), bed)
         return ' '.join(f'{s.client}{s.server or ""}' for s in found)
 
     def test_pairs_sit_as_in_shaker(self):
@@ -163,7 +163,7 @@ class TestPlacement(files.TestCase):
             '[pair, single_room, best_effort, compute_nodes: 9]': 'ab cd',
             '[alone, single_room, zones: [y]]': 'c d',
         }.items():
-            self.assertEqual(expected, self.seats(rooms, **zones), rooms)
+            self.assertEqual(expected, self.placements(rooms, **zones), rooms)
 
     def test_progressions(self):
         self.assertEqual((1, 2, 3), placement.levels('linear', 3))

@@ -6,8 +6,8 @@ import sys
 
 import testtools
 
+from os_vif_internalport.bench.measure import runner
 from os_vif_internalport.bench.results import model
-from os_vif_internalport.bench.scenario import runner
 
 CELLS = [
     model.Cell(*fields)
@@ -70,8 +70,8 @@ class TestRunner(testtools.TestCase):
     def test_what_runs_in_the_lab_vm_needs_only_the_standard_library(self):
         code = (
             'import os_vif_internalport.bench.results.store,'
-            'os_vif_internalport.bench.scenario.local,'
-            'os_vif_internalport.bench.scenario.runner,'
+            'os_vif_internalport.bench.traffic.local,'
+            'os_vif_internalport.bench.measure.runner,'
             'os_vif_internalport.bench.traffic.probe'
         )
         # -S hides every installed package.

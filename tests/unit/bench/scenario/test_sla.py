@@ -1,7 +1,7 @@
 # SPDX-License-Identifier: Apache-2.0
+from os_vif_internalport.bench.measure import play
+from os_vif_internalport.bench.measure import summary
 from os_vif_internalport.bench.results import model
-from os_vif_internalport.bench.scenario import play
-from os_vif_internalport.bench.scenario import summary
 from os_vif_internalport.bench.traffic import flows
 from tests.unit.bench.scenario import files
 
@@ -27,7 +27,7 @@ def observe(plan):
             case.name,
             'TCP',
             number,
-            tuple(figures(case, n + 1) for n in range(len(plan.seats))),
+            tuple(figures(case, n + 1) for n in range(len(plan.placements))),
         )
         for number in (1, 2, 3)
         for case in plan.cases

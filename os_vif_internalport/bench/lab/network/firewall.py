@@ -23,10 +23,10 @@ import neutron.privileged
 from oslo_concurrency import lockutils
 from oslo_config import cfg
 
-from os_vif_internalport.bench.lab import errors
-from os_vif_internalport.bench.lab import namespaces
-from os_vif_internalport.bench.lab import programs
-from os_vif_internalport.bench.scenario import study
+from os_vif_internalport.bench.lab.sandbox import errors
+from os_vif_internalport.bench.lab.sandbox import namespaces
+from os_vif_internalport.bench.lab.sandbox import programs
+from os_vif_internalport.bench.measure import study
 
 STOCK = study.STOCK_FIREWALL
 INDEXED = study.INDEXED_FIREWALL

@@ -7,10 +7,10 @@ hosts' own addresses. Either OVS bridges or Linux bridges share it out.
 
 from collections.abc import Sequence
 
-from os_vif_internalport.bench.lab import agent_flows
-from os_vif_internalport.bench.lab import compute_host
-from os_vif_internalport.bench.lab import programs
-from os_vif_internalport.bench.scenario import study
+from os_vif_internalport.bench.lab.network import agent_flows
+from os_vif_internalport.bench.lab.network import compute_host
+from os_vif_internalport.bench.lab.sandbox import programs
+from os_vif_internalport.bench.measure import study
 
 ADDRESSES = ('203.0.113.129', '203.0.113.130')
 

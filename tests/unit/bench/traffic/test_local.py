@@ -6,21 +6,21 @@ import pathlib
 import fixtures
 import testtools
 
-from os_vif_internalport.bench.scenario import local
-from os_vif_internalport.bench.scenario import testbed
+from os_vif_internalport.bench.traffic import endpoint
+from os_vif_internalport.bench.traffic import local
 
 HERE = local.LocalEndpoint('192.0.2.1')
 
 
 def fails(pattern):
-    return testtools.ExpectedException(testbed.EndpointError, f'.*{pattern}')
+    return testtools.ExpectedException(endpoint.EndpointError, f'.*{pattern}')
 
 
 class TestLocalEndpoint(testtools.TestCase):
     def test_a_command_runs_behind_the_prefix(self):
-        endpoint = local.LocalEndpoint('192.0.2.1', ('env', 'WORD=out'))
-        done = endpoint.run(['sh', '-c', 'echo e >&2; echo $WORD; exit 3'], 60)
-        self.assertEqual(testbed.Completed(3, 'out\ne\n'), done)
+        place = local.LocalEndpoint('192.0.2.1', ('env', 'WORD=out'))
+        done = place.run(['sh', '-c', 'echo e >&2; echo $WORD; exit 3'], 60)
+        self.assertEqual(endpoint.Completed(3, 'out\ne\n'), done)
 
     def test_a_command_that_hangs_is_an_error(self):
         with fails('did not end'):

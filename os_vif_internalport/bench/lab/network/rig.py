@@ -8,16 +8,16 @@ fabric needs costs the others nothing.
 import dataclasses
 import functools
 
-from os_vif_internalport.bench.lab import compute_host
-from os_vif_internalport.bench.lab import errors
-from os_vif_internalport.bench.lab import fabrics
-from os_vif_internalport.bench.lab import guest
-from os_vif_internalport.bench.lab import isolation
-from os_vif_internalport.bench.lab import namespaces
-from os_vif_internalport.bench.lab import programs
+from os_vif_internalport.bench.lab.network import compute_host
+from os_vif_internalport.bench.lab.network import fabrics
+from os_vif_internalport.bench.lab.network import guest
+from os_vif_internalport.bench.lab.network import isolation
+from os_vif_internalport.bench.lab.sandbox import errors
+from os_vif_internalport.bench.lab.sandbox import namespaces
+from os_vif_internalport.bench.lab.sandbox import programs
 from os_vif_internalport.bench.results import model
-from os_vif_internalport.bench.scenario import local
-from os_vif_internalport.bench.scenario import testbed
+from os_vif_internalport.bench.traffic import endpoint
+from os_vif_internalport.bench.traffic import local
 from os_vif_internalport.bench.traffic import probe
 
 
@@ -44,7 +44,7 @@ class Rig:
             self.check(cell.path)
             return probe.measure(cell.measure, *self.ends(cell.path), seconds)
 
-    def ends(self, path: str) -> tuple[testbed.Endpoint, testbed.Endpoint]:
+    def ends(self, path: str) -> tuple[endpoint.Endpoint, endpoint.Endpoint]:
         first, second = self.guests
         senders = {
             fabrics.HOST_TO_VM: self.host,
@@ -57,7 +57,7 @@ class Rig:
         check(client, server.address, f'{self.name} carries no traffic {path}')
 
 
-def check(client: testbed.Endpoint, address: str, complaint: str) -> None:
+def check(client: endpoint.Endpoint, address: str, complaint: str) -> None:
     """Make sure that a path works, which also warms its caches."""
     done = client.run(('ping', '-nq', '-c3', '-i0.1', '-w30', address), 600)
     if done.status:

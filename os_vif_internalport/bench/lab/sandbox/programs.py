@@ -8,7 +8,7 @@ import shlex
 import shutil
 import subprocess
 
-from os_vif_internalport.bench.lab import errors
+from os_vif_internalport.bench.lab.sandbox import errors
 
 
 def require(*names: str) -> None:

@@ -12,14 +12,14 @@ import shlex
 import shutil
 import uuid
 
-from os_vif_internalport.bench.lab import errors
-from os_vif_internalport.bench.lab import guest
-from os_vif_internalport.bench.lab import kernel
-from os_vif_internalport.bench.lab import namespaces
-from os_vif_internalport.bench.lab import programs
-from os_vif_internalport.bench.lab import vm
-from os_vif_internalport.bench.scenario import local
-from os_vif_internalport.bench.scenario import testbed
+from os_vif_internalport.bench.lab.network import guest
+from os_vif_internalport.bench.lab.sandbox import errors
+from os_vif_internalport.bench.lab.sandbox import kernel
+from os_vif_internalport.bench.lab.sandbox import namespaces
+from os_vif_internalport.bench.lab.sandbox import programs
+from os_vif_internalport.bench.lab.sandbox import vm
+from os_vif_internalport.bench.traffic import endpoint
+from os_vif_internalport.bench.traffic import local
 
 _GUESTS = pathlib.Path('/run/guests')
 _MEMORY = '256M'
@@ -56,17 +56,17 @@ class QemuGuest(guest.Guest):
         )
         try:
             self.run(['true'], _BOOT_TIMEOUT_S)
-        except testbed.EndpointError:
+        except endpoint.EndpointError:
             raise errors.LabError(
                 f'a guest did not boot:\n{vm.logs(self._state)}'
             ) from None
 
-    def run(self, argv: Sequence[str], timeout_s: float) -> testbed.Completed:
+    def run(self, argv: Sequence[str], timeout_s: float) -> endpoint.Completed:
         with self._shell(argv) as shell:
             return shell.finish(f'{shlex.join(argv)} </dev/null', timeout_s)
 
     @contextlib.contextmanager
-    def start(self, argv: Sequence[str]) -> Iterator[testbed.Background]:
+    def start(self, argv: Sequence[str]) -> Iterator[endpoint.Background]:
         with self._shell(argv) as shell:
             shell.send(f'{shlex.join(argv)} </dev/null &')
             yield shell.output
@@ -133,9 +133,9 @@ class _Shell:
     def send(self, line: str) -> None:
         os.write(self._in, f'{line}\n'.encode())
 
-    def finish(self, line: str, timeout_s: float) -> testbed.Completed:
+    def finish(self, line: str, timeout_s: float) -> endpoint.Completed:
         mark = uuid.uuid4().hex
         self.send(f'{line}; printf "{mark} %d {mark}." $?')
         self.output.wait_for(f'{mark}.', timeout_s)
         output, status, _ = self.output.text.split(mark)
-        return testbed.Completed(int(status), output)
+        return endpoint.Completed(int(status), output)

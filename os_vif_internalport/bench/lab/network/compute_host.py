@@ -15,10 +15,10 @@ from oslo_config import cfg
 from oslo_privsep import priv_context
 from vif_plug_ovs import privsep as stock_privsep
 
-from os_vif_internalport.bench.lab import guest
-from os_vif_internalport.bench.lab import namespaces
-from os_vif_internalport.bench.lab import programs
-from os_vif_internalport.bench.lab import switch
+from os_vif_internalport.bench.lab.network import guest
+from os_vif_internalport.bench.lab.network import switch
+from os_vif_internalport.bench.lab.sandbox import namespaces
+from os_vif_internalport.bench.lab.sandbox import programs
 from os_vif_internalport.bench.results import model
 from os_vif_internalport.host import privileged
 
@@ -174,7 +174,7 @@ class ComputeHost:
         Neighbours are idle, so their rules are all that they have.
         """
         # Neutron is slow to import, and most fabrics do without it.
-        from os_vif_internalport.bench.lab import firewall
+        from os_vif_internalport.bench.lab.network import firewall
 
         rules = [*firewall.ALLOW_EGRESS] + [
             firewall.Rule('ingress', protocol=protocol, remote_cidr=_SUBNET)

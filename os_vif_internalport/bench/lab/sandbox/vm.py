@@ -18,8 +18,8 @@ import socket
 import subprocess
 import sys
 
-from os_vif_internalport.bench.lab import errors
-from os_vif_internalport.bench.lab import programs
+from os_vif_internalport.bench.lab.sandbox import errors
+from os_vif_internalport.bench.lab.sandbox import programs
 
 _QEMU = 'qemu-system-x86_64'
 _VIRTIOFSD = ('/usr/libexec/virtiofsd', '/usr/lib/qemu/virtiofsd')
@@ -39,7 +39,12 @@ class Job:
 
     def command_line(self) -> list[str]:
         job = json.dumps(dataclasses.asdict(self))
-        return [sys.executable, '-m', 'os_vif_internalport.bench.lab.vm', job]
+        return [
+            sys.executable,
+            '-m',
+            'os_vif_internalport.bench.lab.sandbox.vm',
+            job,
+        ]
 
 
 def check_host() -> None:

@@ -88,7 +88,7 @@ class Test:
 
 
 @dataclasses.dataclass(frozen=True)
-class Seat:
+class Placement:
     """The hosts of a pair's client and server. An agent alone has one."""
 
     client: str
@@ -101,7 +101,7 @@ class Study:
     description: str
     #: None if there is no deployment, so that this machine is the agent.
     topology: str | None
-    seats: tuple[Seat, ...]
+    placements: tuple[Placement, ...]
     #: The numbers of pairs that run at once.
     levels: tuple[int, ...]
     tests: tuple[Test, ...]
@@ -111,7 +111,7 @@ class Study:
 
     @property
     def hosts(self) -> list[str]:
-        names = (h for s in self.seats for h in (s.client, s.server) if h)
+        names = (h for s in self.placements for h in (s.client, s.server) if h)
         return list(dict.fromkeys(names))
 
     @property

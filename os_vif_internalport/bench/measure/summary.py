@@ -10,13 +10,13 @@ import itertools
 import statistics as stdlib
 from typing import Any
 
+from os_vif_internalport.bench.measure import play
+from os_vif_internalport.bench.measure import study
 from os_vif_internalport.bench.results import model
 from os_vif_internalport.bench.results import statistics
 from os_vif_internalport.bench.scenario import matrix
-from os_vif_internalport.bench.scenario import play
 from os_vif_internalport.bench.scenario import records
 from os_vif_internalport.bench.scenario import sla
-from os_vif_internalport.bench.scenario import study
 from os_vif_internalport.bench.traffic import flows
 
 _MODEL_CLOCK = (
@@ -130,7 +130,7 @@ class _Group:
 
     def _subject(self, plan: study.Study, record: sla.Record) -> str:
         words = f'{self.test.title}: {self.case.name}'
-        if len(plan.seats) == 1 and record['agent']:
+        if len(plan.placements) == 1 and record['agent']:
             return words
         return f'{words}, {record["agent"] or "all"} of {self.level}'
 

@@ -5,15 +5,10 @@ from collections.abc import Sequence
 import contextlib
 import dataclasses
 import shlex
-import socket
 from typing import Self
 
-from tempest import config
-
-from os_vif_internalport.bench.scenario import local
-from os_vif_internalport.bench.scenario import testbed
-
-CONF = config.CONF
+from os_vif_internalport.bench.traffic import endpoint
+from os_vif_internalport.bench.traffic import local
 
 SSH_OPTIONS = ('-oBatchMode=yes', '-oConnectTimeout=10')
 
@@ -21,7 +16,7 @@ _SSH_FAILED = 255
 _TIMEOUT_S = 180
 
 
-class Error(testbed.EndpointError):
+class Error(endpoint.EndpointError):
     """Something that a test needs is not there. The message says what."""
 
 
@@ -48,7 +43,7 @@ class Shell:
 
     def run(
         self, argv: Sequence[str], timeout_s: float = _TIMEOUT_S
-    ) -> testbed.Completed:
+    ) -> endpoint.Completed:
         done = local.LocalEndpoint('').run(
             self._wrap(self.login, argv), timeout_s
         )
@@ -58,7 +53,7 @@ class Shell:
 
     def start(
         self, argv: Sequence[str]
-    ) -> contextlib.AbstractContextManager[testbed.Background]:
+    ) -> contextlib.AbstractContextManager[endpoint.Background]:
         bounded = ('timeout', str(self.background_life_s), *argv)
         login = self.own_login or self.login
         return local.LocalEndpoint('').start(self._wrap(login, bounded))
@@ -82,13 +77,3 @@ class Shell:
     ) -> Sequence[str]:
         words = (*self.prefix, *argv)
         return (*login, shlex.join(words)) if login else words
-
-
-def root_on(host: str) -> Shell:
-    options = CONF.internalport
-    login: tuple[str, ...] = ()
-    if host != (options.local_host or socket.gethostname()):
-        address = options.ssh_addresses.get(host, host)
-        ssh = shlex.split(options.ssh_command)
-        login = (*ssh, *SSH_OPTIONS, '--', address)
-    return Shell(f'the host {host}', login=login).behind(options.root_prefix)

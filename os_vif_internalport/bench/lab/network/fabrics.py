@@ -10,10 +10,10 @@ import dataclasses
 import functools
 from typing import TYPE_CHECKING
 
-from os_vif_internalport.bench.scenario import study
+from os_vif_internalport.bench.measure import study
 
 if TYPE_CHECKING:
-    from os_vif_internalport.bench.lab import compute_host
+    from os_vif_internalport.bench.lab.network import compute_host
 
 HOST_TO_VM = 'host-to-vm'
 VM_TO_VM = 'vm-to-vm'

@@ -7,12 +7,12 @@ import contextlib
 import dataclasses
 import itertools
 
+from os_vif_internalport.bench.measure import runner
+from os_vif_internalport.bench.measure import study
+from os_vif_internalport.bench.measure import testbed
 from os_vif_internalport.bench.results import model
-from os_vif_internalport.bench.scenario import local
-from os_vif_internalport.bench.scenario import runner
-from os_vif_internalport.bench.scenario import study
-from os_vif_internalport.bench.scenario import testbed
 from os_vif_internalport.bench.traffic import flows
+from os_vif_internalport.bench.traffic import local
 
 #: Servers listen on these in turn, so that one left behind is in no one's way.
 PORTS = range(5201, 5701)

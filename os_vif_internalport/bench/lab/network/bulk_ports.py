@@ -9,8 +9,8 @@ from collections.abc import Mapping
 import pathlib
 import uuid
 
-from os_vif_internalport.bench.lab import programs
-from os_vif_internalport.bench.lab import switch as switch_
+from os_vif_internalport.bench.lab.network import switch as switch_
+from os_vif_internalport.bench.lab.sandbox import programs
 
 MAC = 'fa:16:3e:00:00:01'
 _BATCH = 50

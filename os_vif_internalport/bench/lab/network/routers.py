@@ -3,9 +3,9 @@
 
 from collections.abc import Sequence
 
-from os_vif_internalport.bench.lab import layout
-from os_vif_internalport.bench.lab import programs
-from os_vif_internalport.bench.lab import switch as switch_
+from os_vif_internalport.bench.lab.network import layout
+from os_vif_internalport.bench.lab.network import switch as switch_
+from os_vif_internalport.bench.lab.sandbox import programs
 
 
 def add(

@@ -7,7 +7,7 @@ import os
 import pathlib
 import sys
 
-from os_vif_internalport.bench.lab import errors
+from os_vif_internalport.bench.lab.sandbox import errors
 
 DATAPATH_VARIABLE = 'INTERNALPORT_LAB_DATAPATH'
 
@@ -22,7 +22,7 @@ def wrap(command: Sequence[str], keep: Iterable[pathlib.Path]) -> list[str]:
     They have a /tmp and a /run of their own, in which ``keep``, the current
     directory, the interpreter and this package stay in view.
     """
-    needed = {*keep, pathlib.Path.cwd(), _SCRIPT.parents[3]}
+    needed = {*keep, pathlib.Path.cwd(), _SCRIPT.parents[4]}
     needed.update(map(pathlib.Path, (sys.prefix, sys.base_prefix, *sys.path)))
     needed.update([path.resolve() for path in needed])
     hidden = [

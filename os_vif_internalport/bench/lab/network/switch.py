@@ -11,9 +11,9 @@ import select
 import signal
 from typing import Self
 
-from os_vif_internalport.bench.lab import errors
-from os_vif_internalport.bench.lab import namespaces
-from os_vif_internalport.bench.lab import programs
+from os_vif_internalport.bench.lab.sandbox import errors
+from os_vif_internalport.bench.lab.sandbox import namespaces
+from os_vif_internalport.bench.lab.sandbox import programs
 
 _TIMEOUT = '--timeout=120'
 

@@ -8,8 +8,8 @@ import re
 import sys
 import tempfile
 
-from os_vif_internalport.bench.lab import errors
-from os_vif_internalport.bench.lab import programs
+from os_vif_internalport.bench.lab.sandbox import errors
+from os_vif_internalport.bench.lab.sandbox import programs
 
 PACKAGE_VARIABLE = 'INTERNALPORT_LAB_KERNEL'
 

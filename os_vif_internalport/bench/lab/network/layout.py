@@ -6,8 +6,8 @@ import dataclasses
 import itertools
 import random
 
-from os_vif_internalport.bench.scenario import study
-from os_vif_internalport.bench.scenario import testbed
+from os_vif_internalport.bench.measure import study
+from os_vif_internalport.bench.measure import testbed
 
 #: Each case has a switch on each host, all in the lab VM's memory.
 MAX_CASES = 64
@@ -99,14 +99,18 @@ class Layout:
     def _place_testers(self, plan: study.Study) -> None:
         is_routed = plan.topology in ('east-west', 'north-south')
         floating_ips = []
-        for index, seat in enumerate(plan.seats):
+        for index, placement in enumerate(plan.placements):
             # Midway among the neighbours' ids, by which rules are ordered.
-            client = self._port(seat.client, _FIRST, self.case.rules, 0x78)
-            if not seat.server:
+            client = self._port(
+                placement.client, _FIRST, self.case.rules, 0x78
+            )
+            if not placement.server:
                 self.pairs.append(Pair(client, None, ''))
                 continue
             network = _SECOND if is_routed else _FIRST
-            server = self._port(seat.server, network, self.case.rules, 0x87)
+            server = self._port(
+                placement.server, network, self.case.rules, 0x87
+            )
             address = server.address
             if plan.topology == 'north-south':
                 address = _EXTERNAL.address(_FIRST_FLOATING_IP + index)
@@ -161,7 +165,9 @@ def abilities(datapath: str, guests: str) -> testbed.Abilities:
             return f'the lab holds {MAX_CASES} cases, not {len(plan.cases)}'
         for host in filter(None, (test.host for test in plan.tests)):
             return f'the lab has no route to the host {host}'
-        testers = sum(1 + bool(seat.server) for seat in plan.seats)
+        testers = sum(
+            1 + bool(placement.server) for placement in plan.placements
+        )
         if guests == 'qemu' and testers * len(plan.cases) > MAX_VMS:
             return (
                 f'the lab holds {MAX_VMS} real VMs, not '
@@ -191,7 +197,8 @@ def _objection(
             if vars(case)[axis] != vars(plain)[axis]:
                 return f'{axis} lies between two hosts, but there is one'
     if case.link == study.HOST_TO_HOST and any(
-        seat.server in (None, seat.client) for seat in plan.seats
+        placement.server in (None, placement.client)
+        for placement in plan.placements
     ):
         return f'{case.link} needs pairs that span two hosts'
     if case.segmentation != 'vlan' and datapath != 'kernel':

@@ -5,9 +5,9 @@ from collections.abc import Callable
 from collections.abc import Sequence
 import dataclasses
 
+from os_vif_internalport.bench.measure import runner
 from os_vif_internalport.bench.results import model
 from os_vif_internalport.bench.results import verdict
-from os_vif_internalport.bench.scenario import runner
 
 
 @dataclasses.dataclass(frozen=True)

@@ -14,10 +14,10 @@ import pathlib
 import signal
 from typing import TypeVar
 
-from os_vif_internalport.bench.lab import compute_host
-from os_vif_internalport.bench.lab import errors
-from os_vif_internalport.bench.lab import namespaces
-from os_vif_internalport.bench.lab import programs
+from os_vif_internalport.bench.lab.network import compute_host
+from os_vif_internalport.bench.lab.sandbox import errors
+from os_vif_internalport.bench.lab.sandbox import namespaces
+from os_vif_internalport.bench.lab.sandbox import programs
 
 _CLONE_NEWNS = 0x00020000
 _CLONE_NEWNET = 0x40000000
@@ -34,7 +34,9 @@ def furnish(
     # host gets a child. What they import is loaded once, before the fork.
     compute_host.load_plugins()
     if has_firewall:
-        importlib.import_module('os_vif_internalport.bench.lab.firewall')
+        importlib.import_module(
+            'os_vif_internalport.bench.lab.network.firewall'
+        )
     fork = multiprocessing.get_context('fork')
     with concurrent.futures.ProcessPoolExecutor(1, fork) as child:
         return child.submit(

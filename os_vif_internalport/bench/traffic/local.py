@@ -12,7 +12,7 @@ import shlex
 import subprocess
 import time
 
-from os_vif_internalport.bench.scenario import testbed
+from os_vif_internalport.bench.traffic import endpoint
 
 
 @dataclasses.dataclass(frozen=True)
@@ -25,19 +25,19 @@ class LocalEndpoint:
     address: str
     prefix: tuple[str, ...] = ()
 
-    def run(self, argv: Sequence[str], timeout_s: float) -> testbed.Completed:
+    def run(self, argv: Sequence[str], timeout_s: float) -> endpoint.Completed:
         with self._spawn(argv, stderr=subprocess.PIPE) as process:
             try:
                 stdout, stderr = process.communicate(timeout=timeout_s)
             except subprocess.TimeoutExpired:
-                raise testbed.EndpointError(
+                raise endpoint.EndpointError(
                     f'{shlex.join(argv)} did not end within {timeout_s:g} s'
                 ) from None
         output = (stdout + stderr).decode(errors='replace')
-        return testbed.Completed(process.returncode, output)
+        return endpoint.Completed(process.returncode, output)
 
     @contextlib.contextmanager
-    def start(self, argv: Sequence[str]) -> Iterator[testbed.Background]:
+    def start(self, argv: Sequence[str]) -> Iterator[endpoint.Background]:
         with self._spawn(argv, stderr=subprocess.STDOUT) as process:
             assert process.stdout is not None
             yield Output(shlex.join(argv), process.stdout.fileno())
@@ -57,7 +57,7 @@ class LocalEndpoint:
                 env={**os.environ, 'LC_ALL': 'C'},
             )
         except OSError as exc:
-            raise testbed.EndpointError(
+            raise endpoint.EndpointError(
                 f'cannot run {command[0]}: {exc.strerror}'
             ) from exc
         try:
@@ -100,8 +100,8 @@ class Output:
                     raise self._error('ended before it was ready')
                 self._output += chunk
 
-    def _error(self, what: str) -> testbed.EndpointError:
+    def _error(self, what: str) -> endpoint.EndpointError:
         said = self.text[-500:].strip()
-        return testbed.EndpointError(
+        return endpoint.EndpointError(
             f'{self._name} {what}: {said or "no output"}'
         )

@@ -14,11 +14,11 @@ import subprocess
 import sys
 import sysconfig
 
-from os_vif_internalport.bench.lab import errors
-from os_vif_internalport.bench.lab import kernel
-from os_vif_internalport.bench.lab import namespaces
-from os_vif_internalport.bench.lab import programs
-from os_vif_internalport.bench.lab import vm
+from os_vif_internalport.bench.lab.sandbox import errors
+from os_vif_internalport.bench.lab.sandbox import kernel
+from os_vif_internalport.bench.lab.sandbox import namespaces
+from os_vif_internalport.bench.lab.sandbox import programs
+from os_vif_internalport.bench.lab.sandbox import vm
 
 _FOR_VMS = ('vhost_net', 'kvm_amd', 'kvm_intel')
 _VHOST_NET = pathlib.Path('/dev/vhost-net')
@@ -130,7 +130,7 @@ def has_kernel_datapath() -> bool:
 
 def _compile_bytecode() -> None:
     """Compile here what the VM would compile slowly, and could not keep."""
-    package = pathlib.Path(__file__).parents[2]
+    package = pathlib.Path(__file__).parents[3]
     compileall = [sys.executable, '-m', 'compileall', '-qq']
     for arguments in (
         ['-x', '/(test|site-packages)/', sysconfig.get_path('stdlib')],

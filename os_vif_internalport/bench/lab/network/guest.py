@@ -7,11 +7,11 @@ import dataclasses
 import ipaddress
 from typing import Self
 
-from os_vif_internalport.bench.lab import errors
-from os_vif_internalport.bench.lab import namespaces
-from os_vif_internalport.bench.lab import programs
-from os_vif_internalport.bench.scenario import local
-from os_vif_internalport.bench.scenario import testbed
+from os_vif_internalport.bench.lab.sandbox import errors
+from os_vif_internalport.bench.lab.sandbox import namespaces
+from os_vif_internalport.bench.lab.sandbox import programs
+from os_vif_internalport.bench.traffic import endpoint
+from os_vif_internalport.bench.traffic import local
 
 
 @dataclasses.dataclass(frozen=True)
@@ -70,12 +70,12 @@ class Guest:
             f'link delete {self.tap}', f'netns delete {self.namespace}'
         )
 
-    def run(self, argv: Sequence[str], timeout_s: float) -> testbed.Completed:
+    def run(self, argv: Sequence[str], timeout_s: float) -> endpoint.Completed:
         return self._endpoint().run(argv, timeout_s)
 
     def start(
         self, argv: Sequence[str]
-    ) -> contextlib.AbstractContextManager[testbed.Background]:
+    ) -> contextlib.AbstractContextManager[endpoint.Background]:
         return self._endpoint().start(argv)
 
     def _endpoint(self) -> local.LocalEndpoint:

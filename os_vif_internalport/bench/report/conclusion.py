@@ -4,7 +4,7 @@
 import collections
 from collections.abc import Iterator
 
-from os_vif_internalport.bench.report import words
+from os_vif_internalport.bench.report import notation
 from os_vif_internalport.bench.results import model
 
 _MAX_LINES = 6
@@ -16,7 +16,7 @@ def verdict(result: model.Result) -> str:
         parts.append('Partial: the run stopped before it had finished.')
     if result.checks:
         failed = sum(not check.passed for check in result.checks)
-        checks = words.count(len(result.checks), 'SLA check')
+        checks = notation.count(len(result.checks), 'SLA check')
         parts.append(
             f'FAILED: {failed} of {checks}.'
             if failed
@@ -26,7 +26,7 @@ def verdict(result: model.Result) -> str:
         found = sum(change.is_regression for change in comparison.changes)
         percent = comparison.threshold * 100
         parts.append(
-            f'FAILED: {words.count(found, "regression")}.'
+            f'FAILED: {notation.count(found, "regression")}.'
             if found
             else f'No clear regression of more than {percent:g}%.'
         )
@@ -54,7 +54,7 @@ def _of_ratios(result: model.Result) -> list[str]:
     lines = [_of_ratio(ratio) for ratio in clear[:_MAX_LINES]]
     if first:
         rest = f' The largest {_MAX_LINES}:' * (len(clear) > _MAX_LINES)
-        total = words.count(len(first), 'figure')
+        total = notation.count(len(first), 'figure')
         lines.insert(
             0,
             f'{len(clear)} of {total} differ from their baseline by more '
@@ -66,9 +66,9 @@ def _of_ratios(result: model.Result) -> list[str]:
 def _of_ratio(ratio: model.Ratio) -> str:
     is_better = (ratio.value > 1) == ratio.cell.measure.higher_is_better
     return (
-        f'{"Better" if is_better else "Worse"}: {words.cell(ratio.cell)} is '
-        f'{words.interval(ratio.value, ratio.low, ratio.high)} times that of '
-        f'{ratio.baseline.case}.'
+        f'{"Better" if is_better else "Worse"}: {notation.cell(ratio.cell)} '
+        f'is {notation.interval(ratio.value, ratio.low, ratio.high)} times '
+        f'that of {ratio.baseline.case}.'
     )
 
 

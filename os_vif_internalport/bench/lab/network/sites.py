@@ -10,20 +10,20 @@ import functools
 import subprocess
 import uuid
 
-from os_vif_internalport.bench.lab import agent_flows
-from os_vif_internalport.bench.lab import compute_host
-from os_vif_internalport.bench.lab import crowd
-from os_vif_internalport.bench.lab import guest
-from os_vif_internalport.bench.lab import isolation
-from os_vif_internalport.bench.lab import layout
-from os_vif_internalport.bench.lab import programs
-from os_vif_internalport.bench.lab import rig
-from os_vif_internalport.bench.lab import routers
-from os_vif_internalport.bench.lab import underlay
+from os_vif_internalport.bench.lab.network import agent_flows
+from os_vif_internalport.bench.lab.network import bulk_ports
+from os_vif_internalport.bench.lab.network import compute_host
+from os_vif_internalport.bench.lab.network import guest
+from os_vif_internalport.bench.lab.network import isolation
+from os_vif_internalport.bench.lab.network import layout
+from os_vif_internalport.bench.lab.network import rig
+from os_vif_internalport.bench.lab.network import routers
+from os_vif_internalport.bench.lab.network import underlay
+from os_vif_internalport.bench.lab.sandbox import programs
+from os_vif_internalport.bench.measure import study
+from os_vif_internalport.bench.measure import testbed
 from os_vif_internalport.bench.results import model
-from os_vif_internalport.bench.scenario import local
-from os_vif_internalport.bench.scenario import study
-from os_vif_internalport.bench.scenario import testbed
+from os_vif_internalport.bench.traffic import local
 
 _PLUGINS = {'veth': 'ovs', 'internal': 'internalport'}
 # The rules that fill a group are for ports that no test uses.
@@ -77,9 +77,9 @@ def build(
         ends = map(local.in_namespace, names.values(), underlay.ADDRESSES)
         hosts = dict(zip(names, ends, strict=True))
         pairs = [
-            testbed.Pair(hosts[seat.client], far, far.address)
-            for seat in plan.seats
-            for far in [hosts[str(seat.server)]]
+            testbed.Pair(hosts[placement.client], far, far.address)
+            for placement in plan.placements
+            for far in [hosts[str(placement.server)]]
         ]
     else:
         pairs = [
@@ -139,7 +139,7 @@ def _furnish(
         host.add_ovs_bridge('br-int')
         host.plug_guests(_PLUGINS[case.link])
         macs = {port.id: port.mac for port in neighbours}
-        crowd.add_these(
+        bulk_ports.add_these(
             host.switch, case.link, macs, wanted.mtu, is_quiet=True
         )
         for port in neighbours if case.neighbours.busy else ():
@@ -182,7 +182,7 @@ def _bind(
 
 def _secure(ports: Sequence[layout.Port], driver_name: str) -> None:
     # Neutron is slow to import, and hosts without guests do without it.
-    from os_vif_internalport.bench.lab import firewall
+    from os_vif_internalport.bench.lab.network import firewall
 
     @functools.cache
     def group(spare: int) -> list[firewall.Rule]:

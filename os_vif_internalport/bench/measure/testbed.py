@@ -1,0 +1,50 @@
+# SPDX-License-Identifier: Apache-2.0
+
+"""What a measurement needs from a test bed."""
+
+from collections.abc import Callable
+from collections.abc import Mapping
+from collections.abc import Sequence
+import contextlib
+import dataclasses
+from typing import Protocol
+
+from os_vif_internalport.bench.measure import study
+from os_vif_internalport.bench.traffic import endpoint
+
+
+@dataclasses.dataclass(frozen=True)
+class Pair:
+    """A client, and the server that it reaches at ``address``, if any."""
+
+    client: endpoint.Endpoint
+    server: endpoint.Endpoint | None = None
+    address: str = ''
+
+
+@dataclasses.dataclass(frozen=True)
+class Abilities:
+    """What a test bed can do. A scenario that asks for more is refused."""
+
+    name: str
+    #: The availability zone of each host.
+    zones: Mapping[str, str]
+    #: The axes of the matrix that it can vary.
+    axes: tuple[str, ...]
+    #: The links and firewalls that it compares, unless told otherwise.
+    wirings: Sequence[tuple[str, str]]
+    #: Why it cannot run a study, if it cannot.
+    objection: Callable[[study.Study], str | None] = lambda plan: None
+
+
+class TestBed(Protocol):
+    """A study's endpoints, once they are placed."""
+
+    @property
+    def is_slow_to_switch(self) -> bool:
+        """Whether a change of case takes long, as a conversion does."""
+
+    def use(
+        self, case: study.Case, test: study.Test
+    ) -> contextlib.AbstractContextManager[Sequence[Pair]]:
+        """Switch to a case for one measurement: a pair for each placement."""
