@@ -165,35 +165,34 @@ def faults(data: object) -> list[document.Refusal]:
 
 def _explain(error: Any) -> Iterator[document.Refusal]:
     place = list(error.absolute_path)
-    value, bound = error.instance, error.validator_value
     if error.validator == 'additionalProperties':
         known = error.schema['properties']
-        for key in (key for key in value if key not in known):
+        for key in (key for key in error.instance if key not in known):
             hint = document.suggest(key, known)
             yield document.Refusal(
                 [*place, key], f'unknown key {reprlib.repr(key)}: {hint}'
             )
         return
+    yield document.Refusal(place, _cause(error, place))
+
+
+def _cause(error: Any, place: document.Place) -> str:
+    kind, bound = error.validator, error.validator_value
     name = next((s for s in reversed(place) if isinstance(s, str)), 'the file')
-    shown = reprlib.repr(value)
-    match error.validator:
-        case 'enum':
-            cause = f'unknown {name} {shown}: {document.suggest(value, bound)}'
-        case 'type':
-            kinds = [bound] if isinstance(bound, str) else bound
-            wanted = ' or '.join(_TYPE_NAMES[kind] for kind in kinds)
-            what = 'each of ' if place and place[-1] != name else ''
-            cause = f'{what}{name} should be {wanted}, not {shown}'
-        case 'minimum':
-            cause = f'{name} is {shown}, below the limit of {bound}'
-        case 'maximum':
-            cause = f'{name} is {shown}, over the limit of {bound}'
-        case 'maxLength':
-            cause = f'{name} is over the limit of {bound} characters'
-        case 'minItems':
-            cause = f'{name} is empty'
-        case 'pattern':
-            cause = f'{name} is {shown}, not like {error.schema["example"]}'
-        case _:
-            cause = f'{error.message} of {name}'
-    yield document.Refusal(place, cause)
+    shown = reprlib.repr(error.instance)
+    if kind == 'enum':
+        hint = document.suggest(error.instance, bound)
+        return f'unknown {name} {shown}: {hint}'
+    if kind == 'type':
+        kinds = [bound] if isinstance(bound, str) else bound
+        wanted = ' or '.join(_TYPE_NAMES[each] for each in kinds)
+        what = 'each of ' if place and place[-1] != name else ''
+        return f'{what}{name} should be {wanted}, not {shown}'
+    example = error.schema.get('example')
+    return {
+        'minimum': f'{name} is {shown}, below the limit of {bound}',
+        'maximum': f'{name} is {shown}, over the limit of {bound}',
+        'maxLength': f'{name} is over the limit of {bound} characters',
+        'minItems': f'{name} is empty',
+        'pattern': f'{name} is {shown}, not like {example}',
+    }.get(kind, f'{error.message} of {name}')

@@ -42,13 +42,16 @@ class Sla:
             top = ast.parse(' '.join(text.splitlines()).strip(), mode='eval')
         except (SyntaxError, ValueError, RecursionError, MemoryError) as error:
             raise SlaError(str(getattr(error, 'msg', error))) from None
-        match top.body:
-            case ast.BinOp(ast.List(selectors), ast.RShift(), condition):
-                self._selectors = [_Expression(each) for each in selectors]
-                self._condition = _Expression(condition)
-            case _:
-                raise SlaError(f'it should look like {_FORM}')
-        if not _is_a_question(condition):
+        whole = top.body
+        if not (
+            isinstance(whole, ast.BinOp)
+            and isinstance(whole.left, ast.List)
+            and isinstance(whole.op, ast.RShift)
+        ):
+            raise SlaError(f'it should look like {_FORM}')
+        self._selectors = [_Expression(each) for each in whole.left.elts]
+        self._condition = _Expression(whole.right)
+        if not _is_a_question(whole.right):
             raise SlaError(f'its condition compares nothing, unlike {_FORM}')
         self.rule = self._condition.text
         self.needs_ratio = any(
@@ -134,11 +137,10 @@ def _names(node: ast.AST) -> Iterator[str]:
 
 
 def _is_a_question(node: ast.expr) -> bool:
-    match node:
-        case ast.Compare() | ast.BinOp(op=ast.BitAnd()):
-            return True
-        case ast.BoolOp(values=values):
-            return all(map(_is_a_question, values))
-        case ast.UnaryOp(op=ast.Not(), operand=operand):
-            return _is_a_question(operand)
-    return False
+    if isinstance(node, ast.BoolOp):
+        return all(map(_is_a_question, node.values))
+    if isinstance(node, ast.UnaryOp):
+        return isinstance(node.op, ast.Not) and _is_a_question(node.operand)
+    if isinstance(node, ast.BinOp):
+        return isinstance(node.op, ast.BitAnd)
+    return isinstance(node, ast.Compare)
