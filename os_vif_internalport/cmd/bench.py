@@ -18,7 +18,7 @@ _COMMANDS = {
 }
 _EXTRA_MODULES = (
     *('jinja2', 'jsonschema', 'matplotlib', 'neutron', 'rich', 'scipy'),
-    *('simpleeval', 'requests'),
+    *('simpleeval', 'requests', 'msgspec'),
 )
 _INSTALL_EXTRA = """\
 needs the bench extra, which is not installed (no module {module}).

@@ -32,6 +32,8 @@ def loads(text: str) -> model.Result:
     try:
         document = json.loads(text)
         _take_header(document)
+        # A file without its date must not get today's.
+        document.setdefault('created', None)
         return decoding.decode(model.Result, document, 'result')
     except (ValueError, OverflowError, RecursionError) as exc:
         raise ResultFileError(f'damaged: {exc}') from exc
@@ -40,9 +42,9 @@ def loads(text: str) -> model.Result:
 def _take_header(document: object) -> None:
     if not isinstance(document, dict) or document.pop('format', '') != FORMAT:
         raise ResultFileError('not a result of internalport-bench')
-    version = decoding.decode(int, document.pop('version', None), 'version')
-    if version < 1:
-        raise ValueError(f'there is no format version {version}')
+    version = document.pop('version', None)
+    if type(version) is not int or version < 1:
+        raise ValueError(f'there is no format version {version!r:.20}')
     if version > VERSION:
         raise ResultFileError(
             f'format version {version} is newer than this program reads '

@@ -104,12 +104,13 @@ class TestFormat(testtools.TestCase):
 
     def test_damage_is_pointed_at(self):
         where = 'result.series[0].samples[0]'
-        self.refused(f'{where}.value should be a number', '20.5', '"20.5"')
-        self.refused(f'{where}.value should be a number', '20.5', 'true')
-        self.refused(f'{where}: value must be finite', '20.5', 'NaN')
-        self.refused(f'{where}: value must be finite', '20.5', '-1')
-        self.refused(f"{where} lacks 'value'", ', "value": 20.5', '')
-        self.refused("unknown key 'sed'", '"seed"', '"sed"')
+        self.refused(f'got `str` - at `{where}.value', '20.5', '"20.5"')
+        self.refused(f'got `bool` - at `{where}.value', '20.5', 'true')
+        self.refused(f'negative, not nan - at `{where}', '20.5', 'NaN')
+        self.refused(f'negative, not -1.0 - at `{where}', '20.5', '-1')
+        self.refused(f'`value` - at `{where}', ', "value": 20.5', '')
+        self.refused("unknown key 'cpu'", '"cpus"', '"cpu"')
+        self.refused('result.created', '"created"', '"title"')
         self.refused('a round appears twice', '"round": 2', '"round": 1')
         self.refused('has no series', '"case": "a"', '"case": "c"')
         self.refused('does not hold', '"low": 1.5', '"low": 2.1')

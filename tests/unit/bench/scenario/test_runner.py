@@ -69,8 +69,7 @@ class TestRunner(testtools.TestCase):
 
     def test_what_runs_in_the_lab_vm_needs_only_the_standard_library(self):
         code = (
-            'import os_vif_internalport.bench.results.store,'
-            'os_vif_internalport.bench.traffic.local,'
+            'import os_vif_internalport.bench.traffic.local,'
             'os_vif_internalport.bench.measure.runner,'
             'os_vif_internalport.bench.traffic.probe'
         )
