@@ -2,17 +2,21 @@
 """What changed between two results, beyond their noise."""
 
 from collections.abc import Iterator
+from collections.abc import Mapping
 import dataclasses
 import math
 import pathlib
 import statistics as stdlib
+import warnings
 
-from scipy import special
+from scipy import stats
 
 from os_vif_internalport.bench.results import model
 from os_vif_internalport.bench.results import statistics
 
 THRESHOLD = 0.05
+
+_Figures = Mapping[model.Cell, list[float]]
 
 
 class IncomparableError(Exception):
@@ -42,9 +46,10 @@ def compare(
         for cell in before.keys() & after.keys()
     )
     miss = (1 - statistics.CONFIDENCE) / max(judged, 1)
+    margins = dict(_margins(before, after, miss))
     changes = tuple(
-        _change(cell, before.get(cell), after.get(cell), miss, threshold)
-        for cell in before | after
+        _change(c, before.get(c), after.get(c), margins.get(c), threshold)
+        for c in before | after
     )
     return model.Result(
         command='compare',
@@ -105,7 +110,7 @@ def _change(
     cell: model.Cell,
     old: list[float] | None,
     new: list[float] | None,
-    miss: float,
+    margin: float | None,
     threshold: float,
 ) -> model.Change:
     if not (old and new):
@@ -118,18 +123,14 @@ def _change(
 
     ratio = low = high = None
     if all(old + new):
-        logs = [[math.log(value) for value in each] for each in (old, new)]
-        before, after = (math.exp(stdlib.fmean(each)) for each in logs)
+        before, after = map(stdlib.geometric_mean, (old, new))
         ratio = after / before
-        margin = _margin(logs[0], logs[1], miss)
         if margin is not None:
             # Two wild rounds can give a bound that no float holds.
             factor = math.exp(min(margin, 100))
             low, high = ratio / factor, ratio * factor
         is_clear = margin is not None and abs(math.log(ratio)) > margin
     else:
-        # Zero has no logarithm, so the difference is judged instead.
-        margin = _margin(old, new, miss)
         is_clear = margin is not None and abs(after - before) > margin
 
     is_large = abs(after - before) > threshold * before
@@ -146,19 +147,29 @@ def _change(
     )
 
 
-def _margin(old: list[float], new: list[float], miss: float) -> float | None:
-    """Return half the width of Student's interval for the change in mean."""
-    freedom = len(old) + len(new) - 2
-    if not freedom:
-        return None
-    means = stdlib.fmean(old), stdlib.fmean(new)
-    squares = sum(
-        (value - mean) * (value - mean)
-        for values, mean in zip((old, new), means, strict=True)
-        for value in values
-    )
-    error = math.sqrt(squares / freedom * (1 / len(old) + 1 / len(new)))
-    return float(special.stdtrit(freedom, 1 - miss / 2)) * error
+def _margins(
+    before: _Figures, after: _Figures, miss: float
+) -> Iterator[tuple[model.Cell, float]]:
+    """Yield half the width of Welch's interval for each change in mean."""
+    # SciPy takes a millisecond a call, so cells of one size go together.
+    sizes: dict[tuple[int, int], dict[model.Cell, list[float]]] = {}
+    for cell in before.keys() & after.keys():
+        both = before[cell] + after[cell]
+        if len(both) > 2:
+            # Zero has no logarithm, so the difference is judged instead.
+            row = list(map(math.log, both)) if all(both) else both
+            sizes.setdefault((len(before[cell]), len(both)), {})[cell] = row
+    for (old, both_), rows in sizes.items():
+        # It warns of samples that are all the same, as a loss of 0 is.
+        with warnings.catch_warnings(action='ignore'):
+            low, high = stats.ttest_ind(
+                [row[:old] for row in rows.values()],
+                [row[old:] for row in rows.values()],
+                axis=1,
+                # A lone sample is taken to be as noisy as the other side.
+                equal_var=1 in (old, both_ - old),
+            ).confidence_interval(1 - miss)
+        yield from zip(rows, ((high - low) / 2).tolist(), strict=True)
 
 
 def _checks(

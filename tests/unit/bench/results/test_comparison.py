@@ -42,6 +42,16 @@ class TestComparison(testtools.TestCase):
             ('worse', False), self.judge(STEADY, slower, threshold=0.3)
         )
 
+    def test_many_steady_rounds_lend_no_weight_to_a_few_noisy_ones(self):
+        self.assertEqual(('same', False), self.judge(STEADY * 10, (60, 110)))
+        self.assertEqual(
+            ('worse', True), self.judge((70, 100, 140) * 10, (80, 80.1))
+        )
+
+    def test_a_lone_sample_is_as_noisy_as_the_other_side(self):
+        self.assertEqual(('worse', True), self.judge(STEADY, [80]))
+        self.assertEqual(('same', False), self.judge([80], (70, 100, 140)))
+
     def test_what_is_missing_is_a_regression_and_what_is_new_is_not(self):
         old, new = (made.result(made.series(case, STEADY)) for case in 'ab')
         changes = comparison.compare(old, new).comparison.changes
