@@ -2,17 +2,17 @@
 
 """Read and write ``result.json``."""
 
+from collections.abc import Iterator
+import contextlib
 import dataclasses
 import datetime
-import itertools
 import json
-import os
 import pathlib
 
 from os_vif_internalport.bench.results import decoding
+from os_vif_internalport.bench.results import folder
 from os_vif_internalport.bench.results import model
 
-FILE_NAME = 'result.json'
 FORMAT = 'internalport-bench-result'
 VERSION = 2
 MAX_BYTES = 256 * 2**20
@@ -56,7 +56,7 @@ def read(path: pathlib.Path) -> model.Result:
     """Read a result file, or the one in a directory."""
     try:
         if path.is_dir():
-            path /= FILE_NAME
+            path /= folder.RESULT
         if path.stat().st_size > MAX_BYTES:
             raise ResultFileError(f'larger than {MAX_BYTES >> 20} MiB')
         return loads(path.read_text(encoding='utf-8-sig'))
@@ -70,35 +70,38 @@ def read(path: pathlib.Path) -> model.Result:
 
 @dataclasses.dataclass(frozen=True)
 class Written:
-    """Where a result went, and where the one before it is now."""
+    """Where a result went, and where the one before and its reports are."""
 
     path: pathlib.Path
-    previous: pathlib.Path | None
+    earlier: tuple[pathlib.Path, ...]
 
     def __str__(self) -> str:
-        kept = f'; the one before is {self.previous}' if self.previous else ''
+        names = ', '.join(each.name for each in reversed(self.earlier))
+        kept = f'; what was there before is now {names}' if names else ''
         return f'Wrote {self.path}{kept}'
 
 
 def write(result: model.Result, directory: pathlib.Path) -> Written:
     """Write ``result.json`` whole or not at all, keeping an earlier one."""
-    path = directory / FILE_NAME
-    draft = directory / f'.{FILE_NAME}.{os.getpid()}'
+    with writing(directory):
+        return put(result, directory)
+
+
+@contextlib.contextmanager
+def writing(directory: pathlib.Path) -> Iterator[None]:
+    """Be the only writer in a directory."""
     try:
-        directory.mkdir(parents=True, exist_ok=True)
-        try:
-            with draft.open('w', encoding='utf-8') as stream:
-                print(dumps(result), file=stream, flush=True)
-                os.fsync(stream.fileno())
-            previous = _set_aside(path) if path.is_file() else None
-            draft.replace(path)
-        finally:
-            draft.unlink(missing_ok=True)
+        with folder.locked(directory):
+            yield
     except OSError as exc:
-        raise ResultFileError(f'cannot write {path}: {exc.strerror}') from exc
-    return Written(path, previous)
+        raise ResultFileError(
+            f'cannot write to {directory}: {exc.strerror}'
+        ) from exc
 
 
-def _set_aside(path: pathlib.Path) -> pathlib.Path:
-    names = (path.with_suffix(f'.{n}.json') for n in itertools.count(1))
-    return path.rename(next(name for name in names if not name.exists()))
+def put(result: model.Result, directory: pathlib.Path) -> Written:
+    """As ``write``, for a caller that is ``writing`` already."""
+    content = f'{dumps(result)}\n'.encode()
+    with folder.replacing(directory, {folder.RESULT: content}):
+        earlier = folder.set_aside(directory)
+    return Written(directory / folder.RESULT, tuple(earlier))
