@@ -82,12 +82,28 @@ class Sample:
     round: int
     value: float
     trace: tuple[Point, ...] = ()
+    #: Each pair's own figure, where several ran at once.
+    pairs: tuple[float, ...] = ()
 
     def __post_init__(self) -> None:
         _require_positive('round', self.round)
         # Zero is valid here for the sake of measures such as a failure
         # rate. The traffic tools' readers refuse it for theirs.
+        for value in (self.value, *self.pairs):
+            _require_amount('value', value)
+
+
+@dataclasses.dataclass(frozen=True)
+class Percentile:
+    """``percent`` of the single round trips took ``value`` or less."""
+
+    percent: float
+    value: float
+
+    def __post_init__(self) -> None:
         _require_amount('value', self.value)
+        if not 0 <= self.percent <= 100:
+            raise ValueError('percent must lie between 0 and 100')
 
 
 @dataclasses.dataclass(frozen=True)
@@ -106,6 +122,8 @@ class Series:
     cell: Cell
     samples: tuple[Sample, ...]
     source: Source | None = None
+    #: Of a latency, over all rounds and pairs.
+    distribution: tuple[Percentile, ...] = ()
 
     def __post_init__(self) -> None:
         if not self.samples:
@@ -196,6 +214,10 @@ class Check:
     rule: str
     passed: bool
     detail: str
+    #: The same in plain words, for a reader who has not seen the rule.
+    summary: str = ''
+    #: It failed, but might pass with a narrower interval.
+    is_too_noisy: bool = False
 
 
 @dataclasses.dataclass(frozen=True)

@@ -1,7 +1,8 @@
 # SPDX-License-Identifier: Apache-2.0
 
-"""Ratios between paired rounds. Needs scipy, so keep it out of the lab VM."""
+"""Ratios and percentiles. Needs scipy, so keep it out of the lab VM."""
 
+from collections.abc import Iterable
 import math
 import statistics
 
@@ -10,6 +11,8 @@ from scipy import special
 from os_vif_internalport.bench.results import model
 
 CONFIDENCE = 0.95
+
+_PERCENTS = (1, 5, *range(10, 100, 10), 95, 98, 99, 99.5, 99.9, 99.99)
 
 
 class NoRatioError(ValueError):
@@ -56,3 +59,24 @@ def _log_ratios(series: model.Series, baseline: model.Series) -> list[float]:
     if not all(a and b for a, b in pairs):
         raise NoRatioError(f'{names} have a sample of zero')
     return [math.log(a) - math.log(b) for a, b in pairs]
+
+
+def distribution(values: Iterable[float]) -> tuple[model.Percentile, ...]:
+    """Return the least, the greatest, and the percentiles by nearest rank.
+
+    One with no value above it is left out: 50 pings have no 99th.
+    """
+    ranked = sorted(values)
+    if not ranked:
+        return ()
+    # Rounded, because 99.9% of 1,000 is a hair over 999 as a float.
+    ranks = {p: math.ceil(round(p * len(ranked) / 100, 6)) for p in _PERCENTS}
+    return (
+        model.Percentile(0, ranked[0]),
+        *(
+            model.Percentile(percent, ranked[rank - 1])
+            for percent, rank in ranks.items()
+            if rank < len(ranked)
+        ),
+        model.Percentile(100, ranked[-1]),
+    )

@@ -14,7 +14,7 @@ from os_vif_internalport.bench.results import folder
 from os_vif_internalport.bench.results import model
 
 FORMAT = 'internalport-bench-result'
-VERSION = 2
+VERSION = 3
 MAX_BYTES = 256 * 2**20
 
 

@@ -66,3 +66,21 @@ class TestRatio(testtools.TestCase):
         for rounds in (2, 5, 20):
             coverage = sum(holds(rounds) for _ in range(2000)) / 2000
             self.assertAlmostEqual(0.95, coverage, delta=0.015)
+
+
+class TestDistribution(testtools.TestCase):
+    def percentiles(self, count):
+        found = statistics.distribution(range(count, 0, -1))
+        return {each.percent: each.value for each in found}
+
+    def test_percentiles_are_values_that_were_seen(self):
+        found = self.percentiles(1000)
+        self.assertEqual(
+            [1, 500, 990, 999, 1000],
+            [found[percent] for percent in (0, 50, 99, 99.9, 100)],
+        )
+
+    def test_too_few_values_give_no_percentile_in_the_tail(self):
+        self.assertEqual([95, 98, 100], list(self.percentiles(50))[-3:])
+        self.assertEqual({0: 1, 100: 1}, self.percentiles(1))
+        self.assertEqual({}, self.percentiles(0))

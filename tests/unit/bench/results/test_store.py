@@ -55,6 +55,13 @@ VERSION_2 = """{
     '{"case": "a", "path": "p", "concurrency": 2, "measure": '
     '{"name": "tcp", "unit": "Mbit/s", "higher_is_better": true}}',
 )
+VERSION_3 = (
+    VERSION_2.replace('"version": 2', '"version": 3')
+    .replace('"trace"', '"pairs": [0.5, 1.5], "trace"')
+    .replace('"source"', '"distribution": [PERCENTILE], "source"')
+    .replace('PERCENTILE', '{"percent": 50, "value": 2}')
+    .replace('"detail"', '"summary": "s", "is_too_noisy": true, "detail"')
+)
 A = model.Cell('a', 'p', model.TCP)
 B = model.Cell('b', 'p', model.TCP)
 RESULT = model.Result(
@@ -89,14 +96,23 @@ class TestFormat(testtools.TestCase):
     def test_version_1_opens(self):
         self.assertEqual(RESULT, store.loads(VERSION_1))
 
-    def test_version_2_opens_whole_and_is_what_is_written(self):
+    def test_version_2_opens_whole(self):
+        expected = json.loads(VERSION_2) | {'version': 3}
+        expected['series'][0]['distribution'] = []
+        expected['series'][0]['samples'][0]['pairs'] = []
+        expected['checks'][0] |= {'summary': '', 'is_too_noisy': False}
         self.assertEqual(
-            json.loads(VERSION_2),
-            json.loads(store.dumps(store.loads(VERSION_2))),
+            expected, json.loads(store.dumps(store.loads(VERSION_2)))
+        )
+
+    def test_version_3_opens_whole_and_is_what_is_written(self):
+        self.assertEqual(
+            json.loads(VERSION_3),
+            json.loads(store.dumps(store.loads(VERSION_3))),
         )
 
     def test_a_newer_file_asks_for_an_upgrade(self):
-        self.refused('upgrade', '"version": 1', '"version": 3, "more": 1')
+        self.refused('upgrade', '"version": 1', '"version": 4, "more": 1')
 
     def test_other_json_is_not_a_result(self):
         self.refused('not a result', VERSION_1, '[]')
