@@ -18,7 +18,8 @@ _COMMANDS = {
 }
 _EXTRA_MODULES = (
     *('jinja2', 'jsonschema', 'matplotlib', 'neutron', 'rich', 'scipy'),
-    *('simpleeval', 'requests', 'msgspec'),
+    *('simpleeval', 'requests', 'msgspec', 'regex', 'tenacity'),
+    'charset_normalizer',
 )
 _INSTALL_EXTRA = """\
 needs the bench extra, which is not installed (no module {module}).

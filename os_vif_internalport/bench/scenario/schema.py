@@ -128,6 +128,8 @@ _SCENARIO = _keys(
     'execution',
     title=_TITLE,
     description={'type': ['string', 'null']},
+    # Shaker adds it to the scenario that it prints in a report.
+    file_name=_TEXT,
     deployment=_keys(
         template=_TEXT,
         accommodation=_list(_ACCOMMODATION),

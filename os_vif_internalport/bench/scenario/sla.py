@@ -5,19 +5,40 @@ import ast
 from collections.abc import Collection
 from collections.abc import Iterator
 from collections.abc import Mapping
+import contextlib
+import functools
+import itertools
 import operator
-import re
 from typing import Any
 
+import regex
 import simpleeval
 
+from os_vif_internalport.bench.results import model
 from os_vif_internalport.bench.scenario import document
+from os_vif_internalport.bench.scenario import sla_wording
 
 #: Values by their dotted names, such as ``stats.bandwidth.avg``.
 Record = Mapping[str, Any]
 
+_MATCH_TIMEOUT_S = 1
+
+
+# Cached, since most of a scenario's records have the same text.
+@functools.lru_cache(maxsize=64)
+def _matches(text: str, pattern: str) -> bool:
+    # Python's own "re" takes years over ([a-z]+ ?)+$, and cannot be stopped.
+    try:
+        return bool(regex.match(pattern, text, timeout=_MATCH_TIMEOUT_S))
+    except TimeoutError:
+        raise ValueError(
+            f'the pattern takes over {_MATCH_TIMEOUT_S} s: avoid a repeat '
+            'within a repeat'
+        ) from None
+
+
 _OPERATORS = simpleeval.DEFAULT_OPERATORS | {
-    ast.BitAnd: lambda text, pattern: bool(re.match(pattern, text)),
+    ast.BitAnd: _matches,
     # On floats, so that no figure can grow without bound.
     ast.Mult: lambda a, b: float(a) * float(b),
     ast.Pow: lambda a, b: operator.pow(float(a), float(b)),
@@ -78,6 +99,51 @@ class Sla:
     def holds(self, record: Record) -> bool:
         return self._condition.holds(record)
 
+    def judge(
+        self,
+        record: Record,
+        subject: str,
+        units: Mapping[str, str] | None = None,
+    ) -> model.Check | None:
+        """Return the verdict, or None for a record that it does not select.
+
+        :param units: of the record's stats, by names such as ``bandwidth``.
+        """
+        try:
+            if not self.selects(record):
+                return None
+            passed = self.holds(record)
+        except SlaError as error:
+            return model.Check(subject, self.rule, False, str(error))
+        node, figures = self._condition.node, self.figures(record)
+        return model.Check(
+            subject,
+            self.rule,
+            passed,
+            sla_wording.detail(node, figures),
+            sla_wording.summary(node, figures, units or {}),
+            is_too_noisy=not passed and self._might_hold(record),
+        )
+
+    def _might_hold(self, record: Record) -> bool:
+        """Whether it would, had the intervals shrunk to some point in them."""
+        ends = ('low', 'avg', 'high')
+        ratios = {
+            name.rpartition('.')[0]
+            for name in self._condition.names
+            if name.startswith('ratio.')
+        }
+        for points in itertools.product(ends, repeat=len(ratios)):
+            shrunk = {
+                f'{ratio}.{end}': record[f'{ratio}.{point}']
+                for ratio, point in zip(ratios, points, strict=True)
+                for end in ends
+            }
+            with contextlib.suppress(SlaError):
+                if self.holds({**record, **shrunk}):
+                    return True
+        return False
+
     def rehearse(self, record: Record) -> None:
         """Work out every part, even one that "and" or "or" would skip."""
         for whole in (*self._selectors, self._condition):
@@ -97,14 +163,14 @@ class _Expression:
                 raise SlaError(f'{what} is not allowed in it')
         try:
             self.text = ast.unparse(node)
-            self._node = _Dotted().visit(node)
+            self.node: ast.expr = _Dotted().visit(node)
         except RecursionError:
             raise SlaError('it is nested too deeply') from None
-        self.names = list(dict.fromkeys(_names(self._node)))
+        self.names = list(dict.fromkeys(_names(self.node)))
 
     def operands(self) -> Iterator['_Expression']:
         yield self
-        for each in ast.walk(self._node):
+        for each in ast.walk(self.node):
             if isinstance(each, ast.BoolOp):
                 yield from map(_Expression, each.values)
 
@@ -113,14 +179,14 @@ class _Expression:
             raise SlaError(f'{missing[0]} was not measured')
         evaluator = simpleeval.SimpleEval(_OPERATORS, {}, record)
         try:
-            return bool(evaluator.eval(self.text, self._node))
+            return bool(evaluator.eval(self.text, self.node))
         except (
             simpleeval.InvalidExpression,
             ArithmeticError,
             RecursionError,
             TypeError,
             ValueError,
-            re.error,
+            regex.error,
         ) as error:
             raise SlaError(f'{self.text}: {error}') from error
 

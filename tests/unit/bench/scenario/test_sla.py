@@ -88,7 +88,7 @@ class TestSla(files.TestCase):
             'stats.bandwidth.avg > 1': 'should look like',
             '[mtu > 1] >> (stats.bandwidth.avg)': 'compares nothing',
             "[mtu > 1] >> (mtu > 'x')": 'not supported',
-            "[test & '('] >> (mtu > 1)": 'unterminated',
+            "[test & '('] >> (mtu > 1)": r'missing \)',
             "[mtu > 1] >> (open('x') == 1)": 'not allowed',
             '[mtu > 1] >> (test.__class__ == 1)': 'has no test.__class__',
             '[mtu > 1] >> (9 ** 9 ** 9 > 1)': 'out of range',
