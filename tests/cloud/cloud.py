@@ -36,6 +36,18 @@ _PORT_NAME = re.compile(
 _PORT_ID = re.compile(r"(?<=[ '])[0-9a-f]{8}-[0-9a-f-]{27}")
 
 
+def full_only(test):
+    """Keep a test, or a class of them, for "tools/test full"."""
+    test.is_full_only = True
+    return test
+
+
+def is_wanted(test):
+    method = getattr(test, test.id().rpartition('.')[2], None)
+    marked = any(hasattr(each, 'is_full_only') for each in (test, method))
+    return FULL or not marked
+
+
 @functools.cache
 def api():
     """Return the administrator's connection."""
@@ -164,7 +176,7 @@ class Host:
         # A router's trusted port gets its rules only with the first guest's.
         rules = self.output(
             *('sh', '-c'),
-            '{ iptables-save; ip6tables-save; } | sed "/probe-/d; /trusted/d"',
+            '{ iptables-save; ip6tables-save; } | sed "/trusted/d"',
         )
         rows = self.output(
             'ovs-vsctl', '--bare', '--columns=name', 'list', 'Interface'

@@ -1,15 +1,18 @@
 # SPDX-License-Identifier: Apache-2.0
 """A steady probe of ports' firewalls, from the router's namespace.
 
-Packets are counted in mangle POSTROUTING on the compute hosts. A bridged
-packet gets there only if it has passed FORWARD, whatever the guest is doing.
+Packets are counted as each compute host hands them to a tap. That is past any
+kind of firewall, and does not depend on what the guest is doing.
 """
 
+import collections
 import contextlib
-import re
+import json
+import pathlib
+import secrets
+import shlex
 import subprocess
 import sys
-import uuid
 
 from tests.cloud import cloud
 
@@ -17,13 +20,14 @@ from tests.cloud import cloud
 _SENDER = """
 import itertools, select, socket, sys, time
 
-rate, limit_s, *ports = map(float, sys.argv[1:5])
-targets = list(itertools.product(sys.argv[5:], map(int, ports)))
+mark = sys.argv[1].encode()
+rate, limit_s, *ports = map(float, sys.argv[2:6])
+targets = list(itertools.product(sys.argv[6:], map(int, ports)))
 sender = socket.socket(type=socket.SOCK_DGRAM)
 start = time.monotonic()
 for tick in range(int(rate * limit_s)):
     for target in targets:
-        sender.sendto(b'probe', target)
+        sender.sendto(mark, target)
     pause_s = max(0, start + (tick + 1) / rate - time.monotonic())
     if select.select([sys.stdin], [], [], pause_s)[0]:
         sys.exit()
@@ -35,29 +39,35 @@ class Probe:
     """Sends UDP to a closed and an open port of each Neutron port.
 
     ``leaked`` and ``passed`` count what got past the firewall to each, on any
-    host. They can be read inside the ``with`` block and after it.
+    host. They can be read inside the ``with`` block and after it. A port need
+    not be plugged yet, and its tap may come and go.
     """
 
     def __init__(self, *ports, rate=200, limit_s=600):
         self._ports = ports
         self._rate = rate
         self._limit_s = limit_s
-        self._label = f'probe-{uuid.uuid4()}'
-        self._final_rules = None
+        self._mark = secrets.token_urlsafe(3)
+        self._final_counts = None
         self._on_arrival = 0
 
     @property
     def leaked(self):
-        return sum(self._counts(cloud.CLOSED_UDP_PORT)) - self._on_arrival
+        leaked = sum(
+            count
+            for (_, _, number), count in self._counts().items()
+            if number == cloud.CLOSED_UDP_PORT
+        )
+        return leaked - self._on_arrival
 
     @property
     def passed(self):
-        return sum(self._counts(cloud.OPEN_UDP_PORT))
+        return sum(self._passed_by_port())
 
     @property
     def reached(self):
         """How many of the Neutron ports have got a packet."""
-        return sum(map(bool, self._counts(cloud.OPEN_UDP_PORT)))
+        return sum(map(bool, self._passed_by_port()))
 
     def allow_for_arrival(self):
         """Count leaks from now on, after a port has come to a host.
@@ -77,9 +87,11 @@ class Probe:
         with contextlib.ExitStack() as stack:
             for port in self._ports:
                 self._pin_neighbour(stack, port)
-            for host in cloud.HOSTS:
-                self._change_counters(host, '-I')
-                stack.callback(self._change_counters, host, '-D')
+            self._counters = [
+                self._start_counter(stack, host) for host in cloud.HOSTS
+            ]
+            # Once each has answered, it is listening.
+            self._counts()
             stack.callback(self._keep_counts)
             self._start_sender(stack)
             self._stack = stack.pop_all()
@@ -97,23 +109,16 @@ class Probe:
         cloud.run(*ip, 'neigh', 'replace', *entry, 'lladdr', port.mac_address)
         stack.callback(cloud.run, *ip, 'neigh', 'del', *entry, check=False)
 
-    def _change_counters(self, host, action):
-        rules = ''
-        for port in self._ports:
-            tap = cloud.device('tap', port)
-            rule = (
-                f'{action} POSTROUTING -d {cloud.address(port)} -p udp '
-                f'--dport {{}} -m comment --comment {self._label}'
+    def _start_counter(self, stack, host):
+        script = pathlib.Path(__file__).with_name('tap_counter.py')
+        command = shlex.join(['python', '-IS', str(script), self._mark])
+        return stack.enter_context(
+            subprocess.Popen(
+                ['ssh', host.name, command],
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+                bufsize=0,
             )
-            # A packet that is flooded to another guest can leak there, but
-            # does not show that this port works.
-            rules += (
-                f'{rule.format(cloud.CLOSED_UDP_PORT)}\n'
-                f'{rule.format(cloud.OPEN_UDP_PORT)} -m physdev '
-                f'--physdev-is-bridged --physdev-out {tap}\n'
-            )
-        host.run(
-            'iptables-restore', '--noflush', stdin=f'*mangle\n{rules}COMMIT\n'
         )
 
     def _start_sender(self, stack):
@@ -121,6 +126,7 @@ class Probe:
         sender = subprocess.Popen(
             [
                 *(*cloud.in_router(), sys.executable, '-Sc', _SENDER),
+                self._mark,
                 *map(str, (self._rate, self._limit_s, *numbers)),
                 *map(cloud.address, self._ports),
             ],
@@ -135,21 +141,31 @@ class Probe:
             if sender.returncode:
                 raise AssertionError(f'the probe ended early: {error}')
 
-    def _rules(self):
-        return '\n'.join(
-            host.output('iptables-save', '--counters', '-t', 'mangle')
-            for host in cloud.HOSTS
-        )
-
     def _keep_counts(self):
-        self._final_rules = self._rules()
+        self._final_counts = self._counts()
 
-    def _counts(self, number):
-        counts = re.findall(
-            rf'^\[(\d+):.* --dport {number} .*{self._label}',
-            self._final_rules or self._rules(),
-            re.MULTILINE,
-        )
-        if len(counts) != len(self._ports) * len(cloud.HOSTS):
-            raise AssertionError('a counting rule has gone')
-        return list(map(int, counts))
+    def _counts(self):
+        """Return the packets so far, by tap, address and UDP port."""
+        if self._final_counts is not None:
+            return self._final_counts
+        counts = collections.Counter()
+        for counter in self._counters:
+            counter.stdin.write(b'\n')
+            if not (line := counter.stdout.readline()):
+                raise AssertionError(f'this has ended: {counter.args}')
+            for *key, count in json.loads(line):
+                counts[tuple(key)] += count
+        return counts
+
+    def _passed_by_port(self):
+        # A packet that is flooded to another guest can leak there, but does
+        # not show that this port works.
+        counts = self._counts()
+        return [
+            counts[
+                cloud.device('tap', port),
+                cloud.address(port),
+                cloud.OPEN_UDP_PORT,
+            ]
+            for port in self._ports
+        ]

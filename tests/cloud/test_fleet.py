@@ -48,6 +48,8 @@ class NeverSwitched(fixtures.Fixture):
         host.run('rm', '-rf', '/etc/internalport')
 
 
+# The playbooks restart every service several times.
+@cloud.full_only
 class PlaybookTest(cloud.TestCase):
     def play(self, name, status=0):
         """Return how many tasks changed something, on each host."""
@@ -145,9 +147,3 @@ class RescueTest(cloud.TestCase):
             probe.wait_until_passing()
         self.assert_filtered(probe)
         guest.wait_for_status('ACTIVE')
-
-
-def load_tests(loader, tests, pattern):
-    # The playbooks restart every service several times.
-    classes = [RescueTest, *[PlaybookTest] * cloud.FULL]
-    return loader.suiteClass(map(loader.loadTestsFromTestCase, classes))

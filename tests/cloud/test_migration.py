@@ -86,6 +86,7 @@ class LiveMigrationTest(cloud.TestCase):
         self._assert_migrates(guest, SWITCHED, 'internal')
 
 
+@cloud.full_only
 class ForgottenPortTest(cloud.TestCase):
     """Once this fails, Neutron is mended and ``forgotten_ports`` can go."""
 
@@ -127,8 +128,3 @@ class ForgottenPortTest(cloud.TestCase):
         self.assertTrue(STOCK.has_rules(port))
         cloud.api().network.delete_port(port)
         cloud.wait_until(lambda: not STOCK.has_rules(port), 'the rules go')
-
-
-def load_tests(loader, tests, pattern):
-    classes = [LiveMigrationTest, *[ForgottenPortTest] * cloud.FULL]
-    return loader.suiteClass(map(loader.loadTestsFromTestCase, classes))

@@ -82,7 +82,8 @@ class TasksTest(RallyTestCase):
         self.assertFalse((RESULTS / 'defaults/result.json').exists())
 
 
-# These take an idle machine, so they run in "tools/test full".
+# These take an idle machine.
+@cloud.full_only
 class SideBySideTest(RallyTestCase):
     def test_ours_has_no_regression_from_stock(self):
         self.fresh('stock', 'ours')
@@ -119,8 +120,3 @@ class SideBySideTest(RallyTestCase):
             [(d.name, d.old, d.new) for d in found.differences],
         )
         self.assertEqual((), self.compare('fed', 'fed-again', 0).differences)
-
-
-def load_tests(loader, tests, pattern):
-    classes = [TasksTest, *[SideBySideTest] * cloud.FULL]
-    return loader.suiteClass(map(loader.loadTestsFromTestCase, classes))

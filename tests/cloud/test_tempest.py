@@ -113,7 +113,8 @@ class EarlyFaultTest(TempestTestCase):
         )
 
 
-# Each of these boots guests, so they run in "tools/test full".
+# Each of these boots guests.
+@cloud.full_only
 class LateFaultTest(TempestTestCase):
     def test_a_link_that_did_not_switch_is_named(self):
         idle = self.script('[ "$1" = convert ] || exec internalport "$@"')
@@ -134,8 +135,3 @@ class LateFaultTest(TempestTestCase):
         )
         said = self.tempest('test_router_to_vm', 1, router_exec_prefix=astray)
         self.assertIn('iperf3 failed: unable to connect to server', said)
-
-
-def load_tests(loader, tests, pattern):
-    classes = [GateTest, EarlyFaultTest, *[LateFaultTest] * cloud.FULL]
-    return loader.suiteClass(map(loader.loadTestsFromTestCase, classes))
