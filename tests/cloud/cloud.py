@@ -21,6 +21,9 @@ import testtools
 
 FULL = bool(os.environ.get('INTERNALPORT_TEST_FULL'))
 
+# Every wait is so much longer where compute2 is the lab VM.
+PATIENCE = 6 if pathlib.Path('/run/cloud/vm').exists() else 1
+
 OPEN_UDP_PORT = 5001
 CLOSED_UDP_PORT = 5002
 
@@ -60,7 +63,11 @@ def api():
 def run(*command, stdin='', check=True, timeout_s=300):
     """Run a command on compute1, where the tests are."""
     done = subprocess.run(
-        command, input=stdin, capture_output=True, text=True, timeout=timeout_s
+        command,
+        input=stdin,
+        capture_output=True,
+        text=True,
+        timeout=timeout_s * PATIENCE,
     )
     if check and done.returncode:
         raise AssertionError(
@@ -72,6 +79,7 @@ def run(*command, stdin='', check=True, timeout_s=300):
 
 def wait_until(condition, what, timeout_s=120, poll_s=0.5):
     """Return the first true result of ``condition``."""
+    timeout_s *= PATIENCE
     deadline = time.monotonic() + timeout_s
     while not (result := condition()):
         if time.monotonic() > deadline:
@@ -80,8 +88,8 @@ def wait_until(condition, what, timeout_s=120, poll_s=0.5):
     return result
 
 
-def image_id():
-    return api().image.find_image('guest', ignore_missing=False).id
+def image_id(name='guest'):
+    return api().image.find_image(name, ignore_missing=False).id
 
 
 def device(prefix, port):
@@ -257,7 +265,8 @@ class StockHost(NovaOption):
 class Guest(fixtures.Fixture):
     """A guest that answers SSH. Only SSH, ICMP and OPEN_UDP_PORT are open."""
 
-    def __init__(self, host, ports=1):
+    def __init__(self, host, ports=1, image='guest'):
+        self._image = image
         self._first_host = host
         self._port_count = ports
 
@@ -266,7 +275,7 @@ class Guest(fixtures.Fixture):
         self.ports = [self.create_port() for _ in range(self._port_count)]
         server = api().compute.create_server(
             name='guest',
-            image_id=image_id(),
+            image_id=image_id(self._image),
             flavor_id='small',
             key_name='cloud',
             networks=[{'port': port.id} for port in self.ports],
@@ -312,7 +321,7 @@ class Guest(fixtures.Fixture):
 
     def ssh(self, command):
         """Return the words that run a shell command in the guest."""
-        login = ('ssh', '-o', 'ConnectTimeout=5', address(self.port))
+        login = ('ssh', f'-oConnectTimeout={5 * PATIENCE}', address(self.port))
         return (*in_router(), *login, command)
 
     def run(self, command, **options):
@@ -361,7 +370,7 @@ class TestCase(testtools.TestCase):
 
     def assert_nothing_left(self, host, port):
         """Soon no device, OVS port, note or rule is named after the port."""
-        deadline = time.monotonic() + 30
+        deadline = time.monotonic() + 30 * PATIENCE
         while left := {n for n in host.leftovers() if port.id[:10] in n}:
             self.assertLess(time.monotonic(), deadline, f'left: {left}')
             time.sleep(0.5)

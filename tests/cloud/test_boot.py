@@ -76,6 +76,7 @@ class UpstreamTempestTest(cloud.TestCase):
         # A skip would read "OK (skipped=1)".
         self.assertRegex(done.stderr, r'Ran 1 test in \S+\s+OK\n')
 
+    @cloud.full_only
     def test_server_basic_ops_passes(self):
         name = 'test_server_basic_ops'
         self._assert_passes(name, 'TestServerBasicOps', name)

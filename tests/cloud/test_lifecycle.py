@@ -71,12 +71,14 @@ class OneGuestTest(LifecycleTestCase):
         with self.booting_again():
             hard_reboot(self.guest)
 
+    @cloud.full_only
     def test_stop_and_start_leave_the_port_filtered(self):
         with self.booting_again():
             self.compute.stop_server(self.guest.id)
             self.guest.wait_for_status('SHUTOFF')
             self.compute.start_server(self.guest.id)
 
+    @cloud.full_only
     def test_a_rebuild_leaves_the_port_filtered(self):
         with self.booting_again(arrives=True):
             self.compute.rebuild_server(self.guest.id, cloud.image_id())
@@ -159,6 +161,7 @@ class OtherLinkTypeTest(LifecycleTestCase):
 
         self._assert_hard_reboots_keep(guest, 'veth')
 
+    @cloud.full_only
     def test_an_internal_guest_on_a_veth_host_stays_so_and_filtered(self):
         guest = self.useFixture(cloud.Guest(self.host))
         self.useFixture(link_type(self.host, 'veth'))

@@ -98,6 +98,7 @@ class EarlyFaultTest(TempestTestCase):
         )
         self.assertIn('cannot reach the host compute2', said)
 
+    @cloud.full_only
     def test_the_stock_driver_is_named(self):
         self.useFixture(
             cloud.NovaOption(
