@@ -1,0 +1,207 @@
+# SPDX-License-Identifier: Apache-2.0
+"""Judges each port by a snapshot of iptables.
+
+A port is open if a packet exists that one of its duties forbids, and that
+gets through FORWARD. The verdict names such a packet, and what lets it pass.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from collections.abc import Sequence
+import functools
+
+from os_vif_internalport.audit import decision
+from os_vif_internalport.audit import duties
+from os_vif_internalport.audit import explanation
+from os_vif_internalport.audit import packet
+from os_vif_internalport.audit import rules
+from os_vif_internalport.audit import snapshot
+from os_vif_internalport.audit import verdict
+from os_vif_internalport.audit import wording
+
+Direction = verdict.Direction
+Filtering = verdict.Filtering
+
+# Our firewall driver's word on each table is the comment of this chain's rule.
+_MARKER = '-x-state'
+_FLAT = 'internalport: flat: '
+# A port's own addresses take a way of their own through an index.
+_MAX_ADDRESSES = 4
+
+_Flaw = tuple[Filtering, str]
+
+
+class Iptables:
+    blind_because = None
+
+    def __init__(self, families: Sequence[snapshot.Family]) -> None:
+        self._families = families
+        self._verdicts: dict[verdict.Port, verdict.Verdict] = {}
+
+    @property
+    def layout(self) -> verdict.Layout:
+        if not any(family.prefix for family in self._families):
+            return verdict.Layout.MISSING
+        if self.flat_because:
+            return verdict.Layout.FLAT
+        return verdict.Layout.INDEXED if self._marks else verdict.Layout.STOCK
+
+    @property
+    def flat_because(self) -> str | None:
+        flat = (mark for mark in self._marks if mark.startswith(_FLAT))
+        return next((mark.removeprefix(_FLAT) for mark in flat), None)
+
+    @property
+    def bypassed_because(self) -> str | None:
+        bypassed = [each for each in self._families if not each.sees_bridges]
+        return wording.bypass(bypassed) if bypassed else None
+
+    def judge(self, port: verdict.Port) -> verdict.Verdict:
+        if port not in self._verdicts:
+            self._verdicts[port] = self._judge(port)
+        return self._verdicts[port]
+
+    def explain(
+        self, port: verdict.Port, question: verdict.Question
+    ) -> verdict.Explanation:
+        for family in self._families:
+            if family.version == question.remote.version:
+                return explanation.explain(family, port, question)
+        return verdict.Blind('this kernel has no IPv6').explain(port, question)
+
+    def _judge(self, port: verdict.Port) -> verdict.Verdict:
+        ways = [
+            _Way(family, port, direction)
+            for family in self._families
+            for direction in Direction
+        ]
+        has_rules = all(way.is_taken_up for way in ways)
+        if reason := self.bypassed_because:
+            return verdict.Verdict(Filtering.OPEN, reason, has_rules)
+        found = verdict.Verdict(Filtering.FILTERED, has_rules=has_rules)
+        for way in ways:
+            for filtering, reason in way.flaws():
+                if filtering is Filtering.OPEN:
+                    return verdict.Verdict(filtering, reason, has_rules)
+                if found.is_filtered:
+                    found = verdict.Verdict(filtering, reason, has_rules)
+        return found
+
+    @functools.cached_property
+    def _marks(self) -> list[str]:
+        return [
+            rule.comment
+            for family in self._families
+            for table in family.tables.values()
+            if (chain := table.chains.get(f'{family.prefix}{_MARKER}'))
+            for rule in chain.rules
+        ]
+
+
+class _Way:
+    """One port's packets in one direction and IP version."""
+
+    def __init__(
+        self, family: snapshot.Family, port: verdict.Port, way: Direction
+    ) -> None:
+        self._family = family
+        self._direction = way
+        self._route = port.route(way)
+        self._tap = port.tap
+        self._chains = family.chains(port)
+        self._own = self._chains.own(way)
+        self.is_taken_up = self._is_taken_up('FORWARD')
+
+    def flaws(self) -> Iterator[_Flaw]:
+        family, own = self._family, self._own
+        if self.is_taken_up and not own:
+            return
+        trackings = {
+            family.tracking(self._route, each) for each in self._usual()
+        }
+        is_tracked = any(each.is_tracked for each in trackings)
+        all_meet_own = own and self._stops_all('FORWARD', {own.name})
+        for duty in family.duties.of(
+            self._chains, self._direction, is_tracked
+        ):
+            permits = {*duty.permits}
+            if not (
+                own
+                and all_meet_own
+                and self._stops_all(own.name, permits, duty.scope)
+            ):
+                yield from self._search(duty, permits)
+        if own and snapshot.Tracking() in trackings:
+            yield Filtering.OPEN, wording.no_zone(family, self._direction)
+
+    def _stops_all(
+        self,
+        chain: str,
+        stops: set[rules.Rule] | set[str],
+        scope: decision.Scope | None = None,
+    ) -> bool:
+        table = self._family.filter
+        graph = decision.of_chain(table, chain, self._route, stops, scope)
+        return graph is decision.End.STOPPED
+
+    def _search(
+        self, duty: duties.Duty, permits: set[rules.Rule]
+    ) -> Iterator[_Flaw]:
+        family = self._family
+        graphs = (
+            decision.of_chain(
+                family.filter, 'FORWARD', self._route, permits, duty.scope
+            ),
+            decision.none_of(duty.permits),
+        )
+        try:
+            found = decision.search(graphs, duty.scope.box, family.ipsets)
+        except decision.TooIntricate:
+            yield Filtering.UNKNOWN, wording.too_intricate(family)
+            return
+        if found:
+            example = wording.example(found.box, family.version)
+            path = family.follow('filter', 'FORWARD', self._route, example)
+            yield (
+                Filtering.OPEN if found.is_certain else Filtering.UNKNOWN,
+                wording.leak(
+                    family, self._own, self._direction, duty, example, path
+                ),
+            )
+
+    def _usual(self) -> list[packet.Packet]:
+        """Return a packet from or to each of the guest's addresses."""
+        addresses = [
+            sources[0][0]
+            for pair in self._chains.pairs[-_MAX_ADDRESSES:]
+            if (sources := pair.values(packet.Field.SOURCE))
+        ]
+        remote = wording.ELSEWHERE[self._family.version]
+        if self._direction is Direction.EGRESS:
+            return [packet.Packet(each, remote) for each in addresses or [0]]
+        return [packet.Packet(remote, each) for each in addresses or [0]]
+
+    def _is_taken_up(self, name: str) -> bool:
+        """Whether a chain leads to the port's own, or to its exemption.
+
+        Neutron exempts a port that is trusted, or has no port security.
+        """
+        table = self._family.filter
+        chain = table.chains[name]
+        if chain is self._own:
+            return True
+        can_exempt = not self._own and self._family.is_neutrons(chain)
+        for rule in chain.rules_for(self._route):
+            if rule.looks_inside:
+                continue
+            if rule.target in table.chains:
+                if self._is_taken_up(rule.target):
+                    return True
+            elif (
+                can_exempt
+                and rule.target == 'ACCEPT'
+                and any(each.name == self._tap for each in rule.devices)
+            ):
+                return True
+        return False

@@ -1,0 +1,140 @@
+# SPDX-License-Identifier: Apache-2.0
+"""The questions that every kind of firewall answers, and its answers."""
+
+from __future__ import annotations
+
+import dataclasses
+import enum
+import ipaddress
+from typing import NamedTuple
+from typing import Protocol
+from typing import Union
+
+from os_vif_internalport.audit import packet
+from os_vif_internalport.audit import trace
+
+Address = Union[ipaddress.IPv4Address, ipaddress.IPv6Address]
+
+
+class Direction(enum.Enum):
+    """As Neutron has it: ingress is to the guest."""
+
+    INGRESS = 'ingress'
+    EGRESS = 'egress'
+
+
+class Port(NamedTuple):
+    """A hybrid port's Linux bridge, and the two devices in it."""
+
+    bridge: str
+    tap: str
+    qvb: str
+
+    def route(self, direction: Direction) -> packet.Route:
+        if direction is Direction.INGRESS:
+            return packet.Route(self.bridge, self.qvb, self.tap)
+        return packet.Route(self.bridge, self.tap, self.qvb)
+
+
+class Filtering(enum.Enum):
+    #: Nothing passes that Neutron means to drop.
+    FILTERED = 'filtered'
+    OPEN = 'open'
+    UNKNOWN = 'unknown'
+
+
+@dataclasses.dataclass(frozen=True)
+class Verdict:
+    filtering: Filtering
+    #: Unless it is filtered: what gets through and where, or what is unknown.
+    reason: str = ''
+    #: Neutron has taken the port up. One that is filtered without that is
+    #: held by a guard, and passes nothing.
+    has_rules: bool = False
+
+    @property
+    def is_filtered(self) -> bool:
+        return self.filtering is Filtering.FILTERED
+
+    @property
+    def is_sound(self) -> bool:
+        """Whether its own rules filter it."""
+        return self.is_filtered and self.has_rules
+
+
+class Layout(enum.Enum):
+    """How Neutron's rules are arranged."""
+
+    INDEXED = 'indexed'
+    #: Our driver runs, but has loaded a table as Neutron wrote it.
+    FLAT = 'flat'
+    STOCK = 'stock'
+    #: The firewall can be read, but holds nothing of Neutron's.
+    MISSING = 'missing'
+    UNKNOWN = 'unknown'
+
+
+@dataclasses.dataclass(frozen=True)
+class Question:
+    """A packet, in an operator's terms."""
+
+    direction: Direction
+    protocol: int
+    #: The other party's address.
+    remote: Address
+    destination_port: int = 0
+    source_port: int = packet.Packet._field_defaults['source_port']
+    icmp_type: int | None = None
+    icmp_code: int = 0
+    #: By default, the guest uses an address and a MAC of its own.
+    guest: Address | None = None
+    guest_mac: int | None = None
+    is_established: bool = False
+
+
+@dataclasses.dataclass(frozen=True)
+class Explanation:
+    fate: trace.Fate
+    packet: str
+    #: What happens to it, a sentence for each step.
+    path: tuple[str, ...]
+    #: The rule that decides, as the firewall's own program lists it.
+    decided_by: str
+
+
+class Firewall(Protocol):
+    """The host's firewall at one moment."""
+
+    @property
+    def layout(self) -> Layout: ...
+
+    @property
+    def blind_because(self) -> str | None:
+        """Why it cannot be read, if it cannot."""
+
+    @property
+    def flat_because(self) -> str | None: ...
+
+    @property
+    def bypassed_because(self) -> str | None:
+        """Why no guest's packet meets it, and how to mend that, if so."""
+
+    def judge(self, port: Port) -> Verdict: ...
+
+    def explain(self, port: Port, question: Question) -> Explanation: ...
+
+
+@dataclasses.dataclass(frozen=True)
+class Blind:
+    """A firewall that cannot be read."""
+
+    blind_because: str
+    layout = Layout.UNKNOWN
+    flat_because = None
+    bypassed_because = None
+
+    def judge(self, port: Port) -> Verdict:
+        return Verdict(Filtering.UNKNOWN, self.blind_because)
+
+    def explain(self, port: Port, question: Question) -> Explanation:
+        return Explanation(trace.Fate.UNKNOWN, '', (self.blind_because,), '')
