@@ -1,6 +1,8 @@
 # SPDX-License-Identifier: Apache-2.0
 """Our options, and those that we share with the stock plugin."""
 
+from __future__ import annotations
+
 import dataclasses
 import math
 

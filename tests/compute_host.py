@@ -58,14 +58,12 @@ def paused(daemon):
 
 
 def _decoded(value):
-    match value:
-        case ['map', pairs]:
-            return dict(pairs)
-        case ['set', members]:
-            return [_decoded(member) for member in members]
-        case ['uuid', text]:
-            return text
-    return value
+    if not isinstance(value, list):
+        return value
+    kind, content = value
+    if kind == 'set':
+        return [_decoded(member) for member in content]
+    return dict(content) if kind == 'map' else content
 
 
 @functools.cache

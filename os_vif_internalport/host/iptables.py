@@ -7,6 +7,8 @@ jump to Neutron's rules, which accept or drop all of their ports' traffic, so
 while those are in place it sees no packet.
 """
 
+from __future__ import annotations
+
 import contextlib
 import dataclasses
 import enum

@@ -1,6 +1,8 @@
 # SPDX-License-Identifier: Apache-2.0
 """The host's network devices, as the kernel reports them."""
 
+from __future__ import annotations
+
 from collections.abc import Callable
 from collections.abc import Iterable
 import dataclasses

@@ -20,6 +20,8 @@ guard
     unplug a look at iptables, which is slow on a full host.
 """
 
+from __future__ import annotations
+
 import collections
 import dataclasses
 import enum
@@ -52,19 +54,19 @@ def read(api: ovsdb.Api) -> dict[str, Notes]:
     """Return the notes of every port that has any, by its id."""
     found: dict[str, Notes] = collections.defaultdict(Notes)
     for key, value in api.root.external_ids.items():
-        match key.split('-', 2):
-            case ['internalport', Topic.KIND, port_id] if not _expired(value):
-                kind = value.partition(',')[0]
-                found[port_id] = dataclasses.replace(found[port_id], kind=kind)
-            case ['internalport', Topic.CONVERT, port_id]:
-                kind, _, mac = value.partition(',')
-                found[port_id] = dataclasses.replace(
-                    found[port_id], converting_to=kind, mac=mac
-                )
-            case ['internalport', Topic.GUARD, port_id]:
-                found[port_id] = dataclasses.replace(
-                    found[port_id], guarded=True
-                )
+        owner, topic, port_id = [*key.split('-', 2), '', ''][:3]
+        if owner != 'internalport':
+            continue
+        kind, _, rest = value.partition(',')
+        noted = found[port_id]
+        if topic == Topic.KIND and not _expired(value):
+            found[port_id] = dataclasses.replace(noted, kind=kind)
+        elif topic == Topic.CONVERT:
+            found[port_id] = dataclasses.replace(
+                noted, converting_to=kind, mac=rest
+            )
+        elif topic == Topic.GUARD:
+            found[port_id] = dataclasses.replace(noted, guarded=True)
     return dict(found)
 
 

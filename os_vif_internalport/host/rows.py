@@ -4,6 +4,8 @@
 These run inside ``Ovsdb.read`` and ``Ovsdb.write``.
 """
 
+from __future__ import annotations
+
 from collections.abc import Iterable
 from collections.abc import Mapping
 import dataclasses

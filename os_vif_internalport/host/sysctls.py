@@ -1,6 +1,8 @@
 # SPDX-License-Identifier: Apache-2.0
 """The kernel's settings. Reading them takes no privilege."""
 
+from __future__ import annotations
+
 import pathlib
 
 _NET = pathlib.Path('/proc/sys/net')

@@ -1,6 +1,8 @@
 # SPDX-License-Identifier: Apache-2.0
 """The few settings of Neutron's agent that matter to us."""
 
+from __future__ import annotations
+
 from collections.abc import Sequence
 import dataclasses
 import os

@@ -1,6 +1,8 @@
 # SPDX-License-Identifier: Apache-2.0
 """Can this host switch, is it healthy, and can the package be removed?"""
 
+from __future__ import annotations
+
 import collections
 from collections.abc import Callable
 import dataclasses

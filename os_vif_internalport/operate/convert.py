@@ -1,6 +1,8 @@
 # SPDX-License-Identifier: Apache-2.0
 """Converts running ports, one at a time, and refuses those it would harm."""
 
+from __future__ import annotations
+
 from collections.abc import Sequence
 import dataclasses
 import enum

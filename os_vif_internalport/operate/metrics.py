@@ -1,6 +1,8 @@
 # SPDX-License-Identifier: Apache-2.0
 """The watcher's figures, for node_exporter's textfile collector."""
 
+from __future__ import annotations
+
 import collections
 
 import prometheus_client

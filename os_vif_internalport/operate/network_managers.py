@@ -5,6 +5,8 @@ One would run DHCP on a tenant's network, past any firewall, or take a device
 out of its bridge.
 """
 
+from __future__ import annotations
+
 from collections.abc import Iterator
 import configparser
 import fnmatch

@@ -1,6 +1,8 @@
 # SPDX-License-Identifier: Apache-2.0
 """A port as the host has it."""
 
+from __future__ import annotations
+
 from collections.abc import Iterable
 from collections.abc import Mapping
 import dataclasses

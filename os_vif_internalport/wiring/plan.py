@@ -5,6 +5,8 @@ Nothing here touches the host. A healthy port needs no step, and wherever a
 plan is cut short, the next one starts from what it left.
 """
 
+from __future__ import annotations
+
 from collections.abc import Iterator
 import dataclasses
 

@@ -4,6 +4,8 @@
 A step is one system call or one transaction, or is harmless when half done.
 """
 
+from __future__ import annotations
+
 from collections.abc import Callable
 import dataclasses
 import time

@@ -1,6 +1,8 @@
 # SPDX-License-Identifier: Apache-2.0
 """A port as it should be."""
 
+from __future__ import annotations
+
 import dataclasses
 
 from os_vif_internalport.host import rows
