@@ -28,7 +28,7 @@ def dumps(result: model.Result) -> str:
     return json.dumps(document, indent=1, default=datetime.datetime.isoformat)
 
 
-def loads(text: str) -> model.Result:
+def loads(text: str | bytes) -> model.Result:
     try:
         document = json.loads(text)
         _take_header(document)
@@ -59,11 +59,9 @@ def read(path: pathlib.Path) -> model.Result:
             path /= folder.RESULT
         if path.stat().st_size > MAX_BYTES:
             raise ResultFileError(f'larger than {MAX_BYTES >> 20} MiB')
-        return loads(path.read_text(encoding='utf-8-sig'))
+        return loads(path.read_bytes())
     except OSError as exc:
         raise ResultFileError(f'{path}: {exc.strerror}') from exc
-    except UnicodeDecodeError as exc:
-        raise ResultFileError(f'{path}: damaged: not UTF-8') from exc
     except ResultFileError as exc:
         raise ResultFileError(f'{path}: {exc}') from exc
 

@@ -11,6 +11,8 @@ import json
 import pathlib
 import re
 
+import charset_normalizer
+
 from os_vif_internalport.bench.results import decoding
 from os_vif_internalport.bench.results import model
 from os_vif_internalport.bench.results import rally
@@ -46,7 +48,7 @@ def parse(text: str) -> reading.Reading:
             return found
     raise reading.MeasurementError(
         'not the output of iperf3, iperf 2 or ping, nor of "rally task '
-        'report --json", saved as UTF-8'
+        'report --json"'
     )
 
 
@@ -109,16 +111,19 @@ def _settings(text: str) -> tuple[model.Setting, ...]:
 
 def _read(path: pathlib.Path) -> str:
     try:
-        with path.open(encoding='utf-8-sig', errors='replace') as stream:
+        with path.open('rb') as stream:
             start = stream.read(4096)
-            mib = MAX_RALLY_MIB if rally.recognises(start) else MAX_MIB
+            mib = MAX_RALLY_MIB if b'"rally_version"' in start else MAX_MIB
             # Bounded, because a pipe has no size to ask for.
-            text = start + stream.read(mib * 2**20)
+            content = start + stream.read(mib * 2**20)
     except OSError as exc:
         raise reading.MeasurementError(exc.strerror) from exc
-    if len(text) > mib * 2**20:
+    if len(content) > mib * 2**20:
         raise reading.MeasurementError(f'over the limit of {mib} MiB')
-    return text
+    text = charset_normalizer.from_bytes(content).best()
+    if text is None:
+        raise reading.MeasurementError('not the output of a tool: not text')
+    return re.sub(r'\r\n?', '\n', str(text))
 
 
 def _series(name: str, found: reading.Reading) -> model.Series:

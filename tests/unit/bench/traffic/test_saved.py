@@ -187,11 +187,16 @@ class TestFiles(testtools.TestCase):
         )
         self.assertIn(f'{self.path}: {cause}', str(error))
 
-    def test_a_byte_order_mark_and_crlf_change_nothing(self):
-        for text, (_, value) in GOOD.items():
-            self.path.write_text(text, encoding='utf-8-sig', newline='\r\n')
-            [series] = saved.import_files([str(self.path)]).series
-            self.assertEqual(value, series.samples[0].value)
+    def test_the_encoding_and_the_line_ends_change_nothing(self):
+        for encoding, newline in (
+            ('utf-8-sig', '\r\n'),
+            ('utf-16', '\r\n'),
+            ('cp1252', '\r'),
+        ):
+            for text, (_, value) in GOOD.items():
+                self.path.write_text(f'Débit\n{text}', encoding, None, newline)
+                series = saved.import_files([str(self.path)]).series[0]
+                self.assertEqual(value, series.samples[0].value)
 
     def test_a_file_named_twice_counts_once(self):
         self.path.write_text(outputs.PING)
