@@ -187,6 +187,8 @@ class Export(command.Command):
             store.read(args.result), args.url, args.index, verify
         )
         print(tally, file=self.app.stdout)
+        if tally.note:
+            self.app.LOG.warning('%s', tally.note)
 
 
 def _percent(text: str) -> float:

@@ -12,6 +12,7 @@ from typing import Any
 import urllib.parse
 
 import requests
+import tenacity
 
 from os_vif_internalport.bench.results import model
 
@@ -21,6 +22,13 @@ USER, PASSWORD, API_KEY = (
 
 _BATCH = 500
 _TIMEOUT_S = 60
+# Elasticsearch refuses two templates of one priority for the same index,
+# and keeps those up to 500 for itself.
+_PRIORITY = 501
+_NO_TEMPLATE = (
+    'These credentials may not install the index template. Unless it is '
+    'there already, the server guesses the types of the fields.'
+)
 _LOOPBACK = ('localhost', '127.0.0.1', '::1')
 _MAPPINGS = {
     # Names are matched whole, and never taken for dates.
@@ -46,11 +54,29 @@ class ExportError(Exception):
     """The message says why, and what was stored until then."""
 
 
+class _ForbiddenError(ExportError):
+    pass
+
+
+class _BusyError(ExportError):
+    pass
+
+
+_patiently = tenacity.Retrying(
+    retry=tenacity.retry_if_exception_type(_BusyError),
+    wait=tenacity.wait_exponential(multiplier=0.5, max=30),
+    stop=tenacity.stop_after_attempt(8),
+    reraise=True,
+)
+
+
 @dataclasses.dataclass
 class Tally:
     total: int
     created: int = 0
     present: int = 0
+    refusals: list[str] = dataclasses.field(default_factory=list)
+    note: str = ''
 
     def __str__(self) -> str:
         return (
@@ -72,29 +98,39 @@ def send(
             '".", "_" and "-"'
         )
     server = _Server(url, verify)
-    refusals: list[str] = []
     doubt = ''
     try:
-        template = {'index_patterns': [index], 'priority': 100}
-        server.call(
-            'PUT',
-            f'_index_template/{index}',
-            json=template | {'template': {'mappings': _MAPPINGS}},
-        )
+        try:
+            _patiently(_put_template, server, index)
+        except _ForbiddenError:
+            tally.note = _NO_TEMPLATE
         documents = _documents(result)
         while batch := list(itertools.islice(documents, _BATCH)):
             doubt = f', and up to {len(batch)} more may be'
-            refusals += _store(server, index, batch, tally)
+            _patiently(_store, server, index, batch, tally)
     except ExportError as error:
         raise ExportError(
             f'{error}\n{tally}{doubt}. It is safe to send again.'
         ) from None
-    if refusals:
+    if refusals := tally.refusals:
         raise ExportError(
             f'the server refused {len(refusals)}, the first for '
             f'{refusals[0]}\n{tally}. It is safe to send again.'
         )
     return tally
+
+
+def _put_template(server: '_Server', index: str) -> None:
+    # Under the index's own name, it could replace one of the server's.
+    server.call(
+        'PUT',
+        f'_index_template/os-vif-internalport-{index}',
+        json={
+            'index_patterns': [index],
+            'priority': _PRIORITY,
+            'template': {'mappings': _MAPPINGS},
+        },
+    )
 
 
 def _documents(result: model.Result) -> Iterator[tuple[str, dict[str, Any]]]:
@@ -175,7 +211,8 @@ class _Server:
                 **body,
             )
             if reply.status_code != 200:
-                raise ExportError(
+                kinds = {403: _ForbiddenError, 429: _BusyError}
+                raise kinds.get(reply.status_code, ExportError)(
                     f'{self._url} answered {reply.status_code} '
                     f'{reply.reason}: {reply.text[:300]}'
                 )
@@ -212,8 +249,8 @@ def _store(
     index: str,
     batch: list[tuple[str, dict[str, Any]]],
     tally: Tally,
-) -> list[str]:
-    """Return why each document that was refused was."""
+) -> None:
+    """Leave in the batch only what the server was too busy to take."""
     lines = [
         json.dumps(part)
         for key, document in batch
@@ -228,14 +265,19 @@ def _store(
     items = reply.get('items', ()) if isinstance(reply, dict) else ()
     if len(items) != len(batch):
         raise ExportError('the server did not account for every document')
-    refusals = []
-    for (_, document), item in zip(batch, items, strict=True):
+    postponed = []
+    for (key, document), item in zip(batch, items, strict=True):
         status = item['create']['status']
         tally.created += status == 201
         tally.present += status == 409
-        if status not in (201, 409):
-            refusals.append(
+        if status == 429:
+            postponed.append((key, document))
+            reason = item['create']['error']['reason']
+        elif status not in (201, 409):
+            tally.refusals.append(
                 f'{document["case"]}, {document["measure"]}, round '
                 f'{document["round"]}: {item["create"]["error"]["reason"]}'
             )
-    return refusals
+    batch[:] = postponed
+    if postponed:
+        raise _BusyError(f'the server stays too busy: {reason}')

@@ -32,7 +32,7 @@ LOGIN = 'Basic ' + base64.b64encode(b'me:secret').decode()
 
 
 class Gateway(http.server.BaseHTTPRequestHandler):
-    """Gives OpenSearch TLS and a password, and can hang up as a dead one."""
+    """Gives OpenSearch TLS and a password, and can hang up or refuse."""
 
     def do_PUT(self):
         body = self.rfile.read(int(self.headers['Content-Length']))
@@ -41,6 +41,9 @@ class Gateway(http.server.BaseHTTPRequestHandler):
             return
         if self.headers['Authorization'] != LOGIN:
             self.send_error(401)
+            return
+        if status := self.server.refusals.pop(self.command, None):
+            self.send_error(status)
             return
         kind = {'Content-Type': self.headers['Content-Type']}
         reply = requests.request(
@@ -118,6 +121,7 @@ class ExportTest(testtools.TestCase):
         self.gateway = http.server.HTTPServer(('127.0.0.1', 9243), Gateway)
         self.gateway.socket = context.wrap_socket(self.gateway.socket, True)
         self.gateway.requests_left = 99
+        self.gateway.refusals = {}
         threading.Thread(
             target=self.gateway.serve_forever, daemon=True
         ).start()
@@ -153,6 +157,10 @@ class ExportTest(testtools.TestCase):
         )
         self.assertIn('0 of 612', self.export(f'--url {URL}', 2))
         self.start_opensearch()
+        # As one of Elasticsearch's own, for metrics-*-*.
+        theirs = {'index_patterns': ['internalport-*'], 'priority': 100}
+        template = f'{URL}/_index_template/internalport-bench'
+        requests.put(template, json=theirs).raise_for_status()
 
         self.assertIn('612 new', self.export(f'--url {URL}'))
         self.assertIn('0 new, 612 there before', self.export(f'--url {URL}'))
@@ -160,6 +168,7 @@ class ExportTest(testtools.TestCase):
         self.assertEqual(
             6, self.count('internalport-bench', 'matrix:"neighbours=30"')
         )
+        self.assertIn('internalport-*', requests.get(template).text)
         # Without the template, a word of a name would match too.
         self.assertEqual(0, self.count('internalport-bench', 'case:title'))
 
@@ -178,6 +187,13 @@ class ExportTest(testtools.TestCase):
         self.assertIn('500 of 612', self.export(tls, 2))
         self.gateway.requests_left = 3
         self.assertIn('112 new, 500 there before', self.export(tls))
+
+        # A key that may only write, and a server that is busy for a moment.
+        self.gateway.requests_left = 99
+        self.gateway.refusals = {'PUT': 403, 'POST': 429}
+        said = self.export(f'{tls} --index modest')
+        self.assertRegex(said, '(?s)612 new.*may not install the index')
+        self.assertEqual(612, self.count('modest'))
 
         said = self.export('--url https://me:secret@127.0.0.1:9243', 2)
         self.assertIn('no credentials', said)
