@@ -7,13 +7,14 @@ from collections.abc import Sequence
 from typing import Any
 
 from os_vif_internalport.bench.report import notation
+from os_vif_internalport.bench.results import model
 from os_vif_internalport.bench.traffic import saved
 from os_vif_internalport.cmd import app
 from os_vif_internalport.cmd import results
 
 
 class Import(results.Tabled):
-    """Read the saved output of iperf3, iperf 2, ping or Rally."""
+    """Read the saved output of iperf3, iperf 2, netperf, ping or Rally."""
 
     def get_parser(self, prog_name: str) -> Any:
         parser = super().get_parser(prog_name)
@@ -21,8 +22,14 @@ class Import(results.Tabled):
             'files',
             metavar='FILE',
             nargs='+',
-            help=f'the output of one run, up to {saved.MAX_MIB} MiB, or of '
+            help=f"a tool's output, up to {saved.MAX_MIB} MiB, or of "
             f'"rally task report --json", up to {saved.MAX_RALLY_MIB} MiB',
+        )
+        parser.add_argument(
+            '--case',
+            metavar='NAME',
+            help='the files are repeats of one test: pool them as the rounds '
+            'of this case, so that compare knows their noise',
         )
         parser.add_argument(
             '--settings',
@@ -36,7 +43,7 @@ class Import(results.Tabled):
 
     def run(self, parsed_args: argparse.Namespace) -> int:
         self.result = saved.import_files(
-            parsed_args.files, parsed_args.settings
+            parsed_args.files, parsed_args.settings, parsed_args.case
         )
         self.present(parsed_args)
         return app.FOUND_WRONG if self.result.has_failed else 0
@@ -58,5 +65,6 @@ class Import(results.Tabled):
                 else series.source.note,
             )
             for series in self.result.series
-            if series.source
+            # A ping's note has its loss.
+            if series.source and series.cell.measure != model.PING_LOSS
         ]

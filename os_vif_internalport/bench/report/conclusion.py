@@ -77,7 +77,9 @@ def _of_comparison(comparison: model.Comparison) -> Iterator[str]:
     parts = [f'{counts[name]} {name}' for name in ('better', 'worse')]
     parts += [f'{counts["same"]} within the noise']
     parts += [
-        f'{counts[n]} {n}' for n in ('failed', 'missing', 'new') if counts[n]
+        f'{counts[n]} {n}'
+        for n in ('lossy', 'failed', 'missing', 'new')
+        if counts[n]
     ]
     yield f'{", ".join(parts)}.'
     names = [difference.name for difference in comparison.differences]

@@ -13,7 +13,7 @@ NUMBERS = ('Median', 'Figure', 'Rounds', 'Old', 'New')
 #: Cells that a reader must not miss.
 ALARMS = ('FAILED', 'REGRESSION')
 
-_OUTCOMES = {'same': 'within the noise'}
+_OUTCOMES = {'same': 'within the noise', 'lossy': 'too lossy to tell'}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -65,7 +65,10 @@ def files(result: model.Result) -> Table | None:
                 series.source.note,
             )
             for series in result.series
-            if series.source and is_file(series)
+            if series.source
+            and is_file(series)
+            # A ping's note has its loss.
+            and series.cell.measure != model.PING_LOSS
         ),
     )
 

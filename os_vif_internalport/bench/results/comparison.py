@@ -5,16 +5,20 @@ from collections.abc import Iterator
 from collections.abc import Mapping
 import dataclasses
 import math
-import pathlib
 import statistics as stdlib
 import warnings
 
 from scipy import stats
 
+from os_vif_internalport.bench.results import imported
 from os_vif_internalport.bench.results import model
 from os_vif_internalport.bench.results import statistics
 
 THRESHOLD = 0.05
+#: Percentage points of pings that may be lost beyond those lost before.
+IDLE_LOSS = 1
+#: The same beside a load, which a faster sender makes heavier.
+LOADED_LOSS = 10
 
 _Figures = Mapping[model.Cell, list[float]]
 
@@ -38,7 +42,16 @@ def compare(
         raise IncomparableError(f'{names[0]} holds no measurement')
     if not allows_other_setting:
         _require_same_setting(old, new)
+    try:
+        old, new, pairings = imported.aligned(old, new)
+    except imported.AmbiguousError as error:
+        raise IncomparableError(str(error)) from error
     before, after = _by_cell(old), _by_cell(new)
+    # A ping that records no loss is taken to have had none.
+    for figures, other in ((before, after), (after, before)):
+        pings = [cell for cell in figures if cell.measure == model.PING]
+        for loss in other.keys() & map(_loss_of, pings):
+            figures.setdefault(loss, [0])
     # Each comparison is one more chance to be misled, so they share the 5%
     # by which a single interval may miss (Bonferroni's correction).
     judged = sum(
@@ -47,16 +60,21 @@ def compare(
     )
     miss = (1 - statistics.CONFIDENCE) / max(judged, 1)
     margins = dict(_margins(before, after, miss))
-    changes = tuple(
-        _change(c, before.get(c), after.get(c), margins.get(c), threshold)
+    found = {
+        c: _change(c, before.get(c), after.get(c), margins.get(c), threshold)
         for c in before | after
-    )
+    }
+    changes = tuple((found | dict(_with_loss(found))).values())
     return model.Result(
         command='compare',
         title=f'{names[1]} against {names[0]}',
         series=(),
         checks=tuple(_checks(old, new, names[1])),
-        notes=(*_notes(old, new, names), *_caveats(changes, threshold)),
+        notes=(
+            *pairings,
+            *_notes(old, new, names),
+            *_caveats(changes, threshold),
+        ),
         comparison=model.Comparison(
             *names,
             threshold,
@@ -91,19 +109,47 @@ def _kind(result: model.Result) -> dict[str, str]:
 
 
 def _by_cell(result: model.Result) -> dict[model.Cell, list[float]]:
-    """Imported files are known by their names, whatever their folders."""
-    cells = [
-        dataclasses.replace(s.cell, case=pathlib.PurePath(s.cell.case).name)
-        if s.source and s.source.file == s.cell.case
-        else s.cell
-        for s in result.series
-    ]
-    if len(set(cells)) < len(cells):
-        cells = [series.cell for series in result.series]
     return {
-        cell: [sample.value for sample in series.samples]
-        for cell, series in zip(cells, result.series, strict=True)
+        series.cell: [sample.value for sample in series.samples]
+        for series in result.series
     }
+
+
+def _loss_of(ping: model.Cell) -> model.Cell:
+    return dataclasses.replace(ping, measure=model.PING_LOSS)
+
+
+def _with_loss(
+    changes: Mapping[model.Cell, model.Change],
+) -> Iterator[tuple[model.Cell, model.Change]]:
+    """Judge pings again: the mean of those answered can hide the lost."""
+    loaded = {
+        (cell.case, cell.path, cell.concurrency)
+        for cell in changes
+        if cell.path and cell.measure not in (model.PING, model.PING_LOSS)
+    }
+    for cell, ping in changes.items():
+        loss = cell.measure == model.PING and changes.get(_loss_of(cell))
+        if not loss or loss.old is None or loss.new is None:
+            continue
+        is_loaded = (cell.case, cell.path, cell.concurrency) in loaded
+        rise = loss.new - loss.old
+        has_risen = rise > (LOADED_LOSS if is_loaded else IDLE_LOSS)
+        # Where none was ever lost, erratic loss is no noise.
+        if has_risen and (loss.outcome == 'worse' or not loss.old):
+            yield (
+                loss.cell,
+                dataclasses.replace(loss, outcome='worse', is_regression=True),
+            )
+        if (has_risen and ping.outcome == 'better') or (
+            rise < -LOADED_LOSS and ping.outcome == 'worse'
+        ):
+            yield (
+                cell,
+                dataclasses.replace(
+                    ping, outcome='lossy', is_regression=False
+                ),
+            )
 
 
 def _change(
@@ -228,7 +274,7 @@ def _differences(
     shared = {c.name for c in old.cases} & {c.name for c in new.cases}
     before, after = _settings(old, shared), _settings(new, shared)
     for name in sorted(before.keys() | after.keys()):
-        if before.get(name) != after.get(name):
+        if not model.is_same_value(before.get(name), after.get(name)):
             yield model.Difference(name, before.get(name), after.get(name))
 
 

@@ -190,12 +190,25 @@ class HostFacts:
     cpus: int | None = None
 
 
+#: Stands before a setting's number that was worked out from rounded ones.
+ABOUT = '~'
+
+
 @dataclasses.dataclass(frozen=True)
 class Setting:
     """A version, an option, or a case's place on one axis of a matrix."""
 
     name: str
     value: str
+
+
+def is_same_value(first: str | None, second: str | None) -> bool:
+    """Compare two values of a setting, allowing for their rounding."""
+    values = first or '', second or ''
+    numbers = [value.removeprefix(ABOUT) for value in values]
+    if ABOUT in ''.join(values) and all(map(str.isdecimal, numbers)):
+        return math.isclose(*map(float, numbers), rel_tol=0.015)
+    return first == second
 
 
 @dataclasses.dataclass(frozen=True)

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: Apache-2.0
-"""Reads ``rally task report --json``.
+"""Makes series of Rally's tasks.
 
 Iterations that run side by side are not independent, so each run of a
 workload gives one round: its percentiles and its failure rate.
@@ -7,14 +7,15 @@ workload gives one round: its percentiles and its failure rate.
 
 import collections
 from collections.abc import Iterator
+from collections.abc import Mapping
 from collections.abc import Sequence
 import datetime
+import hashlib
 import json
-import math
 import statistics
-from typing import Any
 
 from os_vif_internalport.bench.results import model
+from os_vif_internalport.bench.results import rally_files
 
 TOOL = 'rally'
 
@@ -27,10 +28,6 @@ _WHOLE = 'total'
 
 class ReportError(Exception):
     """A report is damaged, or holds no workload."""
-
-
-def recognises(text: str) -> bool:
-    return '"rally_version"' in text
 
 
 class Reports:
@@ -58,56 +55,53 @@ class Reports:
 
     def add(self, name: str, text: str) -> None:
         try:
-            report = json.loads(text)
-            self.settings['version.rally'] = str(
-                report['info']['rally_version']
-            )
-            count = 0
-            for task in report['tasks']:
-                self.is_partial |= task['status'] != 'finished'
-                start = datetime.datetime.fromisoformat(task['created_at'])
-                self.starts.append(start.replace(tzinfo=datetime.UTC))
-                for subtask in task['subtasks']:
-                    for workload in subtask['workloads']:
-                        self._add(name, str(subtask['title']), workload)
-                        count += 1
-        except KeyError as error:
-            raise ReportError(f'damaged: {error} is missing') from error
-        except (
-            AttributeError,
-            OverflowError,
-            RecursionError,
-            TypeError,
-            ValueError,
-        ) as error:
-            raise ReportError(f'cut off or damaged: {error}') from error
-        if not count:
+            report = rally_files.decode(text)
+            workloads = 0
+            for task in report.tasks:
+                self.is_partial |= task.status != 'finished'
+                start = task.created_at.replace(tzinfo=datetime.UTC)
+                self.starts.append(start)
+                for subtask in task.subtasks:
+                    for workload in subtask.workloads:
+                        self._add(name, subtask.title, workload)
+                        workloads += 1
+        except (OverflowError, RecursionError, TypeError, ValueError) as error:
+            raise ReportError(
+                f"Rally's report is cut off or damaged: {error}"
+            ) from error
+        if not workloads:
             raise ReportError('the report holds no workload')
+        if report.info.rally_version:
+            self.settings['version.rally'] = report.info.rally_version
 
-    def _add(self, file: str, title: str, workload: Any) -> None:
-        if workload['uuid'] in self._seen:
+    def _add(
+        self, file: str, title: str, workload: rally_files.Workload
+    ) -> None:
+        if workload.uuid in self._seen:
             raise ReportError('it repeats a run, which would hide the noise')
-        self._seen.add(workload['uuid'])
-        [(kind, runner)] = workload['runner'].items()
+        self._seen.add(workload.uuid)
+        [(kind, runner)] = workload.runner.items()
         concurrency = int(runner.pop('concurrency', 1))
-        case = self._case(title, [workload['scenario'], kind, runner])
+        hooks = [hook.get('config') for hook in workload.hooks]
+        case = self._case(
+            title, [workload.scenario, kind, runner, workload.contexts, hooks]
+        )
         self._rounds[case, concurrency] += 1
         number = self._rounds[case, concurrency]
         if 'times' in runner:
             self.settings[f'rally.{case}.times'] = str(runner['times'])
-        for action, measure, value in _figures(workload['data']):
+        if workload.contexts:
+            self.settings[f'rally.{case}.contexts'] = _named(workload.contexts)
+        for action, measure, value in _figures(workload.data):
             cell = model.Cell(case, action, measure, concurrency)
             self._files.setdefault(cell, file)
             sample = model.Sample(number, value)
             self._samples.setdefault(cell, []).append(sample)
         self.checks += [
             model.Check(
-                f'{case}, run {number}',
-                str(each['criterion']),
-                bool(each['success']),
-                str(each['detail']),
+                f'{case}, run {number}', sla.criterion, sla.success, sla.detail
             )
-            for each in (workload['sla_results'] or {}).get('sla', ())
+            for sla in (workload.sla_results or {}).get('sla', ())
         ]
 
     def _case(self, title: str, load: object) -> str:
@@ -120,21 +114,24 @@ class Reports:
         return f'{title} ({index + 1})' if index else title
 
 
-def _figures(iterations: Any) -> Iterator[tuple[str, model.Measure, float]]:
+def _named(contexts: Mapping[str, object]) -> str:
+    """Tell contexts apart without their values, which can be passwords."""
+    digest = hashlib.sha256(json.dumps(contexts, sort_keys=True).encode())
+    return f'{", ".join(sorted(contexts))} ({digest.hexdigest()[:4]})'
+
+
+def _figures(
+    iterations: Sequence[rally_files.Iteration],
+) -> Iterator[tuple[str, model.Measure, float]]:
     # A failed iteration's time is None. A workload that never began failed.
     times: dict[str, list[float | None]] = {
         _WHOLE: [] if iterations else [None]
     }
     for iteration in iterations:
         own: dict[str, list[float | None]] = {}
-        for action in iteration['atomic_actions']:
-            own.setdefault(str(action['name']), []).append(
-                None
-                if action.get('failed') or action['finished_at'] is None
-                else _duration(action)
-            )
-        failed = iteration['error']
-        own[_WHOLE] = [None if failed else _seconds(iteration['duration'])]
+        for action in iteration.atomic_actions:
+            own.setdefault(action.name, []).append(_seconds(action))
+        own[_WHOLE] = [None if iteration.error else iteration.duration]
         for name, calls in own.items():
             total = None if None in calls else sum(filter(None, calls))
             times.setdefault(name, []).append(total)
@@ -145,18 +142,12 @@ def _figures(iterations: Any) -> Iterator[tuple[str, model.Measure, float]]:
         yield name, model.FAILURES, 100 * (len(each) - len(good)) / len(each)
 
 
-def _duration(action: Any) -> float:
-    return _seconds(
-        _seconds(action['finished_at']) - _seconds(action['started_at'])
-    )
-
-
-def _seconds(value: object) -> float:
-    if not isinstance(value, int | float):
-        raise ValueError(f'the time {value!r:.40} is not a number')
-    if not (math.isfinite(value) and value >= 0):
-        raise ValueError(f'impossible duration: {value} s')
-    return float(value)
+def _seconds(action: rally_files.Action) -> float | None:
+    if action.failed or action.finished_at is None:
+        return None
+    if (seconds := action.finished_at - action.started_at) < 0:
+        raise ValueError(f'impossible duration: {seconds} s')
+    return seconds
 
 
 def _percentile(values: Sequence[float], percent: int) -> float:

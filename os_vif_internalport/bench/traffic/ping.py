@@ -1,6 +1,6 @@
 # SPDX-License-Identifier: Apache-2.0
 
-"""Read the output of ping, from iputils or BusyBox."""
+"""Read the output of ping, from iputils, BusyBox, the BSDs or Windows."""
 
 import re
 
@@ -10,25 +10,62 @@ from os_vif_internalport.bench.traffic import reading
 TOOL = 'ping'
 
 _SIGNS = re.compile(
-    r'^[ \t]*(?:PING |ping6?: )|packets transmitted|(?:icmp_| )seq=\d',
+    r'^[ \t]*(?:PING6?[ (]|Pinging |ping6?: )|packets transmitted'
+    r'|(?:icmp_| )seq=\d|min/avg/max(?:/[\w-]+)? =',
     re.MULTILINE,
 )
-_HEADING = re.compile(r'^[ \t]*PING ', re.MULTILINE)
+_HEADING = re.compile(r'^[ \t]*(?:PING6?[ (]|Pinging ).*', re.MULTILINE)
+_SIZE = re.compile(r'(\d+)(?:\(\d+\))? (?:data )?bytes', re.IGNORECASE)
 _COMPLAINT = re.compile(r'^[ \t]*ping6?: (.+)', re.MULTILINE)
+# The words are translated, but the order of the figures is not: sent,
+# received, and then a percentage.
+_WORDS = r'[^\d,，\n]{0,40}?'
 _COUNTS = re.compile(
-    r'(?<!\S)(-?\d+) packets transmitted, (-?\d+) (?:packets )?received,'
-    r'.{0,80}? (-?\d+(?:[.,]\d+)?)% packet loss'
+    rf'(?<!\S)(-?\d+){_WORDS}[,，]{_WORDS}(-?\d+){_WORDS}[,，]'
+    r'.{0,80}?(?:\n\s*\()?\d+ ?%'
 )
-_TIMES = re.compile(r'min/avg/max(?:/\w+)? = (\S+) ms')
-_REPLY = re.compile(r'seq=(\d+) .*time=([\d.]+) ms$', re.MULTILINE)
+_TIMES = re.compile(r'min/avg/max(?:/[\w-]+)? = (\S+) ms')
+_WINDOWS_COUNTS = re.compile(
+    rf'(?:= \d+[,，]{_WORDS}){{2}}= \d+\s*\({_WORDS}\d+%'
+)
+_WINDOWS_TIMES = re.compile(f'[,，]{_WORDS}'.join([r'= (\d+) ?ms'] * 3))
+_WINDOWS_REPLY = re.compile(r'[=<]\d+ ?ms')
+_REPLY = re.compile(r'seq=(\d+) .*=(\d+(?:[.,]\d+)?) ms$', re.MULTILINE)
 
 
 def recognises(text: str) -> bool:
-    return bool(_SIGNS.search(text))
+    return bool(_SIGNS.search(text) or _WINDOWS_COUNTS.search(text))
+
+
+def readings(text: str) -> list[reading.Reading]:
+    return [parse(text)]
 
 
 def parse(text: str) -> reading.Reading:
     """Return the mean round trip."""
+    sent, received = _counts(text)
+    if not received:
+        raise reading.MeasurementError(
+            f'no reply to {sent:.0f} pings: 100% loss'
+        )
+    size = _SIZE.search(''.join(_HEADING.findall(text)))
+    return reading.Reading(
+        model.PING,
+        _mean_ms(text),
+        TOOL,
+        f'{received:.0f} of {sent:.0f} answered',
+        reading.settings(ping_bytes=size and size[1]),
+        loss_percent(text),
+    )
+
+
+def loss_percent(text: str) -> float:
+    """Return the loss of a run that ``parse`` accepts."""
+    sent, received = _counts(text)
+    return 100 * (sent - received) / sent
+
+
+def _counts(text: str) -> tuple[float, float]:
     summaries = _COUNTS.findall(text)
     if len(summaries) > 1 or len(_HEADING.findall(text)) > 1:
         raise reading.several_runs()
@@ -36,19 +73,14 @@ def parse(text: str) -> reading.Reading:
         if complaint := _COMPLAINT.search(text):
             raise reading.MeasurementError(f'ping failed: {complaint[1]}')
         raise reading.MeasurementError('cut off: ping has no statistics')
-    sent, received, percent = map(_number, summaries[0])
-    reading.check_loss(sent - received, sent, percent)
-    if not received:
-        raise reading.MeasurementError(
-            f'no reply to {sent:.0f} pings: 100% loss'
-        )
-    note = f'{received:.0f} of {sent:.0f} answered'
-    return reading.Reading(model.PING, _mean_ms(text), TOOL, note)
-
-
-def loss_percent(text: str) -> float:
-    """Return the loss of a run that ``parse`` accepts."""
-    return _number(_COUNTS.findall(text)[0][2])
+    sent, received = map(float, summaries[0])
+    reading.check_loss(sent - received, sent)
+    # Windows counts a router's "unreachable" as received. It has no time.
+    if end := _WINDOWS_COUNTS.search(text):
+        log = text[: end.start()]
+        if len([line for line in log.splitlines() if line.strip()]) > sent + 2:
+            received = min(received, len(_WINDOWS_REPLY.findall(log)))
+    return sent, received
 
 
 def replies(text: str) -> list[tuple[int, float]]:
@@ -58,18 +90,26 @@ def replies(text: str) -> list[tuple[int, float]]:
     found, number = [], 0
     for sequence, ms in _REPLY.findall(text):
         number += (int(sequence) - first - number + 2**15) % 2**16 - 2**15
-        found.append((max(number, 0), float(ms)))
+        found.append((max(number, 0), _number(ms)))
     return found
 
 
 def _mean_ms(text: str) -> float:
-    times = _TIMES.search(text)
+    times = _TIMES.search(text) or _WINDOWS_TIMES.search(text)
     if not times:
         raise reading.MeasurementError('cut off: no round-trip times')
     try:
-        least, mean, most = map(_number, times[1].split('/')[:3])
+        if times.re is _TIMES:
+            least, mean, most = map(_number, times[1].split('/')[:3])
+        else:
+            least, most, mean = map(_number, times.groups())
     except ValueError:
         raise reading.MeasurementError(f'damaged: {times[0]}') from None
+    if times.re is _WINDOWS_TIMES and not mean:
+        raise reading.MeasurementError(
+            'the mean is under 1 ms, which Windows rounds to 0: ping from '
+            'the other end'
+        )
     if not (0 <= least <= mean <= most and mean > 0):
         raise reading.MeasurementError(f'impossible times: {times[0]}')
     return mean

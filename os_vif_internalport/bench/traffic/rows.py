@@ -13,13 +13,14 @@ SUM = 'SUM'
 
 _NUMBER = r'-?(?:\d{1,20}(?:\.\d{1,20})?(?:e[-+]\d\d)?|nan|inf)'
 _ROW = re.compile(
-    rf'\[\s*\*?(?P<stream>\d+|SUM)(?:-\d+)?\]\s+'
+    rf'\[\s*\*?(?P<stream>\d+|SUM)(?:-\d+)?\]'
+    rf'(?:\[(?P<way>[RT]X-[CS])\])?\s+'
     rf'(?P<start>{_NUMBER})\s*-\s*(?P<end>{_NUMBER})\s+sec\s+'
     rf'(?P<size>{_NUMBER})\s+(?P<size_prefix>[KMGT]?)Bytes\s+'
     rf'(?P<rate>{_NUMBER})\s+(?P<prefix>[KMGT]?)(?P<unit>bits|Bytes)/sec'
     rf'(?P<rest>.*)'
 )
-_LOSS = re.compile(rf'(?<!\S)({_NUMBER})/\s*({_NUMBER})\s+\(\s*({_NUMBER})%\)')
+_LOSS = re.compile(rf'(?<!\S)({_NUMBER})/\s*({_NUMBER})\s+\(\s*{_NUMBER}%\)')
 
 
 @dataclasses.dataclass(frozen=True)
@@ -28,7 +29,6 @@ class Loss:
 
     lost: float
     total: float
-    percent: float
 
 
 @dataclasses.dataclass(frozen=True)
@@ -42,6 +42,12 @@ class Row:
     bit_s: float
     loss: Loss | None = None
     role: str = ''
+    #: In iperf3's --bidir, such as TX-C for what the client sends.
+    way: str = ''
+
+    @property
+    def seconds(self) -> float:
+        return self.end_s - self.start_s
 
 
 def find(text: str) -> list[Row]:
@@ -63,6 +69,7 @@ def _row(match: re.Match[str]) -> Row:
         bit_s=bit_s,
         loss=Loss(*map(float, loss.groups())) if loss else None,
         role=role[0] if role else '',
+        way=match['way'] or '',
     )
 
 
@@ -70,31 +77,34 @@ def _scale(number: str, prefix: str, base: int) -> float:
     return float(float(number) * base ** ' KMGT'.index(prefix or ' '))
 
 
-def tcp_reading(
-    totals: Sequence[Row], tool: str, note: str = ''
-) -> reading.Reading:
-    """Add up streams that ran side by side."""
+def mbit_s(totals: Sequence[Row]) -> float:
+    """Add up TCP streams that ran side by side."""
     for row in totals:
         if row.size_bytes and not row.bit_s:
             raise reading.MeasurementError(
                 'the rate is rounded to zero: use a smaller --format'
             )
         # A large --format rounds the size to zero before it does the rate.
-        if row.size_bytes or row.bit_s <= 0 or row.end_s <= row.start_s:
-            seconds = row.end_s - row.start_s
-            reading.check_rate(row.bit_s, row.size_bytes, seconds)
-    mbit_s = sum(row.bit_s for row in totals) / 1e6
-    return reading.Reading(model.TCP, mbit_s, tool, note)
+        if row.size_bytes or not row.bit_s > 0 or not row.seconds > 0:
+            reading.check_rate(row.bit_s, row.size_bytes, row.seconds)
+    # A stream that outlasts the others has the link to itself by then.
+    longest = max(row.seconds for row in totals)
+    return sum(row.bit_s * (row.seconds / longest) for row in totals) / 1e6
 
 
-def udp_reading(totals: Sequence[Row], tool: str) -> reading.Reading:
-    """Add up streams that ran side by side, less what they lost."""
-    rate = 0.0
-    for row in totals:
-        if not row.loss:
-            raise reading.MeasurementError('cut off: no count of lost packets')
-        reading.check_loss(row.loss.lost, row.loss.total, row.loss.percent)
-        rate += reading.per_second(
-            row.loss.total - row.loss.lost, row.end_s - row.start_s
-        )
-    return reading.Reading(model.UDP, rate, tool)
+def arrived(row: Row) -> float:
+    if not row.loss:
+        raise reading.MeasurementError('cut off: no count of lost packets')
+    return reading.arrived(row.loss.lost, row.loss.total)
+
+
+def packets_s(totals: Sequence[Row]) -> float:
+    """Add up UDP streams that ran side by side, less what they lost."""
+    return sum(reading.per_second(arrived(r), r.seconds) for r in totals)
+
+
+def datagram_bytes(size_bytes: float, count: float) -> str:
+    """Work it out from a size that iperf has rounded to three digits."""
+    if not (size_bytes > 0 and count > 0):
+        return ''
+    return f'{model.ABOUT}{size_bytes / count:.0f}'

@@ -13,7 +13,7 @@ from tests.unit.bench.traffic import outputs
 
 INTERRUPT = """
 from os_vif_internalport.bench.traffic import saved
-saved.parse = lambda text: signal.raise_signal(signal.SIGINT)
+saved.readings = lambda text: signal.raise_signal(signal.SIGINT)
 signal.signal(signal.SIGINT, signal.default_int_handler)
 """
 
@@ -44,7 +44,7 @@ class TestBench(testtools.TestCase):
     def test_import_prints_a_table_and_writes_a_result(self):
         done = self.bench('import ping.txt --output new/out')
         self.assertIn('0.25', done.stdout)
-        [series] = store.read(self.folder / 'new/out').series
+        series = store.read(self.folder / 'new/out').series[0]
         self.assertEqual('ping.txt', series.source.file)
 
     def test_json_alone_goes_to_stdout(self):

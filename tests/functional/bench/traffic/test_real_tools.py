@@ -78,6 +78,11 @@ class TestProbe(LoopbackTestCase):
         )
 
 
+def only(text):
+    [found] = saved.readings(text)
+    return found
+
+
 class TestSavedOutput(LoopbackTestCase):
     def iperf3(self, options):
         with self.end.start(['iperf3', '-s', '-1', '--forceflush']) as server:
@@ -90,7 +95,7 @@ class TestSavedOutput(LoopbackTestCase):
             return self.run_tool(f'iperf -c 127.0.0.1 -t2 -b1M {options}')
 
     def assert_reads(self, measure, text):
-        self.assertEqual(measure, saved.parse(text).measure, text)
+        self.assertEqual(measure, only(text).measure, text)
 
     def test_iperf3_tcp_is_read_in_every_form(self):
         for options in '-R', '-P2 -V', '-P2 -R -J':
@@ -103,22 +108,38 @@ class TestSavedOutput(LoopbackTestCase):
     def test_the_client_and_the_server_agree(self):
         both = self.iperf3('-u -l100 -P2 --get-server-output')
         server = both.partition('Server output:')[2]
-        ratio = saved.parse(both).value / saved.parse(server).value
+        ratio = only(both).value / only(server).value
         self.assertAlmostEqual(1, ratio, delta=0.01)
 
     def test_a_server_that_sent_has_no_figure(self):
         both = self.iperf3('-R --get-server-output')
         server = both.partition('Server output:')[2]
-        self.refused('not what was received', saved.parse, server)
+        self.refused('not what was received', saved.readings, server)
 
-    def test_a_bidirectional_run_is_refused(self):
-        for options in '--bidir', '--bidir -J':
-            self.refused('bidirectional', saved.parse, self.iperf3(options))
+    def test_a_bidirectional_run_has_a_figure_each_way(self):
+        for kind, options in ('tcp', '-P2'), ('udp', '-u -J'):
+            found = saved.readings(self.iperf3(f'--bidir {options}'))
+            self.assertEqual(
+                [f'{kind}-upload', f'{kind}-download'],
+                [each.measure.name for each in found],
+            )
+
+    def test_what_is_lost_while_omitting_does_not_count(self):
+        # The first 500 datagrams are lost, well within the 2 s omitted.
+        self.run_tool(
+            'iptables -A INPUT -p udp -m length --length 128 '
+            '-m quota --quota 64000 -j DROP'
+        )
+        both = self.iperf3('-u -l100 -b400K -O2 --get-server-output')
+        self.assertIn(' 500 ', self.run_tool('iptables -nvxL INPUT'))
+        server = both.partition('Server output:')[2]
+        ratio = only(both).value / only(server).value
+        self.assertAlmostEqual(1, ratio, delta=0.02)
 
     def test_a_refused_connection_is_named(self):
         for tool in 'iperf3', 'iperf3 -J', 'iperf':
             text = self.run_tool(f'{tool} -c 127.0.0.1 -t1')
-            self.refused('refused', saved.parse, text)
+            self.refused('refused', saved.readings, text)
 
     def test_iperf2_is_read_in_every_form(self):
         self.assert_reads(model.TCP, self.iperf2('-P2 -i1'))

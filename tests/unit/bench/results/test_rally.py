@@ -1,6 +1,8 @@
 # SPDX-License-Identifier: Apache-2.0
 import json
+import os
 import pathlib
+import tracemalloc
 
 import fixtures
 import testtools
@@ -84,6 +86,49 @@ class TestRally(testtools.TestCase):
         cases = {series.cell.case for series in self.result.series}
         self.assertEqual({'nets', 'nets (2)'}, cases)
 
+    def test_runs_in_other_contexts_are_no_reruns(self):
+        whole = json.loads(report([iteration(1)], [iteration(2)]))
+        workloads = whole['tasks'][0]['subtasks'][0]['workloads']
+        for tenants, workload in enumerate(workloads, 1):
+            workload['contexts'] = {'users': {'n': tenants, 'key': 'secret'}}
+        self.read(json.dumps(whole))
+        self.assertEqual(
+            {'nets', 'nets (2)'}, {s.cell.case for s in self.result.series}
+        )
+        found = {each.name: each.value for each in self.result.settings}
+        self.assertNotEqual(
+            found['rally.nets.contexts'], found['rally.nets (2).contexts']
+        )
+        self.assertNotIn('secret', str(found))
+
+    def test_the_output_of_task_results_is_read_too(self):
+        runner = {'type': 'constant', 'times': 3, 'concurrency': 5}
+        done = {'timestamp': 86_400, 'duration': 5, 'error': []}
+        workload = {
+            'key': {'name': 'Nets.create', 'pos': 0, 'kw': {'runner': runner}},
+            'result': [
+                done | {'atomic_actions': {'create': 1, 'create (2)': 2}},
+                done | {'atomic_actions': {'create': 9}, 'error': ['Timeout']},
+            ],
+            'sla': [],
+            'full_duration': 11,
+        }
+        found = self.read(json.dumps([workload], indent=4))
+        self.assertEqual([3], found['create', 'p50'])
+        self.assertEqual([50], found['create', 'failures'])
+        self.assertEqual('1970-01-02 00:00:00+00:00', str(self.result.created))
+        self.assertTrue(self.result.partial)
+
+    def test_a_report_over_the_limit_is_refused_unread(self):
+        path = pathlib.Path(self.useFixture(fixtures.TempDir()).path, 'r')
+        path.write_text(report([iteration(1)]))
+        os.truncate(path, saved.MAX_RALLY_MIB * 2**20 + 1)
+        tracemalloc.start()
+        self.addCleanup(tracemalloc.stop)
+        with testtools.ExpectedException(saved.BadFilesError, '.*of 256 MiB'):
+            saved.import_files([str(path)])
+        self.assertLess(tracemalloc.get_traced_memory()[1], 2**20)
+
     def test_a_workload_that_never_began_has_failed(self):
         found = self.read(report([], status='aborted'))
         self.assertEqual({('total', 'failures'): [100]}, found)
@@ -100,9 +145,10 @@ class TestRally(testtools.TestCase):
         for cause, *texts in (
             ('cut off', good[:-9]),
             ('no workload', report()),
-            ('impossible duration', report([iteration(-5)])),
-            ("'101' is not a number", good.replace('101', '"101"')),
-            ("'data' is missing", good.replace('"data"', '"x"')),
+            ('impossible duration', report([iteration(-0.5)])),
+            ('>= 0.0', report([iteration(-5)])),
+            ('got `str` - at `$.tasks[0]', good.replace('101', '"101"')),
+            ('missing required field `data`', good.replace('"data"', '"x"')),
             ('repeats a run', good, good),
         ):
             error = self.assertRaises(saved.BadFilesError, self.read, *texts)

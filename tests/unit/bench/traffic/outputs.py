@@ -38,6 +38,13 @@ def dump(run):
     return json.dumps(run, indent='\t') + '\n'
 
 
+def as_stream(run):
+    return ''.join(
+        json.dumps({'event': event, 'data': data}) + '\n'
+        for event, data in run.items()
+    )
+
+
 IPERF3_TCP = f"""\
 Connecting to host 192.0.2.2, port 5201
 [  5] local 192.0.2.1 port 40000 connected to 192.0.2.2 port 5201
@@ -106,4 +113,39 @@ PING 192.0.2.2 (192.0.2.2): 56 data bytes
 --- 192.0.2.2 ping statistics ---
 2 packets transmitted, 2 packets received, 0% packet loss
 round-trip min/avg/max = 0.100/0.250/0.400 ms
+"""
+FRENCH_PING = """\
+--- statistiques ping 192.0.2.2 ---
+4 paquets transmis, 3 reçus, 25 % paquets perdus, temps 3005 ms
+rtt min/avg/max/mdev = 0,100/0,250/0,400/0,122 ms
+"""
+BSD_PING6 = """\
+PING6(56=40+8+8 bytes) 2001:db8::7 --> 2001:db8::8
+3 packets transmitted, 3 packets received, 0.0% packet loss
+round-trip min/avg/max/std-dev = 0.100/0.250/0.400/0.122 ms
+"""
+WINDOWS_PING = """\
+Pinging 192.0.2.7 with 32 bytes of data:
+Reply from 192.0.2.7: bytes=32 time=10ms TTL=63
+Reply from 192.0.2.1: Destination host unreachable.
+Reply from 192.0.2.7: bytes=32 time=25ms TTL=63
+Reply from 192.0.2.7: bytes=32 time=40ms TTL=63
+
+Ping statistics for 192.0.2.7:
+    Packets: Sent = 4, Received = 4, Lost = 0 (0% loss),
+Approximate round trip times in milli-seconds:
+    Minimum = 10ms, Maximum = 40ms, Average = 25ms
+"""
+NETPERF_TCP = """\
+TCP STREAM TEST from 0.0.0.0 port 0 AF_INET to 192.0.2.7 port 0 AF_INET
+bytes  bytes   bytes    secs.    10^6bits/sec
+
+ 87380  65536  65536    2.00       80.00
+"""
+NETPERF_UDP = """\
+UDP STREAM TEST from 0.0.0.0 port 0 AF_INET to 192.0.2.7 port 0 AF_INET
+bytes   bytes    secs            #      #   10^6bits/sec
+
+212992      32   2.00         1000      0       0.13
+212992           2.00          800              0.10
 """

@@ -1,8 +1,10 @@
 # SPDX-License-Identifier: Apache-2.0
 
 import contextlib
+import itertools
 import math
 import pathlib
+import re
 
 import fixtures
 import hypothesis
@@ -32,11 +34,17 @@ GOOD = {
     outputs.IPERF2_CSV_UDP: UDP,
     outputs.PING: PING,
     outputs.BUSYBOX_PING: PING,
+    outputs.FRENCH_PING: PING,
+    outputs.BSD_PING6: PING,
+    outputs.WINDOWS_PING: (model.PING, 25),
+    outputs.NETPERF_TCP: TCP,
+    outputs.NETPERF_UDP: UDP,
+    outputs.as_stream(outputs.iperf3_tcp()): TCP,
 }
 
 
 def figure(text):
-    found = saved.parse(text)
+    [found] = saved.readings(text)
     return found.measure, found.value
 
 
@@ -53,10 +61,29 @@ class TestFigures(testtools.TestCase):
         run = outputs.dump(outputs.iperf3_tcp())
         self.assertEqual(TCP, figure(f'warning: {{odd}}\n{run}$ exit\n'))
 
-    def test_old_json_with_one_udp_summary_leaves_out_the_lost(self):
-        run = outputs.iperf3_udp()
-        del run['end']['sum_received']
-        self.assertEqual(UDP, figure(outputs.dump(run)))
+    def test_the_inflated_sum_of_an_old_iperf2_server_is_passed_over(self):
+        text = outputs.IPERF2_PARALLEL.replace(
+            '19.1 MBytes  80.0', '28.6 MBytes  120'
+        )
+        self.assertEqual(TCP, figure(text))
+
+    def test_undated_csv_streams_whose_rows_alternate_are_added_up(self):
+        second = outputs.IPERF2_CSV.replace('40000', '40001')
+        lines = zip(
+            outputs.IPERF2_CSV.splitlines(keepends=True),
+            second.replace(',3,', ',4,').splitlines(keepends=True),
+            strict=True,
+        )
+        text = ''.join(map(''.join, lines)).replace('2013', '1970')
+        self.assertEqual((model.TCP, 160), figure(text))
+
+    def test_a_pings_loss_is_kept(self):
+        for text in outputs.PING, outputs.FRENCH_PING, outputs.WINDOWS_PING:
+            self.assertEqual(25, saved.readings(text)[0].loss_percent, text)
+
+    def test_netperf_may_count_in_other_units(self):
+        text = outputs.NETPERF_TCP.replace('10^6', '10^9')
+        self.assertEqual((model.TCP, 80_000), figure(text))
 
     def test_rates_in_bytes_count_in_powers_of_two(self):
         text = outputs.IPERF3_TCP.replace('80.0 Mbits', '10.0 MBytes')
@@ -92,7 +119,9 @@ class TestFigures(testtools.TestCase):
 
 class TestFaults(testtools.TestCase):
     def refused(self, cause, text):
-        error = self.assertRaises(reading.MeasurementError, saved.parse, text)
+        error = self.assertRaises(
+            reading.MeasurementError, saved.readings, text
+        )
         self.assertIn(cause, str(error), text)
 
     def test_a_failed_run_gives_the_tools_own_words(self):
@@ -116,6 +145,7 @@ class TestFaults(testtools.TestCase):
 
     def test_a_csv_row_that_lost_its_last_digit_is_cut_off(self):
         self.refused('cut off', outputs.IPERF2_CSV[:-2])
+        self.refused('cut off', outputs.NETPERF_TCP[:-5])
 
     def test_loss_outside_0_to_100_percent_is_impossible(self):
         for lost in (1001, -1):
@@ -147,12 +177,46 @@ class TestFaults(testtools.TestCase):
         self.refused('not what was', without_last_line(outputs.IPERF2_UDP))
 
     def test_two_runs_in_one_file_are_refused(self):
-        for text in GOOD.keys() - {
-            outputs.IPERF2_CSV_PARALLEL,
-            outputs.IPERF2_CSV_UDP,
-        }:
+        for text in (
+            *(outputs.IPERF2_TCP, outputs.IPERF2_PARALLEL, outputs.IPERF2_UDP),
+            *(outputs.IPERF2_CSV, outputs.PING, outputs.WINDOWS_PING),
+        ):
             self.refused('more than one run', text + text)
-        self.refused('more than one run', outputs.PING + outputs.IPERF2_TCP)
+
+    def test_runs_of_two_tools_in_one_file_are_refused(self):
+        for pair in itertools.permutations(
+            (
+                *(outputs.dump(outputs.iperf3_tcp()), outputs.IPERF3_TCP),
+                *(outputs.IPERF2_TCP, outputs.NETPERF_TCP, outputs.PING),
+            ),
+            2,
+        ):
+            self.refused('more than one run', ''.join(pair))
+
+    def test_undated_csv_runs_are_not_added_up(self):
+        text = without_last_line(outputs.IPERF2_CSV_PARALLEL)
+        self.refused('more than one run', text.replace('2013', '1970'))
+
+    def test_a_run_before_a_parallel_one_is_not_added_to_it(self):
+        heading, parallel = outputs.IPERF2_PARALLEL.split('\n', 1)
+        earlier = '\n'.join(parallel.splitlines()[0:3:2]).replace('3]', '2]')
+        self.refused('more than one run', f'{heading}\n{earlier}\n{parallel}')
+
+    def test_full_duplex_csv_is_refused(self):
+        row = outputs.IPERF2_CSV.splitlines(keepends=True)[-1]
+        back = row.replace('40000,192.0.2.2,5001', '5001,192.0.2.2,40000')
+        self.refused('bidirectional', row + back)
+
+    def test_a_test_of_latency_is_no_bandwidth(self):
+        self.refused('latency', f'Bounce-back test\n{outputs.IPERF2_TCP}')
+        self.refused(
+            'not TCP REQUEST/RESPONSE',
+            outputs.NETPERF_TCP.replace('STREAM', 'REQUEST/RESPONSE'),
+        )
+
+    def test_a_ping_that_windows_rounds_to_zero_has_no_figure(self):
+        text = re.sub(r'= \d+ms', '= 0ms', outputs.WINDOWS_PING)
+        self.refused('under 1 ms', text)
 
     def test_a_later_csv_run_is_not_taken_for_a_parallel_stream(self):
         text = outputs.IPERF2_CSV_PARALLEL.replace('120002', '115000', 1)
@@ -172,8 +236,8 @@ class TestFaults(testtools.TestCase):
         end = start + data.draw(st.sampled_from([0, 1, 5, 80, len(text)]))
         junk = data.draw(st.text('0123456789-.,/"{}[]\n\0e ', max_size=4))
         with contextlib.suppress(reading.MeasurementError):
-            found = saved.parse(text[:start] + junk + text[end:])
-            self.assertTrue(0 < found.value < math.inf)
+            for found in saved.readings(text[:start] + junk + text[end:]):
+                self.assertTrue(0 < found.value < math.inf)
 
 
 class TestFiles(testtools.TestCase):
@@ -201,7 +265,7 @@ class TestFiles(testtools.TestCase):
     def test_a_file_named_twice_counts_once(self):
         self.path.write_text(outputs.PING)
         result = saved.import_files([str(self.path)] * 2)
-        self.assertEqual(1, len(result.series))
+        self.assertEqual([1, 1], [len(s.samples) for s in result.series])
 
     def test_a_missing_empty_or_binary_file_is_named(self):
         self.refused('No such file')
