@@ -8,16 +8,16 @@ The default is the internal port beyond OVS alone.
 """
 
 import collections
+import dataclasses
 import re
 import sys
 
+from os_vif_internalport.bench.lab.network import cases
 from os_vif_internalport.bench.lab.network import fabrics
-from os_vif_internalport.bench.lab.network import isolation
-from os_vif_internalport.bench.lab.network import rig
 from os_vif_internalport.bench.lab.sandbox import programs
 from os_vif_internalport.bench.results import model
 from os_vif_internalport.bench.traffic import local
-from os_vif_internalport.bench.traffic import probe
+from os_vif_internalport.bench.traffic import senders
 
 SECONDS = 6
 GROUPS = {
@@ -35,15 +35,19 @@ RECORD = (
 )
 
 
-def profile(built: rig.Rig) -> dict[str, float]:
+def profile(name: str) -> dict[str, float]:
     """Return each function's microseconds for a megabyte of TCP."""
-    sender, receiver = built.guests
-    recorded = local.LocalEndpoint(
-        sender.address, (*RECORD, 'ip', 'netns', 'exec', sender.namespace)
-    )
-    with isolation.awake(built.pids), isolation.scheduling(is_tcp=True):
-        built.check(fabrics.VM_TO_VM)
-        mbit_s = probe.measure(model.TCP, recorded, receiver, SECONDS)
+    bed = cases.TestBed({name: cases.build(fabrics.named(name))})
+    method = model.Method(rounds=1, seconds=SECONDS, seed=0)
+    plan = fabrics.plan([name], [fabrics.VM_TO_VM], ['tcp'], method)
+    [(case, test, _)] = plan.steps
+    with bed.use(case, test) as [pair]:
+        inside = ('ip', 'netns', 'exec', pair.client.namespace)
+        recorded = local.LocalEndpoint((*RECORD, *inside))
+        [figures] = senders.send(
+            test, [dataclasses.replace(pair, client=recorded)]
+        )
+    mbit_s = figures['bandwidth_received'].value
     report = programs.run(
         *(
             'perf',
@@ -63,13 +67,13 @@ def profile(built: rig.Rig) -> dict[str, float]:
     return cost_us
 
 
-def compare(fabric: rig.Rig, baseline: rig.Rig) -> None:
+def compare(fabric: str, baseline: str) -> None:
     ours, alone = profile(fabric), profile(baseline)
     rows = [(name, ours[name], alone[name]) for name in {*ours, *alone}]
     rows.sort(key=lambda row: row[2] - row[1])
     total = ('(all)', sum(ours.values()), sum(alone.values()))
     dearest = max(rows, key=lambda row: row[2])
-    print(f'Microseconds per MB: {fabric.name}, {baseline.name}, and extra')
+    print(f'Microseconds per MB: {fabric}, {baseline}, and extra')
     groups = [
         (name, *(sum(r[n] for r in rows if of.match(r[0])) for n in (1, 2)))
         for name, of in GROUPS.items()
@@ -81,4 +85,4 @@ def compare(fabric: rig.Rig, baseline: rig.Rig) -> None:
 if __name__ == '__main__':
     programs.require('perf')
     names = sys.argv[1:] or ['internal', 'ovs']
-    compare(*(rig.build(fabrics.named(name)) for name in names))
+    compare(*names)

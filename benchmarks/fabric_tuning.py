@@ -7,15 +7,14 @@ python -m os_vif_internalport.bench.lab --clock instruction -- \\
 
 import functools
 
+from os_vif_internalport.bench.lab.network import cases
 from os_vif_internalport.bench.lab.network import compute_host
 from os_vif_internalport.bench.lab.network import fabrics
-from os_vif_internalport.bench.lab.network import rig
 from os_vif_internalport.bench.lab.sandbox import programs
-from os_vif_internalport.bench.measure import runner
-from os_vif_internalport.bench.results import model
-from os_vif_internalport.bench.results import statistics
-
-METHOD = model.Method(rounds=4, seconds=1, seed=1)
+from os_vif_internalport.bench.measure import rounds
+from os_vif_internalport.bench.measure import study
+from os_vif_internalport.bench.measure import summary
+from os_vif_internalport.bench.traffic import senders
 
 # A command for each port, in which {} is the port's part of a device name.
 TUNINGS = {
@@ -36,19 +35,24 @@ def wire(command: str, host: compute_host.ComputeHost) -> None:
 
 
 def main() -> None:
-    rigs = {
-        name: rig.build(fabrics.Fabric(name, functools.partial(wire, command)))
+    built = {
+        name: cases.build(
+            fabrics.Fabric(name, functools.partial(wire, command))
+        )
         for name, command in TUNINGS.items()
     }
-    untuned, *tuned = runner.run(
-        [model.Cell(name, fabrics.VM_TO_VM, model.TCP) for name in rigs],
-        lambda cell: rigs[cell.case].measure(cell, METHOD.seconds),
-        METHOD,
+    tcp = study.Test(
+        title='TCP',
+        path=fabrics.VM_TO_VM,
+        flows=(senders.MEASURES['tcp'],),
+        seconds=1,
     )
-    for series in tuned:
-        ratio = statistics.ratio(series, untuned)
+    rivals = tuple(study.Case(name, baselines=('untuned',)) for name in built)
+    plan = study.Study('Tuning', (tcp,), rivals, rounds=4, seed=1)
+    seen = list(rounds.play(plan, cases.TestBed(built)))
+    for ratio in summary.summarise(plan, seen, None).ratios[1:]:
         print(
-            f'{series.cell.case:14} {ratio.value:.3f} '
+            f'{ratio.cell.case:14} {ratio.value:.3f} '
             f'({ratio.low:.3f} to {ratio.high:.3f})'
         )
 

@@ -2,19 +2,18 @@
 """``internalport-bench fabrics``."""
 
 import argparse
-import functools
 from typing import Any
 
-from os_vif_internalport.bench.lab import plan
 from os_vif_internalport.bench.lab.network import fabrics
 from os_vif_internalport.bench.lab.network import layout
 from os_vif_internalport.bench.lab.sandbox import errors
 from os_vif_internalport.bench.lab.sandbox import launcher
+from os_vif_internalport.bench.measure import study
 from os_vif_internalport.bench.results import model
+from os_vif_internalport.bench.traffic import senders
 from os_vif_internalport.cmd import arguments
 from os_vif_internalport.cmd import measuring
 
-_MEASURES = {each.name: each for each in (*model.MEASURES, model.CONNECTIONS)}
 _CROWDED_MEASURES = ('tcp', 'udp', 'connections')
 # Beyond this, Neutron's own driver takes hours to write its rules in the VM.
 _MAX_NEIGHBOURS = 2000
@@ -28,7 +27,7 @@ class Fabrics(measuring.Measuring):
         for option, names in (
             ('--cases', (*fabrics.FABRICS, *fabrics.CROWDED)),
             ('--paths', fabrics.ALL_PATHS),
-            ('--measures', tuple(_MEASURES)),
+            ('--measures', tuple(senders.MEASURES)),
         ):
             parser.add_argument(
                 option,
@@ -59,21 +58,14 @@ class Fabrics(measuring.Measuring):
 
     def take_action(self, parsed_args: argparse.Namespace) -> int:
         # Imported late, so that --help works without the bench extra.
-        from os_vif_internalport.bench.lab import benchmark
         from os_vif_internalport.bench.report import fabrics as report
 
-        work = _plan(parsed_args)
-        result = self.measure(
-            work,
-            benchmark.run(work),
-            functools.partial(benchmark.summarise, work),
-            parsed_args.output,
-        )
+        result = self.in_lab(_plan(parsed_args), parsed_args)
         report.show(result, self.app.stdout)
         return 0
 
 
-def _plan(args: argparse.Namespace) -> plan.Plan:
+def _plan(args: argparse.Namespace) -> study.Study:
     datapath = launcher.Datapath(args.datapath)
     kinds = args.cases or (
         fabrics.CROWDED if args.neighbours else fabrics.FABRICS
@@ -101,15 +93,8 @@ def _plan(args: argparse.Namespace) -> plan.Plan:
             f'the lab holds {layout.MAX_VMS} real VMs, two for each fabric: '
             'choose some, as in --cases veth,internal'
         )
-    return plan.Plan(
-        cases=tuple(cases),
-        paths=tuple(paths),
-        measures=tuple(_MEASURES[name] for name in args.measures or usual),
-        method=model.Method(args.rounds, args.seconds, args.seed),
-        datapath=datapath,
-        clock=measuring.clock(args),
-        guests=args.guests,
-    )
+    method = model.Method(args.rounds, args.seconds, args.seed)
+    return fabrics.plan(cases, paths, args.measures or usual, method)
 
 
 def _counts(text: str) -> list[int]:

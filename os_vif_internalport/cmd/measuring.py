@@ -2,9 +2,7 @@
 """What the commands that measure share: their options, and their output."""
 
 import argparse
-from collections.abc import Callable
 from collections.abc import Generator
-from collections.abc import Sequence
 import contextlib
 import dataclasses
 import datetime
@@ -17,12 +15,12 @@ from typing import Any
 
 from cliff import command
 
-from os_vif_internalport.bench.lab import plan
 from os_vif_internalport.bench.lab.sandbox import errors
 from os_vif_internalport.bench.lab.sandbox import launcher
+from os_vif_internalport.bench.measure import rounds
+from os_vif_internalport.bench.measure import study
 from os_vif_internalport.bench.report import formats
 from os_vif_internalport.bench.results import model
-from os_vif_internalport.bench.results import store
 
 
 class Measuring(command.Command):
@@ -51,43 +49,55 @@ class Measuring(command.Command):
         )
         return parser
 
-    def measure(
-        self,
-        work: plan.Plan | plan.StudyPlan,
-        running: Generator[plan.Event, None, None],
-        summarise: Callable[[Sequence[plan.Event]], model.Result],
-        output: pathlib.Path,
+    def in_lab(
+        self, plan: study.Study, args: argparse.Namespace
     ) -> model.Result:
         # Imported late, so that --help works without the bench extra.
-        from os_vif_internalport.bench.lab import progress
+        from os_vif_internalport.bench.lab import job
+
+        datapath = launcher.Datapath(args.datapath)
+        work = job.Job(plan, datapath, clock(args), args.guests)
+        self.app.LOG.info('The lab runs on the %s clock', work.clock)
+        return self.measure(plan, work.run(), args.output, args.guests)
+
+    def measure(
+        self,
+        plan: study.Study,
+        running: Generator[rounds.Event, None, None],
+        output: pathlib.Path,
+        guests: str,
+    ) -> model.Result:
+        """Follow a run on any test bed, and write its result."""
+        from os_vif_internalport.bench.measure import progress
+        from os_vif_internalport.bench.measure import summary
+        from os_vif_internalport.bench.scenario import records
         from os_vif_internalport.operate import speed_settings
 
         _check_writable(output)
         # If it is missing, say so before the run and not after it.
         importlib.import_module('matplotlib')
-        settings = [*speed_settings.versions(), ('guests', work.guests)]
+        settings = [*speed_settings.versions(), ('guests', guests)]
         for number in (signal.SIGTERM, signal.SIGHUP):
             if signal.getsignal(number) is signal.SIG_DFL:
                 signal.signal(number, _stop)
-        events = []
+        seen, host = [], None
         try:
-            with (
-                progress.Display(work, self.app.stderr) as display,
-                contextlib.closing(running),
-            ):
+            display = progress.Display(plan, self.app.stderr)
+            with display, contextlib.closing(running):
                 for event in running:
-                    events.append(event)
+                    if isinstance(event, rounds.Observation):
+                        seen.append(event)
+                    elif isinstance(event, model.HostFacts):
+                        host = event
                     display.show(event)
         finally:
             # What was measured is worth keeping, however the run ended.
             result = dataclasses.replace(
-                summarise(events),
+                records.judge(plan, seen, summary.summarise(plan, seen, host)),
                 settings=tuple(model.Setting(*each) for each in settings),
             )
-            if result.series:
-                self.app.LOG.info('%s', store.write(result, output))
-                for path in formats.write(result, output):
-                    self.app.LOG.info('Wrote %s', path)
+            for line in formats.publish(result, output) if seen else ():
+                self.app.LOG.info('%s', line)
         return result
 
 
@@ -108,13 +118,13 @@ def add_bed_options(parser: argparse.ArgumentParser) -> None:
     )
 
 
-def clock(args: argparse.Namespace) -> str:
+def clock(args: argparse.Namespace) -> launcher.Clock:
     if args.guests == 'qemu':
         if args.clock == 'instruction':
             raise errors.LabError('real VMs need the wall clock')
-        return 'wall'
+        return launcher.Clock.WALL
     datapath = launcher.Datapath(args.datapath)
-    return str(args.clock or launcher.steadiest_clock(datapath))
+    return launcher.Clock(args.clock or launcher.steadiest_clock(datapath))
 
 
 def _stop(number: int, frame: object) -> None:

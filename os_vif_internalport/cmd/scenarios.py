@@ -9,11 +9,12 @@ from typing import Any
 
 from cliff import lister
 
-from os_vif_internalport.bench.lab import plan
 from os_vif_internalport.bench.lab.network import layout
-from os_vif_internalport.bench.measure import play
+from os_vif_internalport.bench.measure import rounds
 from os_vif_internalport.bench.measure import study
-from os_vif_internalport.bench.results import model
+from os_vif_internalport.bench.measure import testbed
+from os_vif_internalport.bench.traffic import endpoint
+from os_vif_internalport.bench.traffic import local
 from os_vif_internalport.cmd import app
 from os_vif_internalport.cmd import arguments
 from os_vif_internalport.cmd import measuring
@@ -35,29 +36,14 @@ class Run(measuring.Measuring):
 
     def take_action(self, parsed_args: argparse.Namespace) -> int:
         args = parsed_args
-        planned = _read(args.scenario, args)
+        plan = _read(args.scenario, args, args.seed)
         # Imported late, so that a bad file is refused at once.
-        from os_vif_internalport.bench.lab import benchmark
-        from os_vif_internalport.bench.measure import summary
         from os_vif_internalport.bench.report import terminal
 
-        is_in_lab = bool(planned.topology)
-        clock = measuring.clock(args) if is_in_lab else 'wall'
-        work = plan.StudyPlan(
-            planned, args.seed, args.datapath, clock, args.guests
-        )
-
-        def summarise(events: Sequence[plan.Event]) -> model.Result:
-            return summary.summarise(
-                planned,
-                [event.observed for event in events if event.observed],
-                args.seed,
-                layout.AXES if is_in_lab else (),
-                next((event.host for event in events if event.host), None),
-            )
-
-        running = benchmark.run(work) if is_in_lab else _from_here(work)
-        result = self.measure(work, running, summarise, args.output)
+        if plan.topology:
+            result = self.in_lab(plan, args)
+        else:
+            result = self.measure(plan, _here(plan), args.output, 'none')
         terminal.show(result, self.app.stdout)
         return app.FOUND_WRONG if result.has_failed else 0
 
@@ -105,9 +91,7 @@ class Validate(lister.Lister):
                 app.as_text(name),
                 *map(len, (each.hosts, each.placements, each.cases)),
                 each.measurements,
-                each.measurements
-                // len(each.tests)
-                * sum(t.seconds for t in each.tests),
+                each.rounds * sum(step.test.seconds for step in each.steps),
             )
             for name, each in self._studies.items()
         ]
@@ -138,18 +122,18 @@ def _add_choices(parser: argparse.ArgumentParser) -> None:
     )
 
 
-def _read(name: str, args: argparse.Namespace) -> study.Study:
+def _read(name: str, args: argparse.Namespace, seed: int = 0) -> study.Study:
     # Imported late, so that --help works without the bench extra.
     from os_vif_internalport.bench.scenario import reader
 
     choices = reader.Choices(
-        args.rounds, args.time, args.allow_shell, args.allow_hosts
+        args.rounds, seed, args.time, args.allow_shell, args.allow_hosts
     )
     return reader.read(
         name, layout.abilities(args.datapath, args.guests), choices
     )
 
 
-def _from_here(work: plan.StudyPlan) -> Generator[plan.Event, None, None]:
-    for seen in play.play(work.study, play.ThisMachine(), work.seed):
-        yield plan.Event(observed=seen)
+def _here(plan: study.Study) -> Generator[rounds.Event, None, None]:
+    alone = endpoint.Pair(local.LocalEndpoint())
+    yield from rounds.play(plan, testbed.SameEndpoints({'': [alone]}))

@@ -10,12 +10,12 @@ from tempest import config
 from tempest.lib.common.utils import data_utils
 from tempest.lib.common.utils import test_utils
 
-from os_vif_internalport.bench.measure import play
+from os_vif_internalport.bench.traffic import senders
 
 CONF = config.CONF
 
 #: Open for TCP and UDP. Beside these, only SSH and ICMP are.
-IPERF_PORTS = play.PORTS
+IPERF_PORTS = senders.PORTS
 
 
 @dataclasses.dataclass(frozen=True)

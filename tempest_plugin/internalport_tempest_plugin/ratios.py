@@ -1,16 +1,22 @@
 # SPDX-License-Identifier: Apache-2.0
 """The same servers over veth and over the internal port, in paired rounds."""
 
+from collections.abc import Mapping
+from collections.abc import Sequence
 import random
 
 from tempest import config
 
 from internalport_tempest_plugin import links as links_
-from internalport_tempest_plugin import traffic
 from os_vif_internalport.bench.cloud import shell
 from os_vif_internalport.bench.measure import gate
+from os_vif_internalport.bench.measure import rounds
+from os_vif_internalport.bench.measure import study
+from os_vif_internalport.bench.measure import summary
+from os_vif_internalport.bench.measure import testbed
 from os_vif_internalport.bench.results import model
-from os_vif_internalport.bench.results import verdict
+from os_vif_internalport.bench.traffic import endpoint
+from os_vif_internalport.bench.traffic import senders
 
 CONF = config.CONF
 
@@ -20,10 +26,10 @@ def seed() -> int:
     return random.randrange(10**6) if given is None else given
 
 
-def gate_for(path: str) -> gate.Gate:
+def demands_on(path: str) -> list[gate.Demand]:
     options = CONF.internalport
     is_gated = path in options.gated_paths
-    demands = [
+    return [
         gate.Demand(
             model.Cell(links_.INTERNAL, path, measure),
             model.Cell(baseline, path, measure),
@@ -36,27 +42,54 @@ def gate_for(path: str) -> gate.Gate:
             (model.TCP, links_.NO_OFFLOADS, options.min_no_offloads_ratio),
         )
     ]
-    rule = verdict.Rule(options.rounds_per_look, options.max_rounds)
-    return gate.Gate(demands, rule, options.seconds, seed())
 
 
-def run(
-    judge: gate.Gate,
-    links: links_.Links,
-    client: shell.Shell,
-    server: shell.Shell,
-) -> None:
-    since_switch: list[model.Cell] = []
+class Comparison:
+    """Measures until each demand has its verdict.
 
-    def measure(cell: model.Cell) -> float:
-        # A cell that comes again starts a new round, maybe on the same link.
-        if cell in since_switch or cell.case not in (
-            each.case for each in since_switch
-        ):
-            links.use(cell.case)
-            since_switch.clear()
-        since_switch.append(cell)
-        seconds = CONF.internalport.seconds
-        return traffic.measure(cell.measure, client, server, seconds)
+    ``paths`` has the client and the server of each path that a demand names.
+    """
 
-    judge.run(measure)
+    def __init__(
+        self,
+        links: links_.Links,
+        paths: Mapping[str, tuple[shell.Shell, shell.Shell]],
+        demands: Sequence[gate.Demand],
+    ) -> None:
+        options = CONF.internalport
+        cells = [c for each in demands for c in (each.cell, each.baseline)]
+        kinds = dict.fromkeys((cell.path, cell.measure) for cell in cells)
+        cases = dict.fromkeys(cell.case for cell in cells)
+        self._plan = study.Study(
+            title=', '.join(paths),
+            tests=tuple(
+                study.Test(
+                    title=path,
+                    path=path,
+                    flows=(senders.MEASURES[measure.name],),
+                    seconds=options.seconds,
+                )
+                for path, measure in kinds
+            ),
+            cases=tuple(study.Case(name, link=name) for name in cases),
+            rounds=options.max_rounds,
+            seed=seed(),
+            command='tempest',
+        )
+        pairs = {
+            path: [endpoint.Pair(client, server, server.address)]
+            for path, (client, server) in paths.items()
+        }
+        self._bed = testbed.SameEndpoints(pairs, links.use)
+        self._gate = gate.Gate(self._plan, demands, options.rounds_per_look)
+        self._seen: list[rounds.Observation] = []
+
+    def run(self) -> None:
+        rule = self._gate.steps_wanted
+        for observation in rounds.play(self._plan, self._bed, rule):
+            self._seen.append(observation)
+
+    def result(self, host: model.HostFacts) -> model.Result:
+        """Return what was found, even after an error. Checks are verdicts."""
+        found = summary.summarise(self._plan, self._seen, host)
+        return self._gate.judge(self._seen, found)

@@ -1,10 +1,7 @@
 # SPDX-License-Identifier: Apache-2.0
 """The cloud as the test bed of a scenario file."""
 
-from collections.abc import Iterator
 from collections.abc import Mapping
-from collections.abc import Sequence
-import contextlib
 import dataclasses
 from typing import Any
 
@@ -14,16 +11,15 @@ from tempest import config
 from internalport_tempest_plugin import hosts
 from internalport_tempest_plugin import links
 from internalport_tempest_plugin import networks
+from internalport_tempest_plugin import ratios
 from internalport_tempest_plugin import servers as servers_
 from os_vif_internalport.bench.cloud import shell
 from os_vif_internalport.bench.measure import study
 from os_vif_internalport.bench.measure import testbed
 from os_vif_internalport.bench.scenario import reader
+from os_vif_internalport.bench.traffic import endpoint
 
 CONF = config.CONF
-
-#: The rest of a case is the cloud's own.
-AXES = ('link',)
 
 
 def read(name: str, zones: Mapping[str, str]) -> study.Study:
@@ -31,7 +27,8 @@ def read(name: str, zones: Mapping[str, str]) -> study.Study:
     abilities = testbed.Abilities(
         name='the cloud',
         zones=dict(sorted(zones.items())),
-        axes=AXES,
+        # The rest of a case is the cloud's own.
+        axes=('link',),
         wirings=[
             (link, study.STOCK_FIREWALL)
             for link in (links.VETH, links.INTERNAL)
@@ -40,6 +37,7 @@ def read(name: str, zones: Mapping[str, str]) -> study.Study:
     )
     choices = reader.Choices(
         rounds=options.scenario_rounds,
+        seed=ratios.seed(),
         max_seconds=options.scenario_time,
         allows_shell=options.scenario_allow_shell,
         allows_hosts=options.scenario_allow_hosts,
@@ -60,8 +58,6 @@ def _objection(plan: study.Study) -> str | None:
 
 class Deployment(fixtures.Fixture):
     """A study's servers, on the networks of its topology."""
-
-    is_slow_to_switch = True
 
     def __init__(
         self,
@@ -98,26 +94,20 @@ class Deployment(fixtures.Fixture):
             )
         )
         self.servers = [*clients, *targets]
-        self._pairs = [
+        pairs = [
             self._pair(*two) for two in zip(clients, targets, strict=False)
-        ] or [testbed.Pair(client.guest) for client in clients]
-        self._links = self.useFixture(links.Links(*self.servers))
+        ] or [endpoint.Pair(client.guest) for client in clients]
+        switch = self.useFixture(links.Links(*self.servers))
+        self.bed = testbed.SameEndpoints({'': pairs}, switch.use)
 
     def _pair(
         self, client: servers_.Server, server: servers_.Server
-    ) -> testbed.Pair:
+    ) -> endpoint.Pair:
         life_s = server.guest.background_life_s
         life_s += max(test.seconds for test in self._plan.tests)
         is_outside = self._plan.topology == 'north-south'
-        return testbed.Pair(
+        return endpoint.Pair(
             client.guest,
             dataclasses.replace(server.guest, background_life_s=life_s),
             server.floating_ip if is_outside else server.port.address,
         )
-
-    @contextlib.contextmanager
-    def use(
-        self, case: study.Case, test: study.Test
-    ) -> Iterator[Sequence[testbed.Pair]]:
-        self._links.use(case.link)
-        yield self._pairs

@@ -9,17 +9,20 @@ import itertools
 from internalport_tempest_plugin import networks
 from os_vif_internalport.bench.cloud import shell
 from os_vif_internalport.bench.results import model
-from os_vif_internalport.bench.traffic import probe
+from os_vif_internalport.bench.traffic import endpoint
+from os_vif_internalport.bench.traffic import flows
+from os_vif_internalport.bench.traffic import senders
 
-# A listener that a failed measurement left behind is then in nobody's way.
-_iperf_ports = itertools.cycle(networks.IPERF_PORTS)
 _closed_ports = itertools.count(networks.IPERF_PORTS.stop)
 
 
 def measure(
     kind: model.Measure, client: shell.Shell, server: shell.Shell, seconds: int
 ) -> float:
-    return probe.measure(kind, client, server, seconds, next(_iperf_ports))
+    flow = senders.MEASURES[kind.name]
+    load = flows.Load(flows=(flow,), seconds=seconds)
+    pair = endpoint.Pair(client, server, server.address)
+    return senders.send(load, [pair])[0][flow.stat].value
 
 
 def pings(client: shell.Shell, address: str, *options: str) -> bool:

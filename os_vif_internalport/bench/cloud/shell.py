@@ -44,7 +44,7 @@ class Shell:
     def run(
         self, argv: Sequence[str], timeout_s: float = _TIMEOUT_S
     ) -> endpoint.Completed:
-        done = local.LocalEndpoint('').run(
+        done = local.LocalEndpoint().run(
             self._wrap(self.login, argv), timeout_s
         )
         if self.login and done.status == _SSH_FAILED:
@@ -56,7 +56,7 @@ class Shell:
     ) -> contextlib.AbstractContextManager[endpoint.Background]:
         bounded = ('timeout', str(self.background_life_s), *argv)
         login = self.own_login or self.login
-        return local.LocalEndpoint('').start(self._wrap(login, bounded))
+        return local.LocalEndpoint().start(self._wrap(login, bounded))
 
     def output(self, *argv: str) -> str:
         done = self.run(argv)

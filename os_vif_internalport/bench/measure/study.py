@@ -1,10 +1,13 @@
 # SPDX-License-Identifier: Apache-2.0
-"""A scenario file, planned for one test bed.
-
-It crosses into the lab VM, so this module imports no library.
-"""
+"""The plan of a run: what is measured, in which cases, and how often."""
 
 import dataclasses
+import functools
+import itertools
+from typing import NamedTuple
+
+from os_vif_internalport.bench.results import model
+from os_vif_internalport.bench.traffic import flows
 
 STOCK_FIREWALL = 'iptables_hybrid'
 INDEXED_FIREWALL = 'iptables_hybrid_indexed'
@@ -34,7 +37,7 @@ class Neighbours:
 
 @dataclasses.dataclass(frozen=True)
 class Case:
-    """One row of the matrix."""
+    """One of the rivals: a row of a matrix, or a fabric."""
 
     name: str = ''
     link: str = 'veth'
@@ -47,44 +50,34 @@ class Case:
     rules: int = 0
     #: The cases over which its ratios are given. SLAs see the first.
     baselines: tuple[str, ...] = ()
+    #: What the result says about it.
+    settings: tuple[model.Setting, ...] = ()
 
 
-@dataclasses.dataclass(frozen=True)
-class Flow:
-    """One run of one tool. ``stat`` is the name that SLAs know it by."""
-
-    kind: str  # 'tcp', 'udp', 'ping' or 'shell'
-    stat: str
-    arguments: tuple[str, ...] = ()
-
-    @property
-    def has_retransmits(self) -> bool:
-        return self.stat == 'bandwidth' and '--reverse' not in self.arguments
-
-    @property
-    def stats(self) -> tuple[str, ...]:
-        """The names of the figures that it gives."""
-        names = [self.stat]
-        if self.kind in ('tcp', 'udp'):
-            names += [f'{self.stat}_received']
-        if self.kind == 'udp':
-            names += ['loss', 'jitter']
-        if self.kind == 'ping':
-            names += ['ping_loss']
-        return (*names, *['retransmits'] * self.has_retransmits)
-
-
-@dataclasses.dataclass(frozen=True)
-class Test:
-    """Flows that each pair runs at once."""
-
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Test(flows.Load):
     title: str
-    executor: str
-    flows: tuple[Flow, ...]
-    seconds: int
-    interval_s: float = 1
-    host: str | None = None
+    #: Which of a test bed's pairs it takes, where that has several kinds.
+    path: str = ''
+    #: The cases in which it does not run.
+    skips: tuple[str, ...] = ()
+    executor: str = ''
     slas: tuple[str, ...] = ()
+
+
+class Step(NamedTuple):
+    """What is measured once a round, with ``level`` pairs at once."""
+
+    case: Case
+    test: Test
+    level: int
+
+    def cell(self, measure: model.Measure) -> model.Cell:
+        return model.Cell(self.case.name, self.test.title, measure, self.level)
+
+    def __str__(self) -> str:
+        at_once = f', {self.level} at once' * (self.level > 1)
+        return f'{self.case.name}, {self.test.title}{at_once}'
 
 
 @dataclasses.dataclass(frozen=True)
@@ -98,16 +91,23 @@ class Placement:
 @dataclasses.dataclass(frozen=True)
 class Study:
     title: str
-    description: str
-    #: None if there is no deployment, so that this machine is the agent.
-    topology: str | None
-    placements: tuple[Placement, ...]
-    #: The numbers of pairs that run at once.
-    levels: tuple[int, ...]
     tests: tuple[Test, ...]
     cases: tuple[Case, ...]
     rounds: int
+    seed: int
+    command: str = 'run'
+    description: str = ''
+    #: None if there is no deployment, so that this machine is the agent.
+    topology: str | None = None
+    placements: tuple[Placement, ...] = ()
+    #: The numbers of pairs that run at once.
+    levels: tuple[int, ...] = (1,)
     notes: tuple[str, ...] = ()
+
+    @functools.cached_property
+    def steps(self) -> list[Step]:
+        every = itertools.product(self.tests, self.levels, self.cases)
+        return [Step(c, t, n) for t, n, c in every if c.name not in t.skips]
 
     @property
     def hosts(self) -> list[str]:
@@ -116,5 +116,4 @@ class Study:
 
     @property
     def measurements(self) -> int:
-        cells = len(self.cases) * len(self.tests) * len(self.levels)
-        return cells * self.rounds
+        return len(self.steps) * self.rounds

@@ -3,6 +3,7 @@
 """What a measurement needs from a test bed."""
 
 from collections.abc import Callable
+from collections.abc import Iterator
 from collections.abc import Mapping
 from collections.abc import Sequence
 import contextlib
@@ -11,15 +12,6 @@ from typing import Protocol
 
 from os_vif_internalport.bench.measure import study
 from os_vif_internalport.bench.traffic import endpoint
-
-
-@dataclasses.dataclass(frozen=True)
-class Pair:
-    """A client, and the server that it reaches at ``address``, if any."""
-
-    client: endpoint.Endpoint
-    server: endpoint.Endpoint | None = None
-    address: str = ''
 
 
 @dataclasses.dataclass(frozen=True)
@@ -46,5 +38,25 @@ class TestBed(Protocol):
 
     def use(
         self, case: study.Case, test: study.Test
-    ) -> contextlib.AbstractContextManager[Sequence[Pair]]:
+    ) -> contextlib.AbstractContextManager[Sequence[endpoint.Pair]]:
         """Switch to a case for one measurement: a pair for each placement."""
+
+
+@dataclasses.dataclass
+class SameEndpoints:
+    """A test bed whose pairs stay, while ``switch`` changes their link."""
+
+    #: For each path.
+    pairs: Mapping[str, Sequence[endpoint.Pair]]
+    switch: Callable[[str], None] = lambda link: None
+    is_slow_to_switch: bool = True
+    _link: str | None = None
+
+    @contextlib.contextmanager
+    def use(
+        self, case: study.Case, test: study.Test
+    ) -> Iterator[Sequence[endpoint.Pair]]:
+        if case.link != self._link:
+            self.switch(case.link)
+            self._link = case.link
+        yield self.pairs[test.path]

@@ -34,7 +34,7 @@ def show(result: model.Result, stream: TextIO) -> None:
         *(tables.changes, tables.differences),
     ):
         if found := make(result):
-            out.print(_drawn(found), '')
+            out.print(drawn(found), '')
     lines = [*notation.setting(result), *result.notes]
     if result.comparison:
         lines += conclusion.findings(result)
@@ -44,7 +44,7 @@ def show(result: model.Result, stream: TextIO) -> None:
         out.print(text.Text(notation.as_text(line)))
 
 
-def _drawn(found: tables.Table) -> table.Table:
+def drawn(found: tables.Table) -> table.Table:
     rows = table.Table(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False)
     for heading in found.headings:
         # Names fold, since cutting one short could make two look alike.

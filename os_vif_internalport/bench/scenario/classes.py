@@ -3,47 +3,57 @@
 
 import argparse
 from collections.abc import Mapping
-import dataclasses
 import re
 import shlex
 from typing import Any
 from typing import NoReturn
 
-from os_vif_internalport.bench.measure import study
+from os_vif_internalport.bench.results import model
 from os_vif_internalport.bench.scenario import document
 from os_vif_internalport.bench.scenario import schema
+from os_vif_internalport.bench.traffic import flows as flows_
+from os_vif_internalport.bench.traffic import senders
 
 Definition = Mapping[str, Any]
 
-_PING = study.Flow('ping', 'ping_icmp')
-_UP = study.Flow('tcp', 'tcp_upload')
-_DOWN = study.Flow('tcp', 'tcp_download', ('--reverse',))
-_FLOOD = study.Flow('udp', 'packets', ('--udp', '--bitrate=0'))
+_PING = senders.MEASURES['ping']
+_DURATION = model.Measure('duration', 's', higher_is_better=False)
 
 
-def _four(flow: study.Flow) -> study.Flow:
-    return dataclasses.replace(
-        flow, arguments=(*flow.arguments, '--parallel=4')
-    )
+def _loaded(streams: int, *ways: str) -> tuple[flows_.Flow, ...]:
+    """Flent pings while it loads."""
+    found = []
+    for way in ways:
+        stat, measure = (
+            f'tcp_{way}',
+            model.Measure(f'tcp-{way}', 'Mbit/s', True),
+        )
+        options = [f'--parallel={streams}', *['--reverse'] * (way != 'upload')]
+        found += [
+            flows_.Flow(
+                'iperf3', f'{stat}_received', measure, (*options,), (stat,)
+            )
+        ]
+    return (*found, _PING)
 
 
-# Each class's default comes first. Flent pings while it loads.
-_METHODS: dict[str, dict[str, tuple[study.Flow, ...]]] = {
+# Each class's default comes first.
+_METHODS: dict[str, dict[str, tuple[flows_.Flow, ...]]] = {
     'flent': {
-        'tcp_download': (_DOWN, _PING),
-        'tcp_upload': (_UP, _PING),
-        'tcp_bidirectional': (_UP, _DOWN, _PING),
-        'tcp_1down': (_DOWN, _PING),
-        'tcp_1up': (_UP, _PING),
-        'tcp_4down': (_four(_DOWN), _PING),
-        'tcp_4up': (_four(_UP), _PING),
-        'rrul_be': (_four(_UP), _four(_DOWN), _PING),
+        'tcp_download': _loaded(1, 'download'),
+        'tcp_upload': _loaded(1, 'upload'),
+        'tcp_bidirectional': _loaded(1, 'upload', 'download'),
+        'tcp_1down': _loaded(1, 'download'),
+        'tcp_1up': _loaded(1, 'upload'),
+        'tcp_4down': _loaded(4, 'download'),
+        'tcp_4up': _loaded(4, 'upload'),
+        'rrul_be': _loaded(4, 'upload', 'download'),
         'ping': (_PING,),
     },
     'netperf': {
-        'tcp_stream': (study.Flow('tcp', 'bandwidth'),),
-        'tcp_maerts': (study.Flow('tcp', 'bandwidth', ('--reverse',)),),
-        'udp_stream': (_FLOOD,),
+        'tcp_stream': (senders.iperf3(),),
+        'tcp_maerts': (senders.iperf3('--reverse'),),
+        'udp_stream': (senders.iperf3('--udp', '--bitrate=0'),),
         'tcp_rr': (_PING,),
         'udp_rr': (_PING,),
     },
@@ -69,7 +79,7 @@ _OPTIONS = (
 
 def flows(
     test: Definition, place: document.Place
-) -> tuple[tuple[study.Flow, ...], list[str]]:
+) -> tuple[tuple[flows_.Flow, ...], list[str]]:
     """Return a test's flows, and notes on how they differ from Shaker's."""
     kind = test['class']
     notes = []
@@ -85,8 +95,7 @@ def flows(
                 f'ping: {document.suggest(method, methods)}',
             )
         found = methods[method.lower()]
-        tools = {'ping' if f.kind == 'ping' else 'iperf3' for f in found}
-        stand_ins = ' and '.join(sorted(tools))
+        stand_ins = ' and '.join(sorted({flow.sender for flow in found}))
         notes += [f"{kind}'s method {method} runs on {stand_ins}."]
     else:
         found = _iperf(test, place)
@@ -101,16 +110,18 @@ def flows(
     return found, notes
 
 
-def _shell(test: Definition, place: document.Place) -> tuple[study.Flow, ...]:
+def _shell(test: Definition, place: document.Place) -> tuple[flows_.Flow, ...]:
     if ('program' in test) == ('script' in test):
         raise document.Refusal(
             place, 'a shell test needs either program or script'
         )
     script = test.get('program', test.get('script'))
-    return (study.Flow('shell', 'duration', ('bash', '-c', script)),)
+    return (
+        flows_.Flow('shell', 'duration', _DURATION, ('bash', '-c', script)),
+    )
 
 
-def _iperf(test: Definition, place: document.Place) -> tuple[study.Flow, ...]:
+def _iperf(test: Definition, place: document.Place) -> tuple[flows_.Flow, ...]:
     options: dict[str, object] = {
         name: True for name in ('udp', 'reverse') if test.get(name)
     }
@@ -127,9 +138,7 @@ def _iperf(test: Definition, place: document.Place) -> tuple[study.Flow, ...]:
         f'--{name}' if value is True else f'--{name}={value}'
         for name, value in options.items()
     )
-    if 'udp' in options:
-        return (study.Flow('udp', 'packets', arguments),)
-    return (study.Flow('tcp', 'bandwidth', arguments),)
+    return (senders.iperf3(*arguments),)
 
 
 class _Arguments(argparse.ArgumentParser):

@@ -52,25 +52,27 @@ def cases(
     firsts = {(c.link, c.firewall): c for c in reversed(found)}
     return tuple(
         dataclasses.replace(
-            case, name=name, baselines=_baselines(case, names, firsts)
+            case,
+            name=name,
+            baselines=_baselines(case, names, firsts),
+            settings=_settings(case, bed.axes),
         )
         for case, name in names.items()
     )
 
 
-def describe(case: study.Case, axes: Sequence[str]) -> model.Case:
+def _settings(
+    case: study.Case, axes: Sequence[str]
+) -> tuple[model.Setting, ...]:
     settings = {axis: vars(case)[axis] for axis in axes}
     if 'neighbours' in settings:
-        crowd = case.neighbours
-        settings['neighbours'] = crowd.count
-        if crowd.count:
-            settings['neighbours_kind'] = _kind(crowd)
+        others = case.neighbours
+        settings['neighbours'] = others.count
+        if others.count:
+            settings['neighbours_kind'] = _kind(others)
     if 'offloads' in settings:
         settings['offloads'] = 'on' if case.offloads else 'off'
-    return model.Case(
-        case.name,
-        tuple(model.Setting(name, str(v)) for name, v in settings.items()),
-    )
+    return tuple(model.Setting(name, str(v)) for name, v in settings.items())
 
 
 def _listed(value: Any) -> list[Any]:
@@ -97,34 +99,34 @@ def _case(settings: dict[str, Any]) -> study.Case:
         # The rest is about guests.
         kept = ('link', 'underlay', 'mtu', 'offloads')
         settings = {name: settings[name] for name in kept if name in settings}
-    crowd = settings.pop('neighbours', 0)
-    crowd = crowd if isinstance(crowd, dict) else {'count': crowd}
-    if crowd['count']:
-        crowd = crowd | {'busy': bool(crowd.get('busy'))}
-        settings['neighbours'] = study.Neighbours(**crowd)
+    others = settings.pop('neighbours', 0)
+    others = others if isinstance(others, dict) else {'count': others}
+    if others['count']:
+        others = others | {'busy': bool(others.get('busy'))}
+        settings['neighbours'] = study.Neighbours(**others)
     settings['offloads'] = bool(settings.get('offloads', True))
     return study.Case(**settings)
 
 
 def _name(case: study.Case, varied: set[str]) -> str:
     is_indexed = case.firewall == study.INDEXED_FIREWALL
-    crowd = case.neighbours
+    others = case.neighbours
     words = {
         'segmentation': case.link != study.HOST_TO_HOST and case.segmentation,
         'underlay': f'{case.underlay} underlay',
         'mtu': f'MTU {case.mtu}',
         'offloads': 'offloads' if case.offloads else 'no offloads',
-        'neighbours': crowd.count and f'{crowd.count} {_kind(crowd)}',
+        'neighbours': others.count and f'{others.count} {_kind(others)}',
         'rules': case.rules and f'{case.rules} rules',
     }
     parts = [str(word) for a, word in words.items() if word and a in varied]
     return ', '.join([case.link + '+indexed' * is_indexed, *parts])
 
 
-def _kind(crowd: study.Neighbours) -> str:
-    rules = f' and {crowd.rules} rules each' if crowd.rules else ''
-    state = 'busy' if crowd.busy else 'idle'
-    return f'{state} {_NETWORKS[crowd.network]}{rules}'
+def _kind(others: study.Neighbours) -> str:
+    rules = f' and {others.rules} rules each' if others.rules else ''
+    state = 'busy' if others.busy else 'idle'
+    return f'{state} {_NETWORKS[others.network]}{rules}'
 
 
 def _baselines(

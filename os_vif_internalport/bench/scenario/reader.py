@@ -28,6 +28,7 @@ class Choices:
     """What the user says beside the file, and how each flag is spelt."""
 
     rounds: int = 3
+    seed: int = 0
     max_seconds: int | None = None
     allows_shell: bool = False
     allows_hosts: bool = False
@@ -81,6 +82,7 @@ class _Planner:
             tests=tuple(tests),
             cases=cases,
             rounds=self._choices.rounds,
+            seed=self._choices.seed,
             notes=tuple(dict.fromkeys(self._notes)),
         )
         if topology and (objection := self._bed.objection(plan)):
@@ -179,7 +181,7 @@ class _Planner:
         self, plan: study.Study, test: study.Test, place: document.Place
     ) -> None:
         cause = None
-        runs = sum(flow.kind in ('tcp', 'udp') for flow in test.flows)
+        runs = sum(flow.sender == 'iperf3' for flow in test.flows)
         if test.host and runs * max(plan.levels) > 1:
             cause = 'a named host serves one iperf3 run at a time'
         elif not (
@@ -205,9 +207,9 @@ def _test_place(index: int) -> document.Place:
 
 def _check_sla(demand: sla.Sla, plan: study.Study, test: study.Test) -> None:
     def candidates() -> Iterator[sla.Record]:
-        for case in plan.cases:
-            for level in plan.levels:
-                yield from records.labels(plan, case, test, level)
+        for step in plan.steps:
+            if step.test is test:
+                yield from records.labels(plan, step)
 
     figures = records.figure_names(test)
     demand.check_names(next(candidates()), figures)

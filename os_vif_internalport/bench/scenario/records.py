@@ -1,56 +1,54 @@
 # SPDX-License-Identifier: Apache-2.0
-"""What an SLA can name: a record's labels, and its figures."""
+"""The records that SLAs judge: their labels, and their figures."""
 
 from collections.abc import Iterator
+from collections.abc import Mapping
+import dataclasses
+import statistics
 from typing import Any
 
 from os_vif_internalport.bench.measure import study
+from os_vif_internalport.bench.measure import summary
 from os_vif_internalport.bench.results import model
+from os_vif_internalport.bench.scenario import sla
 
-#: The stats whose ratios are given, and the measure in which each is kept.
-HEADLINES = {
-    'bandwidth_received': model.TCP,
-    'tcp_upload_received': model.Measure('tcp-upload', 'Mbit/s', True),
-    'tcp_download_received': model.Measure('tcp-download', 'Mbit/s', True),
-    'packets_received': model.UDP,
-    'ping_icmp': model.PING,
-    'duration': model.Measure('duration', 's', False),
-}
-MEASURES = HEADLINES | {
-    'packets': model.UDP_SENT,
-    'retransmits': model.RETRANSMITS,
-    'loss': model.LOSS,
-    'jitter': model.JITTER,
-    'ping_loss': model.PING_LOSS,
-}
-#: Over pairs that run at once these are averaged, and the rest added up.
-AVERAGED = ('ping_icmp', 'ping_loss', 'duration', 'loss', 'jitter')
+_MODEL_CLOCK = (
+    'The SLAs on absolute figures were judged on the instruction clock, where '
+    'one CPU of 125 million instructions a second runs every host and guest. '
+    'Limits meant for real hardware cannot hold there: use ratios.'
+)
 
 
-def stats(test: study.Test) -> list[str]:
-    return [stat for flow in test.flows for stat in flow.stats]
-
-
-def ratio_name(stat: str) -> str:
-    """A ratio is always of what was received."""
-    return f'ratio.{stat.removesuffix("_received")}'
+def judge(
+    plan: study.Study, seen: summary.Runs, result: model.Result
+) -> model.Result:
+    """Give a summary the verdicts of the study's SLAs."""
+    ratios = {(r.cell, r.baseline.case): r for r in result.ratios}
+    checks = []
+    for step, runs in summary.by_step(plan, seen):
+        found = [*_records(plan, step, runs, ratios)] if step.test.slas else []
+        for demand in map(sla.Sla, step.test.slas):
+            verdicts = (demand.judge(r, _subject(plan, r)) for r in found)
+            checks += [*filter(None, verdicts)]
+    notes = result.notes
+    if (result.host and result.host.clock == 'instruction') and any(
+        not check.passed and 'stats.' in check.rule for check in checks
+    ):
+        notes = (_MODEL_CLOCK, *notes)
+    every = (*result.checks, *checks)
+    return dataclasses.replace(result, checks=every, notes=notes)
 
 
 def figure_names(test: study.Test) -> list[str]:
-    names = []
-    for stat in stats(test):
-        names += [f'stats.{stat}.{each}' for each in ('min', 'avg', 'max')]
-        if stat in HEADLINES:
-            names += [
-                f'{ratio_name(stat)}.{x}' for x in ('low', 'avg', 'high')
-            ]
-    return names
+    return [
+        *(f'stats.{s}.{x}' for s in test.stats for x in ('min', 'avg', 'max')),
+        *(name for flow in test.flows for name in _ratio_names(flow.stat)),
+    ]
 
 
-def labels(
-    plan: study.Study, case: study.Case, test: study.Test, level: int
-) -> Iterator[dict[str, Any]]:
+def labels(plan: study.Study, step: study.Step) -> Iterator[dict[str, Any]]:
     """Yield a record for each pair that runs, then one for all of them."""
+    case, test, level = step
     common = {
         'scenario': plan.title,
         'test': test.title,
@@ -76,3 +74,42 @@ def labels(
             'node': placement.client,
         }
     yield common | {'type': 'concurrency', 'agent': '', 'node': ''}
+
+
+def _ratio_names(stat: str) -> list[str]:
+    """A ratio is always of what was received."""
+    name = stat.removesuffix('_received')
+    return [f'ratio.{name}.{each}' for each in ('low', 'avg', 'high')]
+
+
+def _subject(plan: study.Study, record: sla.Record) -> str:
+    words = f'{record["test"]}: {record["case"]}'
+    if len(plan.placements) == 1 and record['agent']:
+        return words
+    return f'{words}, {record["agent"] or "all"} of {record["concurrency"]}'
+
+
+def _records(
+    plan: study.Study,
+    step: study.Step,
+    runs: summary.Runs,
+    ratios: Mapping[tuple[model.Cell, str], model.Ratio],
+) -> Iterator[sla.Record]:
+    for index, record in enumerate(labels(plan, step)):
+        # The last record is about all the pairs.
+        chosen = slice(index, index + 1) if record['agent'] else slice(None)
+        for stat in step.test.stats:
+            figures = [p[stat] for run in runs for p in run.pairs[chosen]]
+            values = [figure.value for figure in figures]
+            # What TCP received has the sender's intervals, only to be drawn.
+            traced = [] if stat.endswith('_received') else figures
+            steps = [point.value for each in traced for point in each.trace]
+            steps += [ms for figure in figures for ms in figure.singles]
+            record[f'stats.{stat}.min'] = min(steps or values)
+            record[f'stats.{stat}.avg'] = statistics.fmean(values)
+            record[f'stats.{stat}.max'] = max(steps or values)
+        for flow in step.test.flows:
+            if r := ratios.get((step.cell(flow.measure), record['baseline'])):
+                ends = r.low, r.value, r.high
+                record.update(zip(_ratio_names(flow.stat), ends, strict=True))
+        yield record

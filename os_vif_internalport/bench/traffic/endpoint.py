@@ -32,10 +32,6 @@ class Background(Protocol):
 class Endpoint(Protocol):
     """One end of a path: a namespace, a guest or a host."""
 
-    @property
-    def address(self) -> str:
-        """The IP address at which the other end reaches this one."""
-
     def run(self, argv: Sequence[str], timeout_s: float) -> Completed:
         """Run a command to its end, whatever its exit status.
 
@@ -46,3 +42,12 @@ class Endpoint(Protocol):
         self, argv: Sequence[str]
     ) -> contextlib.AbstractContextManager[Background]:
         """Start a command, and end it when the context is left."""
+
+
+@dataclasses.dataclass(frozen=True)
+class Pair:
+    """A client, and the server that it reaches at ``address``, if any."""
+
+    client: Endpoint
+    server: Endpoint | None = None
+    address: str = ''

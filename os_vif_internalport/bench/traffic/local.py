@@ -22,7 +22,6 @@ class LocalEndpoint:
     The prefix must exec its command, so that ending one ends the other.
     """
 
-    address: str
     prefix: tuple[str, ...] = ()
 
     def run(self, argv: Sequence[str], timeout_s: float) -> endpoint.Completed:
@@ -71,8 +70,8 @@ class LocalEndpoint:
                 pipe.close()
 
 
-def in_namespace(name: str, address: str) -> LocalEndpoint:
-    return LocalEndpoint(address, ('ip', 'netns', 'exec', name))
+def in_namespace(name: str) -> LocalEndpoint:
+    return LocalEndpoint(('ip', 'netns', 'exec', name))
 
 
 class Output:

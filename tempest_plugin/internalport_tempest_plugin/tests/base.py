@@ -100,18 +100,20 @@ class Scenario(test.BaseTestCase):  # type: ignore[misc]
         port = on[0].port
         facts = on[0].host.facts(port.device('qvb'), port.network.mtu)
         settings = on[0].host.settings()
-        judge = ratios.gate_for(path)
+        comparison = ratios.Comparison(
+            switch, {path: (client, target)}, ratios.demands_on(path)
+        )
         try:
-            ratios.run(judge, switch, client, target)
+            comparison.run()
         finally:
-            verdicts = '\n'.join(map(str, judge.verdicts))
+            result = comparison.result(facts)
+            verdicts = '\n'.join(check.detail for check in result.checks)
             self.addDetail('verdicts', content.text_content(verdicts))
-            result = judge.result('tempest', facts)
             self.publish(
                 path,
                 dataclasses.replace(result, title=path, settings=settings),
             )
-        if failures := [str(v) for v in judge.verdicts if v.is_failure]:
+        if failures := [c.detail for c in result.checks if not c.passed]:
             self.fail('\n'.join(failures))
 
     def assert_pair_as_fast(

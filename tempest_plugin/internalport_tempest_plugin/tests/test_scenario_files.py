@@ -9,12 +9,12 @@ import uuid
 from tempest import config
 from tempest.lib import decorators
 
-from internalport_tempest_plugin import ratios
 from internalport_tempest_plugin import studies
 from internalport_tempest_plugin.tests import base
-from os_vif_internalport.bench.measure import play
+from os_vif_internalport.bench.measure import rounds
 from os_vif_internalport.bench.measure import study
 from os_vif_internalport.bench.measure import summary
+from os_vif_internalport.bench.scenario import records
 
 CONF = config.CONF
 
@@ -23,20 +23,22 @@ _IDS = uuid.UUID('0e0c7a6d-52f4-4b7c-9f0b-6d1f3b1c8a42')
 
 def _play(test: base.Scenario, file: str, name: str) -> None:
     plan = studies.read(file, test.compute.zones)
-    bed: studies.Deployment = test.useFixture(
+    deployed: studies.Deployment = test.useFixture(
         studies.Deployment(test.os_admin, test.project, test.compute, plan)
     )
-    for server in bed.servers if plan.topology == 'qos' else ():
+    for server in deployed.servers if plan.topology == 'qos' else ():
         test.limit(server.port, 'egress', study.QOS_KBIT_S, burst_s=1)
-    host, port = bed.servers[0].host, bed.servers[0].port
+    host, port = deployed.servers[0].host, deployed.servers[0].port
     facts = host.facts(port.device('qvb'), port.network.mtu)
-    settings, seed = host.settings(), ratios.seed()
+    settings = host.settings()
     seen = []
     try:
-        for observation in play.play(plan, bed, seed):
+        for observation in rounds.play(plan, deployed.bed):
             seen.append(observation)
     finally:
-        result = summary.summarise(plan, seen, seed, studies.AXES, facts)
+        result = records.judge(
+            plan, seen, summary.summarise(plan, seen, facts)
+        )
         test.publish(name, dataclasses.replace(result, settings=settings))
     failures = [
         f'SLA failed in {check.subject}: {check.rule}, but {check.detail}'

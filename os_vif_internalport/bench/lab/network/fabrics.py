@@ -11,10 +11,13 @@ import functools
 from typing import TYPE_CHECKING
 
 from os_vif_internalport.bench.measure import study
+from os_vif_internalport.bench.results import model
+from os_vif_internalport.bench.traffic import senders
 
 if TYPE_CHECKING:
     from os_vif_internalport.bench.lab.network import compute_host
 
+TOPOLOGY = 'fabrics'
 HOST_TO_VM = 'host-to-vm'
 VM_TO_VM = 'vm-to-vm'
 TUNNEL_TO_VM = 'tunnel-to-vm'
@@ -99,10 +102,6 @@ def _tunnelled(plugin: str | None, host: compute_host.ComputeHost) -> None:
     host.tag_ports()
 
 
-def _ovs_alone(host: compute_host.ComputeHost) -> None:
-    _tunnelled(None, host)
-
-
 def _ovs_conntrack(host: compute_host.ComputeHost) -> None:
     _tunnelled(None, host)
     host.track_connections()
@@ -115,8 +114,8 @@ _HYBRID = {
     'index-only': ('ovs', _INDEXED),
     'both': ('internalport', _INDEXED),
 }
-_UNBRIDGED = {
-    'ovs-alone': _ovs_alone,
+_UNBRIDGED: dict[str, Callable[[compute_host.ComputeHost], None]] = {
+    'ovs-alone': functools.partial(_tunnelled, None),
     'ovs-conntrack': _ovs_conntrack,
 }
 CROWDED = (*_HYBRID, *_UNBRIDGED)
@@ -152,6 +151,45 @@ def named(name: str) -> Fabric:
         firewall,
         int(count),
         paths,
+    )
+
+
+def plan(
+    names: Sequence[str],
+    paths: Sequence[str],
+    measures: Sequence[str],
+    method: model.Method,
+) -> study.Study:
+    """Return the built-in study: each measure, on each path, in each case."""
+    tests = (
+        study.Test(
+            title=path,
+            path=path,
+            flows=(senders.MEASURES[measure],),
+            seconds=int(method.seconds),
+            skips=tuple(n for n in names if path not in named(n).paths),
+        )
+        for measure in measures
+        for path in paths
+    )
+    return study.Study(
+        title='Fabrics',
+        tests=tuple(tests),
+        cases=tuple(map(_case, names)),
+        rounds=method.rounds,
+        seed=method.seed,
+        command='fabrics',
+        topology=TOPOLOGY,
+    )
+
+
+def _case(name: str) -> study.Case:
+    parts = name.split('+') if '+' in name else ()
+    return study.Case(
+        name,
+        firewall=named(name).firewall or '',
+        baselines=named(name).baselines,
+        settings=tuple(map(model.Setting, ('kind', 'neighbours'), parts)),
     )
 
 

@@ -79,7 +79,7 @@ class Guest:
         return self._endpoint().start(argv)
 
     def _endpoint(self) -> local.LocalEndpoint:
-        return local.in_namespace(self.namespace, self.address)
+        return local.in_namespace(self.namespace)
 
     def _attach(self) -> None:
         master = f'master {self.bridge}' if self.bridge else ''

@@ -129,16 +129,16 @@ class Layout:
             self.routers += [Router(host, (first, second)[: 1 + is_routed])]
 
     def _place_neighbours(self, host: str) -> None:
-        crowd = self.case.neighbours
+        others = self.case.neighbours
         network = next(p.network for p in self.testers if p.host == host)
-        for index in range(crowd.count):
-            if crowd.network == 'own' or (
-                crowd.network == 'other' and not index
+        for index in range(others.count):
+            if others.network == 'own' or (
+                others.network == 'other' and not index
             ):
                 network = next(self._networks)
                 self.routers += [Router(host, ((network, network.gateway),))]
             first = self._chance.randrange(256)
-            self.neighbours += [self._port(host, network, crowd.rules, first)]
+            self.neighbours += [self._port(host, network, others.rules, first)]
 
     def _port(
         self, host: str, network: Network, rules: int, first_byte: int

@@ -12,7 +12,7 @@ import fixtures
 import testtools
 
 from os_vif_internalport.bench.lab.network import layout
-from os_vif_internalport.bench.lab.network import sites
+from os_vif_internalport.bench.lab.network import topologies
 from os_vif_internalport.bench.results import store
 from os_vif_internalport.bench.scenario import reader
 from tests.functional.bench.lab import lab
@@ -132,8 +132,8 @@ class RunCommandTest(testtools.TestCase):
         )
         bed = layout.abilities('userspace', 'namespace')
         plan = reader.read(str(self.file), bed, reader.Choices())
-        site = sites.build(plan, plan.cases[0])
-        for namespace in site.namespaces:
+        built = topologies.build(plan, plan.cases[0])
+        for namespace in built.namespaces:
             inside = ('ip', 'netns', 'exec', namespace)
             rules = lab.run(*inside, 'iptables-save').stdout
             self.assertEqual(7 + 3 * 5, rules.count('--dport 100'))
@@ -141,4 +141,4 @@ class RunCommandTest(testtools.TestCase):
             # Such a bridge is always at work, so only the tester has one.
             self.assertEqual(1, len(re.findall('qbr.* ageing_time 0 ', links)))
             self.assertEqual(4, len(re.findall(r': qvb.* mtu 9000 ', links)))
-        self.assertEqual(2 + 2 * 3, len(site.pids))
+        self.assertEqual(2 + 2 * 3, len(built.pids))

@@ -9,10 +9,12 @@ import fixtures
 import testtools
 
 from os_vif_internalport.bench.results import model
+from os_vif_internalport.bench.traffic import endpoint
+from os_vif_internalport.bench.traffic import flows
 from os_vif_internalport.bench.traffic import local
-from os_vif_internalport.bench.traffic import probe
 from os_vif_internalport.bench.traffic import reading
 from os_vif_internalport.bench.traffic import saved
+from os_vif_internalport.bench.traffic import senders
 
 TIMEOUT_S = 120
 
@@ -25,7 +27,7 @@ class LoopbackTestCase(testtools.TestCase):
         self.stack = contextlib.ExitStack()
         self.addCleanup(self.stack.close)
         self.stack.enter_context(
-            local.LocalEndpoint('').start(
+            local.LocalEndpoint().start(
                 [
                     'unshare',
                     '--net',
@@ -39,7 +41,7 @@ class LoopbackTestCase(testtools.TestCase):
             )
         ).wait_for('held', TIMEOUT_S)
         enter = ('nsenter', '--net', '--target', pid.read_text().strip())
-        self.end = local.LocalEndpoint('127.0.0.1', enter)
+        self.end = local.LocalEndpoint(enter)
 
     def run_tool(self, command):
         return self.end.run(command.split(), TIMEOUT_S).output
@@ -49,32 +51,47 @@ class LoopbackTestCase(testtools.TestCase):
         self.assertIn(cause, str(error))
 
 
-class TestProbe(LoopbackTestCase):
+def measured(kind, client, server, seconds, address='127.0.0.1'):
+    flow = senders.MEASURES[kind.name]
+    load = flows.Load(flows=(flow,), seconds=seconds)
+    pair = endpoint.Pair(client, server, address)
+    return senders.send(load, [pair])[0][flow.stat].value
+
+
+class TestSenders(LoopbackTestCase):
     def test_each_measure_gives_a_figure_one_after_another(self):
         for kind in model.MEASURES:
-            self.assertGreater(probe.measure(kind, self.end, self.end, 1), 0)
+            self.assertGreater(measured(kind, self.end, self.end, 1), 0)
 
     def test_an_unreachable_server_is_an_error(self):
-        away = local.LocalEndpoint('192.0.2.1', self.end.prefix)
         for kind in model.MEASURES:
-            self.refused('unreachable', probe.measure, kind, self.end, away, 1)
+            self.refused(
+                'unreachable',
+                measured,
+                kind,
+                self.end,
+                self.end,
+                1,
+                '192.0.2.1',
+            )
 
     def test_a_port_in_use_is_an_error(self):
         self.stack.enter_context(
             self.end.start(['iperf3', '--server', '--forceflush'])
         ).wait_for('listening', TIMEOUT_S)
-        self.refused('in use', probe.measure, model.TCP, self.end, self.end, 1)
+        self.patch(senders, '_ports', iter(senders.PORTS))
+        self.refused('in use', measured, model.TCP, self.end, self.end, 1)
 
     def test_a_missing_tool_is_an_error(self):
         bare = local.LocalEndpoint(
-            '127.0.0.1', (*self.end.prefix, 'env', 'PATH=/nonexistent')
+            (*self.end.prefix, 'env', 'PATH=/nonexistent')
         )
         for kind in model.MEASURES:
-            self.refused('No such file', probe.measure, kind, bare, bare, 1)
+            self.refused('No such file', measured, kind, bare, bare, 1)
 
     def test_part_of_a_second_is_refused_before_iperf3_runs_for_ever(self):
         self.assertRaises(
-            ValueError, probe.measure, model.TCP, self.end, self.end, 0.5
+            ValueError, measured, model.TCP, self.end, self.end, 0.5
         )
 
 

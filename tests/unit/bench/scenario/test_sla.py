@@ -1,7 +1,8 @@
 # SPDX-License-Identifier: Apache-2.0
-from os_vif_internalport.bench.measure import play
+from os_vif_internalport.bench.measure import rounds
 from os_vif_internalport.bench.measure import summary
 from os_vif_internalport.bench.results import model
+from os_vif_internalport.bench.scenario import records
 from os_vif_internalport.bench.traffic import flows
 from tests.unit.bench.scenario import files
 
@@ -16,21 +17,20 @@ def observe(plan):
             for time_s, value in enumerate(MBIT_S[case.name], 1)
         )
         mean = scale * sum(MBIT_S[case.name]) / 2
-        return (
-            flows.Figure('bandwidth', mean, trace),
-            flows.Figure('bandwidth_received', mean),
-            flows.Figure('retransmits', 0, (model.Point(1, 0),)),
-        )
+        return {
+            'bandwidth': flows.Figure(mean, trace),
+            'bandwidth_received': flows.Figure(mean, trace),
+            'retransmits': flows.Figure(0, (model.Point(1, 0),)),
+        }
 
     return [
-        play.Observation(
-            case.name,
-            'TCP',
+        rounds.Observation(
+            index,
             number,
-            tuple(figures(case, n + 1) for n in range(len(plan.placements))),
+            tuple(figures(step.case, n + 1) for n in range(step.level)),
         )
         for number in (1, 2, 3)
-        for case in plan.cases
+        for index, step in enumerate(plan.steps)
     ]
 
 
@@ -38,9 +38,8 @@ class TestSla(files.TestCase):
     def result(self, sla, *swaps, count=None, clock='wall'):
         plan = self.read(files.SLA, sla, *swaps)
         host = model.HostFacts('6', '3', 'kernel', clock, 1500)
-        return summary.summarise(
-            plan, observe(plan)[:count], 1, ['link'], host
-        )
+        seen = observe(plan)[:count]
+        return records.judge(plan, seen, summary.summarise(plan, seen, host))
 
     def test_conditions_and_selectors(self):
         agent = "[type == 'agent'] >> "

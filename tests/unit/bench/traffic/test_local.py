@@ -9,7 +9,7 @@ import testtools
 from os_vif_internalport.bench.traffic import endpoint
 from os_vif_internalport.bench.traffic import local
 
-HERE = local.LocalEndpoint('192.0.2.1')
+HERE = local.LocalEndpoint()
 
 
 def fails(pattern):
@@ -18,7 +18,7 @@ def fails(pattern):
 
 class TestLocalEndpoint(testtools.TestCase):
     def test_a_command_runs_behind_the_prefix(self):
-        place = local.LocalEndpoint('192.0.2.1', ('env', 'WORD=out'))
+        place = local.LocalEndpoint(('env', 'WORD=out'))
         done = place.run(['sh', '-c', 'echo e >&2; echo $WORD; exit 3'], 60)
         self.assertEqual(endpoint.Completed(3, 'out\ne\n'), done)
 

@@ -1,13 +1,15 @@
 # SPDX-License-Identifier: Apache-2.0
 import collections
+import contextlib
 import itertools
 import random
 
 import testtools
 
 from os_vif_internalport.bench.measure import gate
+from os_vif_internalport.bench.measure import summary
 from os_vif_internalport.bench.results import model
-from os_vif_internalport.bench.results import verdict
+from tests.unit.bench.measure import made_up
 
 HOST = model.HostFacts('6.12', '3.1', 'kernel', 'wall', 1500)
 
@@ -17,10 +19,18 @@ def demand(measure=model.TCP, minimum=0.9):
     return gate.Demand(*cells, minimum)
 
 
-def judged(measure, *demands):
-    judge = gate.Gate(demands or [demand()], verdict.Rule(), 1, seed=1)
-    judge.run(measure)
-    return judge
+def plan(demands):
+    measures = [each.cell.measure for each in demands]
+    return made_up.plan(['ours', 'veth'], ['path'], measures, 30)
+
+
+def judged(measure, *demands, ending=()):
+    demands = demands or [demand()]
+    planned, seen = plan(demands), []
+    rule = gate.Gate(planned, demands, 5)
+    with contextlib.suppress(ending):
+        made_up.play(planned, measure, seen, rule.steps_wanted, True)
+    return rule.judge(seen, summary.summarise(planned, seen, HOST))
 
 
 def link(ratio, noise, seed=0):
@@ -39,7 +49,7 @@ class SimulationTest(testtools.TestCase):
     def share_that_passes(self, ratio):
         return (
             sum(
-                not judged(link(ratio, 0.1, seed)).verdicts[0].is_failure
+                judged(link(ratio, 0.1, seed)).checks[0].passed
                 for seed in range(self.RUNS)
             )
             / self.RUNS
@@ -58,26 +68,28 @@ class SimulationTest(testtools.TestCase):
 
 class GateTest(testtools.TestCase):
     def test_a_slow_link_fails_with_its_figures(self):
-        [found] = judged(link(1 / 3, 0)).verdicts
+        [found] = judged(link(1 / 3, 0)).checks
         self.assertEqual(
             'too slow: in tcp, path, ours has 0.333 of the speed of veth '
             '(0.333 to 0.333 at 99.2%, 5 rounds); the minimum is 0.9',
-            str(found),
+            found.detail,
         )
 
     def test_noise_fails_at_the_limit_of_rounds(self):
         values = itertools.cycle((30, 270))
-        [found] = judged(
+        result = judged(
             lambda cell: next(values) if cell.case == 'ours' else 100
-        ).verdicts
-        self.assertEqual(verdict.Outcome.TOO_NOISY, found.outcome)
-        self.assertEqual(30, found.ratio.rounds)
-        self.assertTrue(found.is_failure)
+        )
+        [found] = result.checks
+        self.assertTrue(found.is_too_noisy)
+        self.assertRegex(found.detail, '^too noisy')
+        self.assertEqual(30, result.ratios[0].rounds)
+        self.assertTrue(result.has_failed)
 
     def test_a_longer_round_trip_is_slower(self):
         for ratio, is_failure in ((1.5, True), (0.5, False)):
-            [found] = judged(link(ratio, 0), demand(model.PING)).verdicts
-            self.assertEqual(is_failure, found.is_failure)
+            [found] = judged(link(ratio, 0), demand(model.PING)).checks
+            self.assertEqual(is_failure, not found.passed)
 
     def test_only_the_undecided_get_more_rounds(self):
         taken = collections.Counter()
@@ -87,10 +99,11 @@ class GateTest(testtools.TestCase):
             taken[cell.measure] += 1
             return noisy(cell)
 
-        judge = judged(measure, demand(), demand(model.UDP, minimum=None))
+        result = judged(measure, demand(), demand(model.UDP, minimum=None))
         self.assertEqual({model.TCP: 60, model.UDP: 10}, taken)
-        self.assertFalse(judge.verdicts[0].is_failure)
-        self.assertFalse(judge.result('test', HOST).partial)
+        self.assertEqual([5, 30], [each.rounds for each in result.ratios])
+        self.assertEqual(['tcp over veth'], [c.subject for c in result.checks])
+        self.assertFalse(result.partial)
 
     def test_each_case_comes_once_a_round_in_changing_order(self):
         cases = []
@@ -104,12 +117,10 @@ class GateTest(testtools.TestCase):
         self.assertEqual({ours + veth, veth + ours}, rounds)
 
     def test_a_failed_measurement_leaves_a_partial_result(self):
-        values = iter([1, 2, 3])
-        judge = gate.Gate([demand()], verdict.Rule(), 1, seed=1)
-        self.assertRaises(StopIteration, judge.run, lambda cell: next(values))
-        result = judge.result('test', HOST)
+        values = [1, 2, 3]
+        result = judged(lambda cell: values.pop(), ending=IndexError)
         self.assertTrue(result.partial)
         self.assertEqual(3, sum(len(each.samples) for each in result.series))
 
     def test_rounds_that_allow_no_look_are_refused(self):
-        self.assertRaises(ValueError, verdict.Rule, 5, 4)
+        self.assertRaises(ValueError, gate.Gate, plan([demand()]), [], 31)

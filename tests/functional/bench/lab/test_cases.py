@@ -4,21 +4,22 @@ import json
 
 import testtools
 
+from os_vif_internalport.bench.lab.network import cases
 from os_vif_internalport.bench.lab.network import fabrics
-from os_vif_internalport.bench.lab.network import rig
 from os_vif_internalport.bench.lab.sandbox import errors
 from os_vif_internalport.bench.lab.sandbox import programs
+from os_vif_internalport.bench.measure import rounds
 from os_vif_internalport.bench.results import model
 from tests.functional.bench.lab import lab
 
 
 def build(*names):
-    return [rig.build(fabrics.FABRICS[name]) for name in names]
+    return [cases.build(fabrics.FABRICS[name]) for name in names]
 
 
 def on(built, command):
     return programs.run(
-        'ip', 'netns', 'exec', built.namespace, *command.split()
+        'ip', 'netns', 'exec', *built.namespaces, *command.split()
     )
 
 
@@ -27,7 +28,7 @@ def veths(built):
     return {link['ifname'][:3] for link in links if link}
 
 
-class RigTest(testtools.TestCase):
+class FabricTest(testtools.TestCase):
     @lab.inside
     def test_each_hybrid_fabric_has_the_link_that_it_is_named_for(self):
         veth, bare, internal = build('veth', 'veth-no-offloads', 'internal')
@@ -53,15 +54,21 @@ class RigTest(testtools.TestCase):
         self.assertIn('physdev', on(veth, 'iptables -S'))
         self.assertEqual(on(veth, 'iptables -S'), on(internal, 'iptables -S'))
         self.assertIn('icmp', on(internal, 'conntrack -L'))
-        self.assertIn('qrouter-', internal.host.prefix[-1])
+        [from_host] = internal.pairs[fabrics.HOST_TO_VM]
+        self.assertIn('qrouter-', from_host.client.prefix[-1])
         self.assertNotIn('physdev', on(plain, 'iptables -S'))
         self.assertEqual('', on(plain, 'conntrack -L'))
 
     @lab.inside
     def test_a_broken_path_is_an_error_and_not_a_figure(self):
         [built] = build('linux-bridge')
-        on(built, f'ip link set {built.guests[1].tap} nomaster')
+        [pair] = built.pairs[fabrics.HOST_TO_VM]
+        on(built, f'ip link set {pair.server.tap} nomaster')
         on(built, 'ip neighbour flush all')
-        cell = model.Cell(built.name, fabrics.HOST_TO_VM, model.TCP)
-        error = self.assertRaises(errors.LabError, built.measure, cell, 1)
+        method = model.Method(rounds=1, seconds=1, seed=0)
+        plan = fabrics.plan(
+            ['linux-bridge'], [fabrics.HOST_TO_VM], ['tcp'], method
+        )
+        played = rounds.play(plan, cases.TestBed({'linux-bridge': built}))
+        error = self.assertRaises(errors.LabError, list, played)
         self.assertIn('linux-bridge carries no traffic', str(error))

@@ -1,13 +1,17 @@
 # SPDX-License-Identifier: Apache-2.0
 
+import io
 import itertools
 import subprocess
 import sys
 
 import testtools
 
-from os_vif_internalport.bench.measure import runner
+from os_vif_internalport.bench.measure import progress
+from os_vif_internalport.bench.measure import rounds
+from os_vif_internalport.bench.measure import summary
 from os_vif_internalport.bench.results import model
+from tests.unit.bench.measure import made_up
 
 CELLS = [
     model.Cell(*fields)
@@ -15,30 +19,31 @@ CELLS = [
 ]
 
 
+def plan(count=4, seed=1):
+    return made_up.plan('abc', ['near', 'far'], model.MEASURES, count, seed)
+
+
 def steps(seed=1):
-    seen = []
-    method = model.Method(rounds=4, seconds=1, seed=seed)
-    runner.run(CELLS, lambda cell: 1, method, seen.append)
-    return seen
+    return made_up.play(plan(seed=seed), lambda cell: 1, [])
 
 
-class TestRunner(testtools.TestCase):
+class TestRounds(testtools.TestCase):
     def test_each_cell_gets_its_own_figure_once_a_round(self):
-        found = runner.run(CELLS, CELLS.index, model.Method(2, 1, 0))
+        seen = made_up.play(plan(2), CELLS.index, [])
         self.assertEqual(
-            tuple(
+            {
                 model.Series(cell, (model.Sample(1, i), model.Sample(2, i)))
                 for i, cell in enumerate(CELLS)
-            ),
-            found,
+            },
+            set(summary.summarise(plan(2), seen, None).series),
         )
 
     def test_cases_to_be_compared_run_back_to_back_in_changing_order(self):
+        planned = plan().steps
         orders = {
-            ''.join(step.cell.case for step in group)
+            ''.join(planned[each.step].case.name for each in group)
             for _, group in itertools.groupby(
-                steps(),
-                lambda s: (s.sample.round, s.cell.path, s.cell.measure),
+                steps(), lambda each: (each.round, planned[each.step].test)
             )
         }
         self.assertEqual(
@@ -50,18 +55,19 @@ class TestRunner(testtools.TestCase):
         self.assertNotEqual(steps(1), steps(2))
 
     def test_progress_counts_up_to_the_total(self):
+        stream = io.StringIO()
+        with progress.Display(plan(), stream) as display:
+            for each in steps():
+                display.show(each)
         self.assertEqual(
-            [(n, 72) for n in range(1, 73)],
-            [(step.done, step.total) for step in steps()],
+            [f'{n}/72' for n in range(1, 73)],
+            [line.split()[0] for line in stream.getvalue().splitlines()[1:]],
         )
 
     def test_a_failure_ends_the_run_and_names_the_cell(self):
+        planned = made_up.plan('a', ['near'], [model.TCP], 2)
         error = self.assertRaises(
-            ZeroDivisionError,
-            runner.run,
-            CELLS[:1],
-            lambda cell: 1 / 0,
-            model.Method(2, 1, 0),
+            ZeroDivisionError, made_up.play, planned, lambda cell: 1 / 0, []
         )
         self.assertEqual(
             ['while measuring tcp for a, near, in round 1'], error.__notes__
@@ -70,9 +76,9 @@ class TestRunner(testtools.TestCase):
     def test_what_runs_in_the_lab_vm_needs_only_the_standard_library(self):
         code = (
             'import os_vif_internalport.bench.traffic.local,'
-            'os_vif_internalport.bench.measure.runner,'
-            'os_vif_internalport.bench.traffic.probe'
+            'os_vif_internalport.bench.measure.rounds,'
+            'os_vif_internalport.bench.traffic.senders'
         )
         # -S hides every installed package.
-        top = runner.__file__.rpartition('os_vif_internalport/')[0]
+        top = rounds.__file__.rpartition('os_vif_internalport/')[0]
         subprocess.run([sys.executable, '-S', '-c', code], cwd=top, check=True)

@@ -7,17 +7,14 @@ from typing import TextIO
 from rich import console
 from rich import progress
 
-from os_vif_internalport.bench.lab import plan
+from os_vif_internalport.bench.measure import rounds
+from os_vif_internalport.bench.measure import study
 from os_vif_internalport.bench.report import notation
 
 
 class Display:
-    def __init__(
-        self, work: plan.Plan | plan.StudyPlan, stream: TextIO
-    ) -> None:
-        self._clock = work.clock
-        self._total = work.measurements
-        self._done = 0
+    def __init__(self, plan: study.Study, stream: TextIO) -> None:
+        self._steps, self._total, self._done = plan.steps, plan.measurements, 0
         self._out = console.Console(file=stream, highlight=False)
         self._bar = progress.Progress(
             progress.TimeElapsedColumn(),
@@ -32,31 +29,23 @@ class Display:
 
     def __enter__(self) -> Self:
         self._bar.start()
-        self._say(
-            f'Starting {self._total} measurements, on the {self._clock} clock'
-        )
+        self._say(f'Starting {self._total} measurements')
         return self
 
     def __exit__(self, *exc_info: object) -> None:
         self._bar.stop()
 
-    def show(self, event: plan.Event) -> None:
-        if event.building:
-            self._say(f'Building {event.building}')
-        elif event.measured:
+    def show(self, event: rounds.Event) -> None:
+        if isinstance(event, str):
+            self._say(event)
+        elif isinstance(event, rounds.Observation):
             self._done += 1
-            cell = event.measured.cell
-            figure = notation.figure(event.measured.samples[0].value)
-            self._say(
-                f'{self._done}/{self._total} {cell.case} {cell.path}: '
-                f'{figure} {cell.measure.unit}'
-            )
-        elif seen := event.observed:
-            self._done += 1
-            self._say(
-                f'{self._done}/{self._total} {seen.test}, {len(seen.pairs)} '
-                f'at once: {seen.case}'
-            )
+            step = self._steps[event.step]
+            flow = step.test.flows[0]
+            values = (pair[flow.stat].value for pair in event.pairs)
+            figures = ' and '.join(map(notation.figure, values))
+            done = f'{self._done}/{self._total}'
+            self._say(f'{done} {step}: {figures} {flow.measure.unit}')
 
     def _say(self, text: str) -> None:
         line = notation.as_text(text)

@@ -6,17 +6,20 @@ import subprocess
 import sys
 
 import fixtures
+import msgspec
 import testtools
 
-from os_vif_internalport.bench.lab import benchmark
-from os_vif_internalport.bench.lab import plan
 from os_vif_internalport.bench.lab.network import fabrics
 from os_vif_internalport.bench.lab.network import switch
 from os_vif_internalport.bench.lab.sandbox import errors
 from os_vif_internalport.bench.lab.sandbox import namespaces
+from os_vif_internalport.bench.measure import rounds
+from os_vif_internalport.bench.measure import study
+from os_vif_internalport.bench.measure import summary
 from os_vif_internalport.bench.report import fabrics as report
 from os_vif_internalport.bench.results import model
 from os_vif_internalport.bench.results import store
+from os_vif_internalport.bench.traffic import flows
 
 TARGETS = pathlib.Path(__file__).parents[4] / 'benchmarks/fabric_targets.py'
 MBIT_S = {
@@ -29,24 +32,25 @@ MBIT_S = {
 
 
 def result_of(figures, clock='instruction'):
-    work = plan.Plan(
-        tuple(figures),
-        (fabrics.VM_TO_VM,),
-        (model.TCP,),
-        model.Method(rounds=2, seconds=1, seed=0),
-        'kernel',
-        clock,
-    )
-    host = model.HostFacts('6.12', '3.1', 'kernel', clock, 1500)
-    events = [plan.Event(host=host)] + [
-        plan.Event(measured=model.Series(cell, (model.Sample(n, value),)))
-        for cell in work.cells
-        for n, value in enumerate(figures[cell.case], 1)
+    method = model.Method(rounds=2, seconds=1, seed=0)
+    plan = fabrics.plan([*figures], [fabrics.VM_TO_VM], ['tcp'], method)
+    seen = [
+        rounds.Observation(
+            index, number, (dict.fromkeys(step.test.stats, flows.Figure(x)),)
+        )
+        for index, step in enumerate(plan.steps)
+        for number, x in enumerate(figures[step.case.name], 1)
     ]
-    return benchmark.summarise(
-        plan.Plan.decode(work.encode()),
-        [plan.Event.decode(event.encode()) for event in events],
+    return summary.summarise(
+        sent(plan, study.Study),
+        [sent(each, rounds.Observation) for each in seen],
+        model.HostFacts('6.12', '3.1', 'kernel', clock, 1500),
     )
+
+
+def sent(message, kind):
+    """Return it as it arrives across the lab's boundary."""
+    return msgspec.json.decode(msgspec.json.encode(message), type=kind)
 
 
 class SummaryTest(testtools.TestCase):
@@ -78,7 +82,7 @@ class SummaryTest(testtools.TestCase):
             'internal 1,050 veth 1.050 (1.050-1.050) 21.2 6.2', lines
         )
         self.assertIn(
-            'Over a veth without offloads (2013) 8.4 (8.4-8.4)', lines
+            'Over a veth without offloads (2013) vm-to-vm 8.4 (8.4-8.4)', lines
         )
 
 

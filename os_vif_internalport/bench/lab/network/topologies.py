@@ -1,28 +1,23 @@
 # SPDX-License-Identifier: Apache-2.0
-"""The lab as a study's test bed: for each case, one or two hosts."""
+"""Builds a case of a scenario: Shaker's topology, on one or two hosts."""
 
-from collections.abc import Iterator
-from collections.abc import Mapping
 from collections.abc import Sequence
-import contextlib
-import dataclasses
 import functools
 import subprocess
 import uuid
 
 from os_vif_internalport.bench.lab.network import agent_flows
 from os_vif_internalport.bench.lab.network import bulk_ports
+from os_vif_internalport.bench.lab.network import cases
 from os_vif_internalport.bench.lab.network import compute_host
 from os_vif_internalport.bench.lab.network import guest
 from os_vif_internalport.bench.lab.network import isolation
 from os_vif_internalport.bench.lab.network import layout
-from os_vif_internalport.bench.lab.network import rig
 from os_vif_internalport.bench.lab.network import routers
 from os_vif_internalport.bench.lab.network import underlay
 from os_vif_internalport.bench.lab.sandbox import programs
 from os_vif_internalport.bench.measure import study
-from os_vif_internalport.bench.measure import testbed
-from os_vif_internalport.bench.results import model
+from os_vif_internalport.bench.traffic import endpoint
 from os_vif_internalport.bench.traffic import local
 
 _PLUGINS = {'veth': 'ovs', 'internal': 'internalport'}
@@ -30,34 +25,9 @@ _PLUGINS = {'veth': 'ovs', 'internal': 'internalport'}
 _FIRST_SPARE_PORT = 10_000
 
 
-@dataclasses.dataclass(frozen=True)
-class Site:
-    pairs: tuple[testbed.Pair, ...] = ()
-    pids: tuple[int, ...] = ()
-    offloads: tuple[model.Offload, ...] = ()
-    #: The network namespace of each host.
-    namespaces: tuple[str, ...] = ()
-
-
-@dataclasses.dataclass(frozen=True)
-class Sites:
-    by_case: Mapping[str, Site]
-    is_slow_to_switch: bool = False
-
-    @contextlib.contextmanager
-    def use(
-        self, case: study.Case, test: study.Test
-    ) -> Iterator[Sequence[testbed.Pair]]:
-        site = self.by_case[case.name]
-        is_tcp = all(flow.kind == 'tcp' for flow in test.flows)
-        with isolation.awake(site.pids), isolation.scheduling(is_tcp=is_tcp):
-            _check(case, site.pairs[:1])
-            yield site.pairs
-
-
 def build(
     plan: study.Study, case: study.Case, kind: type[guest.Guest] = guest.Guest
-) -> Site:
+) -> cases.Built:
     """Build a case that lasts as long as the lab, and check every pair."""
     wanted = layout.Layout(plan, case, uuid.uuid4().hex[-12:])
     names = {host: f'{host}-{wanted.unique}' for host in wanted.hosts}
@@ -74,16 +44,16 @@ def build(
         for host, name in names.items()
     ]
     if case.link == study.HOST_TO_HOST:
-        ends = map(local.in_namespace, names.values(), underlay.ADDRESSES)
-        hosts = dict(zip(names, ends, strict=True))
+        hosts = {host: local.in_namespace(names[host]) for host in names}
+        addresses = dict(zip(names, underlay.ADDRESSES, strict=True))
         pairs = [
-            testbed.Pair(hosts[placement.client], far, far.address)
+            endpoint.Pair(hosts[placement.client], hosts[far], addresses[far])
             for placement in plan.placements
-            for far in [hosts[str(placement.server)]]
+            for far in [str(placement.server)]
         ]
     else:
         pairs = [
-            testbed.Pair(
+            endpoint.Pair(
                 _guest(kind, pair.client, wanted),
                 _guest(kind, pair.server, wanted) if pair.server else None,
                 pair.address,
@@ -94,15 +64,11 @@ def build(
     if case.neighbours.busy:
         pids += _keep_busy(wanted)
     with isolation.awake(pids):
-        _check(case, pairs)
-    return Site(
-        tuple(pairs), tuple(pids), parts[0].offloads, tuple(names.values())
+        for pair in pairs:
+            cases.check(pair, case.name)
+    return cases.Built(
+        {'': pairs}, tuple(pids), parts[0].offloads, tuple(names.values())
     )
-
-
-def _check(case: study.Case, pairs: Sequence[testbed.Pair]) -> None:
-    for pair in (pair for pair in pairs if pair.server):
-        rig.check(pair.client, pair.address, f'{case.name} carries no traffic')
 
 
 def _guest(
@@ -123,7 +89,7 @@ def _guest(
 
 def _furnish(
     wanted: layout.Layout, name: str, namespace: str, kind: type[guest.Guest]
-) -> Site:
+) -> cases.Built:
     case = wanted.case
     testers, neighbours = (
         [port for port in ports if port.host == name]
@@ -154,7 +120,7 @@ def _furnish(
         flows += _bind(host, ports, wanted)
         host.switch.replace_flows('br-int', flows)
         _secure(ports, case.firewall)
-    return Site(pids=host.pids, offloads=tuple(host.offloads(case.name)))
+    return cases.Built({}, host.pids, tuple(host.offloads(case.name)), ())
 
 
 def _bind(
@@ -218,9 +184,9 @@ def _keep_busy(wanted: layout.Layout) -> list[int]:
     """Have each neighbour ping its router about once a second."""
     ports = wanted.neighbours
     for port in (ports[0], ports[-1]):
-        complaint = f'a neighbour in {wanted.case.name} has no router'
         vm = _guest(guest.Guest, port, wanted)
-        rig.check(vm, port.network.gateway, complaint)
+        to_router = endpoint.Pair(vm, None, port.network.gateway)
+        cases.check(to_router, f'a neighbour in {wanted.case.name}')
     return [
         subprocess.Popen(
             [
