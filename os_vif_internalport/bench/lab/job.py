@@ -33,7 +33,7 @@ class Job:
     guests: str
 
     def run(self) -> Generator[rounds.Event, None, None]:
-        programs.require('ethtool', 'iperf3', 'ovs-vswitchd', 'ping')
+        programs.require('ethtool', 'iperf3', 'ovs-vswitchd', 'ping', 'sysctl')
         has_vms = self.guests == 'qemu'
         lab = launcher.Lab(self.datapath, self.clock, has_vms=has_vms)
         encoded = msgspec.json.encode(self)

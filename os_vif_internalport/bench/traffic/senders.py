@@ -135,6 +135,8 @@ class _Iperf3(Sender):
             *('iperf3', f'--port={self.port}', f'--client={self.address}'),
             *(() if is_sized else (f'--time={self.load.seconds}',)),
             *('--json', f'--interval={self.load.interval_s:g}'),
+            # Before 3.11, only the server knows what UDP arrived.
+            *['--get-server-output'] * yields,
             *('--connect-timeout=10000', *options),
         )
 

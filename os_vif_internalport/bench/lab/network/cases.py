@@ -12,6 +12,7 @@ import contextlib
 import dataclasses
 import functools
 
+from os_vif_internalport.bench.lab.sandbox import namespaces
 from os_vif_internalport.bench.lab.network import compute_host
 from os_vif_internalport.bench.lab.network import fabrics
 from os_vif_internalport.bench.lab.network import guest
@@ -52,6 +53,19 @@ class TestBed:
             yield built.pairs[test.path]
 
 
+def prepare(pair: endpoint.Pair, name: str) -> None:
+    """Let TCP send whole segments however slow the clock, and check the path.
+
+    Linux halves what it adds to a segment's size with each 0.5 ms of round
+    trip. A real CPU takes less over a full host's rules, but the lab VM's
+    takes 8 ms, and TCP would then crawl at two packets a segment. This makes
+    the step 33 ms. Kernels before 5.18 have no such setting.
+    """
+    for end in filter(None, (pair.client, pair.server)):
+        end.run(('sysctl', '-eqw', 'net.ipv4.tcp_tso_rtt_log=15'), 600)
+    check(pair, name)
+
+
 def check(pair: endpoint.Pair, name: str) -> None:
     """Make sure that a path works, which also warms its caches."""
     ping = ('ping', '-nq', '-c3', '-i0.1', '-w30', pair.address)
@@ -63,6 +77,7 @@ def check(pair: endpoint.Pair, name: str) -> None:
 def build(
     fabric: fabrics.Fabric, kind: type[guest.Guest] = guest.Guest
 ) -> Built:
+    is_kernel = namespaces.datapath_type() == 'system'
     namespace = f'host-{fabric.name}'
     programs.ip(f'netns add {namespace}')
     built = isolation.furnish(
@@ -72,7 +87,10 @@ def build(
         has_firewall=bool(fabric.firewall),
     )
     with isolation.awake(built.pids):
-        check(built.pairs[fabrics.VM_TO_VM][0], fabric.name)
+        for path in fabric.paths:
+            # The userspace datapath drops what a veth sends into a tunnel.
+            if is_kernel or path != fabrics.TUNNEL_TO_VM:
+                prepare(built.pairs[path][0], f'{fabric.name}, {path},')
     return built
 
 

@@ -65,7 +65,7 @@ def build(
         pids += _keep_busy(wanted)
     with isolation.awake(pids):
         for pair in pairs:
-            cases.check(pair, case.name)
+            cases.prepare(pair, case.name)
     return cases.Built(
         {'': pairs}, tuple(pids), parts[0].offloads, tuple(names.values())
     )
