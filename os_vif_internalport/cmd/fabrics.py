@@ -11,6 +11,7 @@ from os_vif_internalport.bench.lab.sandbox import launcher
 from os_vif_internalport.bench.measure import study
 from os_vif_internalport.bench.results import model
 from os_vif_internalport.bench.traffic import senders
+from os_vif_internalport.cmd import app
 from os_vif_internalport.cmd import arguments
 from os_vif_internalport.cmd import measuring
 
@@ -62,7 +63,7 @@ class Fabrics(measuring.Measuring):
 
         result = self.in_lab(_plan(parsed_args), parsed_args)
         report.show(result, self.app.stdout)
-        return 0
+        return app.FOUND_WRONG if result.has_failed else 0
 
 
 def _plan(args: argparse.Namespace) -> study.Study:

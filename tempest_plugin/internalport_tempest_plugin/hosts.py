@@ -3,7 +3,6 @@
 
 import dataclasses
 import json
-import re
 import shlex
 import socket
 from typing import Any
@@ -100,14 +99,13 @@ class Host:
         self.root.output('ethtool', '--features', device, *words)
 
     def facts(self, device: str, mtu_bytes: int) -> model.HostFacts:
-        found = self.check()
-        version = re.search(r'vSwitch (\d\S*)', found['ovsdb'].detail)
+        listed = {each.name: each.value for each in self.settings()}
         is_kernel = not self.root.run(
             ('ip', 'link', 'show', 'ovs-system')
         ).status
         return model.HostFacts(
             kernel=self.root.output('uname', '-r'),
-            ovs=version[1] if version else 'unknown',
+            ovs=listed.get('version.ovs', 'unknown'),
             datapath='kernel' if is_kernel else 'userspace',
             clock='wall',
             mtu_bytes=mtu_bytes,
@@ -119,9 +117,6 @@ class Host:
         )
 
     def settings(self) -> tuple[model.Setting, ...]:
-        """Return none for a host whose release cannot list them."""
-        if self.beside_nova.run(self._internalport('settings')).status:
-            return ()
         return tuple(model.Setting(**row) for row in self._listing('settings'))
 
     @property

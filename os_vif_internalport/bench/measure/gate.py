@@ -100,5 +100,7 @@ def _check(ratio: model.Ratio, minimum: float) -> model.Check:
         f'{cell.path}, {cell.case} has {value:.3f} of the speed of '
         f'{baseline} ({low:.3f} to {high:.3f} at {ratio.confidence:.1%}, '
         f'{ratio.rounds} rounds); the minimum is {minimum:g}',
+        f'{cell.case} has {value:.2f} of the speed of {baseline} ({low:.2f} '
+        f'to {high:.2f}), and it must have at least {minimum:g}',
         is_too_noisy=is_noisy,
     )

@@ -11,7 +11,9 @@ from os_vif_internalport.bench.measure import rounds
 from os_vif_internalport.bench.measure import study
 from os_vif_internalport.bench.results import model
 from os_vif_internalport.bench.results import statistics
-from os_vif_internalport.bench.traffic import flows
+
+#: The most that an idle ping may lose, for its round trip to mean anything.
+MAX_PING_LOSS_PERCENT = 5
 
 Runs = Sequence[rounds.Observation]
 
@@ -29,7 +31,8 @@ def summarise(
         method=model.Method(plan.rounds, seconds, plan.seed),
         host=host,
         series=tuple(found.values()),
-        ratios=tuple(_ratios(plan, found)),
+        ratios=tuple(ratios(plan, found)),
+        checks=tuple(c for each in by_step(plan, seen) for c in _lost(*each)),
         cases=tuple(
             model.Case(c.name, c.settings) for c in plan.cases if c.settings
         ),
@@ -47,16 +50,22 @@ def by_step(plan: study.Study, seen: Runs) -> list[tuple[study.Step, Runs]]:
 def series(plan: study.Study, seen: Runs) -> dict[model.Cell, model.Series]:
     found = {}
     for step, runs in by_step(plan, seen):
-        own = {flow.stat: flow.measure for flow in step.test.flows}
-        for stat in step.test.stats:
-            if measure := own.get(stat, flows.SIDE_FIGURES.get(stat)):
+        for flow in step.test.flows:
+            stats = (flow.stat, *flow.sides)
+            pairs = [pair for run in runs for pair in run.pairs]
+            singles = (ms for p in pairs for s in stats for ms in p[s].singles)
+            spread = statistics.distribution(singles)
+            for stat, measure in flow.measures.items():
                 cell = step.cell(measure)
-                samples = (_sample(run, stat, measure) for run in runs)
-                found[cell] = model.Series(cell, tuple(samples))
+                found[cell] = model.Series(
+                    cell,
+                    tuple(_sample(run, stat, measure) for run in runs),
+                    distribution=spread if stat == flow.stat else (),
+                )
     return found
 
 
-def _ratios(
+def ratios(
     plan: study.Study, found: dict[model.Cell, model.Series]
 ) -> Iterator[model.Ratio]:
     baselines = {case.name: case.baselines for case in plan.cases}
@@ -80,4 +89,22 @@ def _sample(
         model.Point(points[0].time_s, combine([p.value for p in points]))
         for points in zip(*(each.trace for each in figures), strict=False)
     )
-    return model.Sample(run.round, combine([f.value for f in figures]), trace)
+    values = tuple(figure.value for figure in figures)
+    each = values if len(values) > 1 else ()
+    return model.Sample(run.round, combine(values), trace, each)
+
+
+def _lost(step: study.Step, runs: Runs) -> Iterator[model.Check]:
+    """Fail an idle ping that loses much: its mean is of the answered alone."""
+    if len(step.test.flows) > 1 or 'ping_loss' not in step.test.stats:
+        return
+    percent = max(
+        stdlib.fmean(pair['ping_loss'].value for pair in own)
+        for own in zip(*(run.pairs for run in runs))
+    )
+    if percent > MAX_PING_LOSS_PERCENT:
+        rule = f'an idle ping loses at most {MAX_PING_LOSS_PERCENT}%'
+        found = f'{percent:.3g}% of the pings were lost'
+        yield model.Check(
+            str(step), rule, False, f'{step}: {found}', f'{found}, and {rule}'
+        )

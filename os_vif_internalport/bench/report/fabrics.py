@@ -4,6 +4,7 @@
 from collections.abc import Iterator
 from typing import TextIO
 
+from os_vif_internalport.bench.report import conclusion
 from os_vif_internalport.bench.report import notation
 from os_vif_internalport.bench.report import tables
 from os_vif_internalport.bench.report import terminal
@@ -105,6 +106,9 @@ def _notes(result: model.Result) -> Iterator[str]:
         )
     if result.cases:
         yield 'CASE+N has the firewall rules of N other ports beside its own.'
+    yield from (check.detail for check in result.checks)
+    if result.checks:
+        yield conclusion.verdict(result)
 
 
 def _interval(ratio: model.Ratio) -> str:

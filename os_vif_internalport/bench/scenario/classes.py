@@ -17,6 +17,7 @@ from os_vif_internalport.bench.traffic import senders
 Definition = Mapping[str, Any]
 
 _PING = senders.MEASURES['ping']
+_TOOLS = {'transactions': 'a Python script'}
 _DURATION = model.Measure('duration', 's', higher_is_better=False)
 
 
@@ -54,8 +55,9 @@ _METHODS: dict[str, dict[str, tuple[flows_.Flow, ...]]] = {
         'tcp_stream': (senders.iperf3(),),
         'tcp_maerts': (senders.iperf3('--reverse'),),
         'udp_stream': (senders.iperf3('--udp', '--bitrate=0'),),
-        'tcp_rr': (_PING,),
-        'udp_rr': (_PING,),
+        'tcp_rr': (senders.MEASURES['tcp-rr'],),
+        'udp_rr': (senders.MEASURES['udp-rr'],),
+        'tcp_crr': (senders.MEASURES['tcp-crr'],),
     },
 }
 _IPERF_KEYS = {
@@ -91,11 +93,13 @@ def flows(
         if method.lower() not in methods:
             raise document.Refusal(
                 [*place, 'method'],
-                f"{kind}'s method {method!r} cannot be run on iperf3 and "
-                f'ping: {document.suggest(method, methods)}',
+                f"{kind}'s method {method!r} cannot be run: "
+                f'{document.suggest(method, methods)}',
             )
         found = methods[method.lower()]
-        stand_ins = ' and '.join(sorted({flow.sender for flow in found}))
+        stand_ins = ' and '.join(
+            sorted({_TOOLS.get(flow.sender, flow.sender) for flow in found})
+        )
         notes += [f"{kind}'s method {method} runs on {stand_ins}."]
     else:
         found = _iperf(test, place)

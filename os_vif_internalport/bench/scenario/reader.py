@@ -182,7 +182,11 @@ class _Planner:
     ) -> None:
         cause = None
         runs = sum(flow.sender == 'iperf3' for flow in test.flows)
-        if test.host and runs * max(plan.levels) > 1:
+        if test.host and test.flows[0].sender == 'transactions':
+            cause = (
+                'this method starts a server of its own, so it needs a pair'
+            )
+        elif test.host and runs * max(plan.levels) > 1:
             cause = 'a named host serves one iperf3 run at a time'
         elif not (
             test.host or plan.placements[0].server or test.executor == 'shell'
@@ -224,4 +228,5 @@ def _check_sla(demand: sla.Sla, plan: study.Study, test: study.Test) -> None:
         )
     # A dry run, on figures that no sum of simple ones makes zero.
     trial = {name: 0.37 + 1.3**n for n, name in enumerate(figures)}
-    demand.rehearse({**chosen, **trial})
+    texts = dict.fromkeys(records.PRINTED, '')
+    demand.rehearse({**chosen, **trial, **texts})

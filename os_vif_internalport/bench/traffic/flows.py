@@ -13,6 +13,8 @@ SIDE_FIGURES = {
     'jitter': model.JITTER,
     'ping_loss': model.PING_LOSS,
 }
+#: The stats that have single round trips, in ms.
+ROUND_TRIPS = ('ping_icmp', 'round_trip')
 
 
 @dataclasses.dataclass(frozen=True)
@@ -25,6 +27,12 @@ class Flow:
     arguments: tuple[str, ...] = ()
     #: The other figures of the sender's that are kept.
     sides: tuple[str, ...] = ()
+
+    @property
+    def measures(self) -> dict[str, model.Measure]:
+        """The stats that a result keeps as series."""
+        sides = {s: SIDE_FIGURES[s] for s in self.sides if s in SIDE_FIGURES}
+        return {self.stat: self.measure, **sides}
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -55,6 +63,8 @@ class Figure:
     trace: tuple[model.Point, ...] = ()
     #: Single round trips, whose extremes the intervals' means would hide.
     singles: tuple[float, ...] = ()
+    #: A shell test's standard output and standard error.
+    printed: tuple[str, ...] = ()
 
 
 #: One pair's, by stat.

@@ -30,7 +30,7 @@ class LocalEndpoint:
                 stdout, stderr = process.communicate(timeout=timeout_s)
             except subprocess.TimeoutExpired:
                 raise endpoint.EndpointError(
-                    f'{shlex.join(argv)} did not end within {timeout_s:g} s'
+                    f'{described(argv)} did not end within {timeout_s:g} s'
                 ) from None
         output = (stdout + stderr).decode(errors='replace')
         return endpoint.Completed(process.returncode, output)
@@ -39,7 +39,7 @@ class LocalEndpoint:
     def start(self, argv: Sequence[str]) -> Iterator[endpoint.Background]:
         with self._spawn(argv, stderr=subprocess.STDOUT) as process:
             assert process.stdout is not None
-            yield Output(shlex.join(argv), process.stdout.fileno())
+            yield Output(described(argv), process.stdout.fileno())
 
     @contextlib.contextmanager
     def _spawn(
@@ -68,6 +68,11 @@ class LocalEndpoint:
                 process.wait()
             for pipe in filter(None, (process.stdout, process.stderr)):
                 pipe.close()
+
+
+def described(argv: Sequence[str]) -> str:
+    """Return a command for a message, without the text of any script."""
+    return shlex.join('...' if '\n' in word else word for word in argv)
 
 
 def in_namespace(name: str) -> LocalEndpoint:

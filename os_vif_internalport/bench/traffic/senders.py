@@ -6,9 +6,12 @@ from collections.abc import Sequence
 from concurrent import futures
 import contextlib
 import itertools
+import json
+import pathlib
 import statistics
 import sys
 import time
+import uuid
 
 from os_vif_internalport.bench.results import model
 from os_vif_internalport.bench.traffic import endpoint
@@ -23,6 +26,7 @@ PORTS = range(5201, 5701)
 _ports = itertools.cycle(PORTS)
 # Generous, because an emulated machine's clock races while it awaits I/O.
 _GRACE_S = 60
+_MAX_PRINTED = 100_000
 
 
 def send(
@@ -88,12 +92,15 @@ class Sender:
     def output(self, *argv: str) -> str:
         """Run a client, which must exit with 0."""
         done = self.client.run(argv, self.load.seconds + _GRACE_S)
-        if done.status:
-            raise reading.MeasurementError(
-                f'the {self.flow.sender} test exited with {done.status}: '
-                f'{done.output.strip()[-300:]}'
-            )
+        _check(done.status, done.output, self.flow.measure.name)
         return done.output
+
+
+def _check(status: int, output: str, name: str) -> None:
+    if status:
+        raise reading.MeasurementError(
+            f'the {name} test exited with {status}: {output.strip()[-300:]}'
+        )
 
 
 class _Iperf3(Sender):
@@ -186,10 +193,51 @@ class _Ping(Sender):
 
 
 class _Shell(Sender):
+    # An endpoint gives one text. This ends stdout, then stderr, with a mark.
+    _APART = """
+{ errors=$("$@" 2>&1 >&3 3>&-; status=$?; printf %s "$0"; exit $status); } 3>&1
+status=$?
+printf %s "$0$errors"
+exit $status
+"""
+
     def send(self) -> flows.Figures:
-        start = time.monotonic()
-        self.output(*self.flow.arguments)
-        return {self.flow.stat: flows.Figure(time.monotonic() - start)}
+        mark, start = uuid.uuid4().hex, time.monotonic()
+        argv = ('bash', '-c', self._APART, mark, *self.flow.arguments)
+        done = self.client.run(argv, self.load.seconds + _GRACE_S)
+        duration_s = time.monotonic() - start
+        _check(done.status, done.output.replace(mark, ''), 'shell')
+        printed = (text[:_MAX_PRINTED] for text in done.output.split(mark)[:2])
+        return {self.flow.stat: flows.Figure(duration_s, printed=(*printed,))}
+
+
+class _Transactions(Sender):
+    def ready(self) -> contextlib.AbstractContextManager[None]:
+        return self.serving(self._command(), 'listening')
+
+    def send(self) -> flows.Figures:
+        output = self.output(*self._command(), str(self.load.seconds))
+        found, _ = json.JSONDecoder().raw_decode(output)
+        if not found['answered']:
+            raise reading.MeasurementError('no request was answered')
+        tenths, step = found['per_tenth'], round(10 * self.load.interval_s)
+        trace = tuple(
+            model.Point(end / 10, 10 * sum(tenths[end - step : end]) / step)
+            for end in (range(step, len(tenths) + 1, step) if step else ())
+        )
+        return {
+            self.flow.stat: flows.Figure(
+                found['answered'] / found['seconds'], trace
+            ),
+            'round_trip': flows.Figure(
+                found['mean_ms'], singles=(*found['round_trips_ms'],)
+            ),
+        }
+
+    def _command(self) -> Sequence[str]:
+        text = pathlib.Path(__file__).with_name('transactions.py').read_text()
+        to = (self.flow.measure.name, self.address, str(self.port))
+        return ('python3', '-SIc', text, *to)
 
 
 class _Connections(Sender):
@@ -237,6 +285,7 @@ SENDERS: dict[str, type[Sender]] = {
     'ping': _Ping,
     'shell': _Shell,
     'connections': _Connections,
+    'transactions': _Transactions,
 }
 
 
@@ -252,6 +301,13 @@ def iperf3(*arguments: str) -> flows.Flow:
     )
 
 
+def _transactions(name: str) -> flows.Flow:
+    measure = model.Measure(name, 'transactions/s', higher_is_better=True)
+    return flows.Flow(
+        'transactions', 'transactions', measure, sides=('round_trip',)
+    )
+
+
 #: What "fabrics --measures" and the Tempest plugin choose from.
 MEASURES = {
     flow.measure.name: flow
@@ -260,5 +316,8 @@ MEASURES = {
         iperf3('--udp', '--bitrate=0', '--length=32'),
         flows.Flow('ping', 'ping_icmp', model.PING, sides=('ping_loss',)),
         flows.Flow('connections', 'connections', model.CONNECTIONS),
+        _transactions('tcp-rr'),
+        _transactions('udp-rr'),
+        _transactions('tcp-crr'),
     )
 }

@@ -12,12 +12,12 @@ import contextlib
 import dataclasses
 import functools
 
-from os_vif_internalport.bench.lab.sandbox import namespaces
 from os_vif_internalport.bench.lab.network import compute_host
 from os_vif_internalport.bench.lab.network import fabrics
 from os_vif_internalport.bench.lab.network import guest
 from os_vif_internalport.bench.lab.network import isolation
 from os_vif_internalport.bench.lab.sandbox import errors
+from os_vif_internalport.bench.lab.sandbox import namespaces
 from os_vif_internalport.bench.lab.sandbox import programs
 from os_vif_internalport.bench.measure import study
 from os_vif_internalport.bench.results import model

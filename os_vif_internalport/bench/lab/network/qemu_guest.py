@@ -76,7 +76,7 @@ class QemuGuest(guest.Guest):
     def _shell(self, argv: Sequence[str]) -> Iterator['_Shell']:
         idle = _idle_shells(self._state)
         path = idle.get_nowait()
-        with contextlib.closing(_Shell(path, shlex.join(argv))) as shell:
+        with contextlib.closing(_Shell(path, local.described(argv))) as shell:
             yield shell
         # After a failure it may still be busy, so it is not used again.
         idle.put(path)

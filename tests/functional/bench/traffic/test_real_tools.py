@@ -3,6 +3,8 @@
 """The real iperf3, iperf 2 and ping, in a network namespace of their own."""
 
 import contextlib
+import json
+import operator
 import pathlib
 
 import fixtures
@@ -88,6 +90,53 @@ class TestSenders(LoopbackTestCase):
         )
         for kind in model.MEASURES:
             self.refused('No such file', measured, kind, bare, bare, 1)
+
+    def sent(self, flow, address='127.0.0.1'):
+        load = flows.Load(flows=(flow,), seconds=1, interval_s=0.5)
+        pair = endpoint.Pair(self.end, self.end, address)
+        return senders.send(load, [pair])[0]
+
+    def counters(self):
+        """Return the TCP connections opened and the datagrams received."""
+        names = ('TcpActiveOpens', 'UdpInDatagrams', 'Udp6InDatagrams')
+        said = self.run_tool(f'nstat -aszj {" ".join(names)}')
+        opened, *datagrams = map(json.loads(said)['kernel'].get, names)
+        return opened, sum(datagrams)
+
+    def test_requests_and_responses_are_what_the_kernel_counts(self):
+        for name, address, opens_each, datagrams_each in (
+            ('tcp-rr', '127.0.0.1', 0, 0),
+            ('udp-rr', '::1', 0, 2),
+            ('tcp-crr', '127.0.0.1', 1, 0),
+        ):
+            before = self.counters()
+            found = self.sent(senders.MEASURES[name], address)
+            opened, datagrams = map(operator.sub, self.counters(), before)
+            rate, trace = (
+                found['transactions'].value,
+                found['transactions'].trace,
+            )
+            # The last one ends after the second, and so is in no interval.
+            count = 1 + round(sum(point.value for point in trace) / 2)
+            self.assertEqual(opens_each * count or int('tcp' in name), opened)
+            self.assertEqual(datagrams_each * count, datagrams)
+            mean_ms = found['round_trip'].value
+            self.assertAlmostEqual(1000, rate * mean_ms, delta=1)
+            self.assertGreater(max(found['round_trip'].singles), mean_ms)
+
+    def test_requests_that_are_all_lost_are_an_error(self):
+        self.run_tool('iptables -A INPUT -p udp -j DROP')
+        self.refused('no request', self.sent, senders.MEASURES['udp-rr'])
+
+    def test_a_shell_test_has_its_two_outputs_apart(self):
+        def run(script):
+            argv = ('sh', '-c', script)
+            return self.sent(flows.Flow('shell', 'it', model.PING, argv))['it']
+
+        self.assertEqual(
+            ('a\nc', 'b\n'), run('echo a; echo b >&2; printf c').printed
+        )
+        self.refused('exited with 3: why', run, 'echo why >&2; exit 3')
 
     def test_part_of_a_second_is_refused_before_iperf3_runs_for_ever(self):
         self.assertRaises(

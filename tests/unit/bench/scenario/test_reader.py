@@ -52,9 +52,9 @@ class TestFile(files.TestCase):
             (4, 'env_file cannot be', '  acc', '  env_file: x\n  acc'),
             (
                 9,
-                "'TCP_CRR' cannot",
+                "'SCTP_RR' cannot",
                 'iperf3',
-                'netperf\n      method: TCP_CRR',
+                'netperf\n      method: SCTP_RR',
             ),
         ):
             self.assertRefused(line, cause, old, new)
@@ -91,6 +91,17 @@ class TestFile(files.TestCase):
         )
         crowd = ('compute_nodes: 2', 'density: 2')
         self.assertRefused(7, 'one iperf3 run', *host, *crowd, **allowed)
+
+    def test_requests_and_responses_need_a_pair(self):
+        cloud = dataclasses.replace(files.LAB, objection=lambda plan: None)
+        self.assertRefused(
+            7,
+            'needs a pair',
+            *('iperf3', 'netperf\n      method: TCP_RR'),
+            *('time: 5', 'host: 192.0.2.7', 'bandwidth', 'transactions'),
+            bed=cloud,
+            allows_hosts=True,
+        )
 
     def test_args_cannot_name_a_host_or_a_file(self):
         for args in ('-c 192.0.2.7', '--logfile=/x', '-Z -F /x', '-Zc ::1'):

@@ -1,4 +1,6 @@
 # SPDX-License-Identifier: Apache-2.0
+import collections
+
 from os_vif_internalport.bench.measure import rounds
 from os_vif_internalport.bench.measure import summary
 from os_vif_internalport.bench.results import model
@@ -72,7 +74,7 @@ class TestSla(files.TestCase):
             [(check.subject, check.detail) for check in result.checks],
         )
         sample = result.series[0].samples[0]
-        self.assertEqual(300, sample.value)
+        self.assertEqual((300, (100, 200)), (sample.value, sample.pairs))
         self.assertEqual([240, 360], [point.value for point in sample.trace])
 
     def test_a_broken_one_is_refused_with_its_line(self):
@@ -105,3 +107,83 @@ class TestSla(files.TestCase):
         for clock in ('instruction', 'wall'):
             notes = ' '.join(self.result(files.SLA, clock=clock).notes)
             self.assertEqual(clock != 'wall', 'cannot hold' in notes)
+
+
+class TestMadeUpFigures(files.TestCase):
+    PING = ('iperf3', 'flent\n      method: ping')
+
+    def judged(self, sla, figures, *swaps, **choices):
+        """``figures`` takes a case's name, a round and a pair's index."""
+        plan = self.read(files.SLA, sla, *swaps, **choices)
+        seen = [
+            rounds.Observation(
+                index,
+                number,
+                [
+                    figures(step.case.name, number, n)
+                    for n in range(step.level)
+                ],
+            )
+            for number in (1, 2, 3)
+            for index, step in enumerate(plan.steps)
+        ]
+        return records.judge(plan, seen, summary.summarise(plan, seen, None))
+
+    def pinged(self, condition, lost_percent, *swaps):
+        def figures(case, number, pair):
+            return {
+                'ping_icmp': flows.Figure(1, singles=tuple(range(1, 101))),
+                'ping_loss': flows.Figure(
+                    lost_percent[pair] * (case == 'veth')
+                ),
+            }
+
+        sla = f"[type == 'concurrency'] >> ({condition})"
+        return self.judged(sla, figures, *self.PING, *swaps)
+
+    def test_a_pair_is_judged_by_its_own_ratio(self):
+        def figures(case, number, pair):
+            value = 100 if case == 'veth' else (390, 10)[pair]
+            return collections.defaultdict(lambda: flows.Figure(value))
+
+        sla = '[mtu > 0] >> (ratio.bandwidth.avg > 0.9)'
+        checks = self.judged(sla, figures, *TWO_PAIRS).checks
+        self.assertEqual(
+            [(True, '3.9'), (False, '0.1'), (True, '2')],
+            [(check.passed, check.detail.split()[-1]) for check in checks],
+        )
+
+    def test_an_idle_ping_that_loses_much_fails_whatever_its_round_trip(self):
+        fast = 'stats.ping_icmp.avg < 2'
+        self.assertFalse(self.pinged(fast, [4]).has_failed)
+        [failed] = [c for c in self.pinged(fast, [92]).checks if not c.passed]
+        self.assertEqual(
+            'veth, TCP: 92% of the pings were lost', failed.detail
+        )
+        self.assertTrue(self.pinged(fast, [0, 8], *TWO_PAIRS).has_failed)
+
+    def test_an_sla_on_loss_has_the_last_word(self):
+        self.assertFalse(
+            self.pinged('stats.ping_loss.avg < 30', [20]).has_failed
+        )
+
+    def test_round_trips_have_percentiles(self):
+        result = self.pinged('stats.ping_icmp.p99 < stats.ping_icmp.p50', [0])
+        self.assertEqual(
+            'stats.ping_icmp.p99 is 99, stats.ping_icmp.p50 is 50',
+            result.checks[0].detail,
+        )
+        self.assertIn(model.Percentile(90, 90), result.series[0].distribution)
+
+    def test_what_a_shell_test_prints_must_pass_in_every_round(self):
+        def figures(case, number, pair):
+            stdout = 'BSD' if (case, number) == ('veth', 2) else 'Linux 6'
+            return {'duration': flows.Figure(1, printed=(stdout, ''))}
+
+        result = self.judged(
+            "[type == 'agent'] >> ((stdout & 'Linux.*') and stderr == '')",
+            figures,
+            *('iperf3', 'shell\n      program: uname'),
+            allows_shell=True,
+        )
+        self.assertEqual([False, True], [c.passed for c in result.checks])
