@@ -36,8 +36,11 @@ _STYLE: Any = {
     'text.parse_math': False,
     'svg.fonttype': 'none',
 }
-_BETTER, _WORSE, _SAME = '#00795c', '#c23b00', '#5b6470'
+_OUTCOMES = {'better': '#00795c', 'worse': '#c23b00'}
+_SAME = '#5b6470'
 _COLOURS = ('#0072b2', '#d55e00', '#009e73', '#cc79a7', '#e69f00', '#444444')
+
+_ROUND_TRIP = model.Measure('round trip', 'ms', higher_is_better=False)
 
 _T = TypeVar('_T')
 _Line = Sequence[tuple[float, float]]
@@ -75,32 +78,31 @@ def ratios(result: model.Result) -> list[Chart]:
     for group in _grouped(reversed(first.values()), lambda r: _kind(r.cell)):
         rows = []
         for ratio in group:
-            cell, colour = ratio.cell, _SAME
-            if not ratio.low <= 1 <= ratio.high:
-                is_better = (ratio.value > 1) == cell.measure.higher_is_better
-                colour = _BETTER if is_better else _WORSE
+            cell = ratio.cell
+            colour = _OUTCOMES.get(notation.change_of(ratio).outcome, _SAME)
             crowd = f', {cell.concurrency} at once' * (cell.concurrency > 1)
             label = f'{cell.case}{crowd}\nover {ratio.baseline.case}'
             rows += [_Row(label, ratio.value, ratio.low, ratio.high, colour)]
-        charts += _forests(_caption(group[0].cell), rows, 'ratio')
+        charts += _forests(
+            notation.caption(group[0].cell, group[0].cell.path), rows, 'ratio'
+        )
     return charts
 
 
 def changes(comparison: model.Comparison) -> list[Chart]:
-    colours = {'better': _BETTER, 'worse': _WORSE}
     drawn = [change for change in tables.in_order(comparison) if change.ratio]
     return [
         chart
         for group in _grouped(drawn, lambda change: change.cell.measure)
         for chart in _forests(
-            _caption(dataclasses.replace(group[0].cell, path='')),
+            notation.caption(group[0].cell, ''),
             [
                 _Row(
                     f'{c.cell.case}\n{notation.test(c.cell)}',
                     c.ratio,
                     c.low or c.ratio,
                     c.high or c.ratio,
-                    colours.get(c.outcome, _SAME),
+                    _OUTCOMES.get(c.outcome, _SAME),
                 )
                 for c in group
                 if c.ratio
@@ -124,6 +126,26 @@ def time_series(result: model.Result) -> list[Chart]:
         axis = 'seconds, the rounds end to end' if is_traced else 'round'
         lines = {series.cell.case: _course(series) for series in group}
         charts += [_curves(group[0].cell, axis, lines, notation.test)]
+    return charts
+
+
+def latency(result: model.Result) -> list[Chart]:
+    """Each percentile's round trip, on an axis that stretches the tail."""
+    charts = []
+    found = [s for s in result.series if len(s.distribution) > 2]
+    for group in _grouped(found, lambda series: _kind(series.cell)):
+        most = max(series.cell.concurrency for series in group)
+        group = [s for s in group if s.cell.concurrency == most]
+        lines = {
+            series.cell.case: [
+                (100 / (100 - each.percent), each.value)
+                for each in series.distribution
+                if each.percent < 100
+            ]
+            for series in group
+        }
+        cell = dataclasses.replace(group[0].cell, measure=_ROUND_TRIP)
+        charts += [_curves(cell, 'percentile', lines, notation.test, 'log')]
     return charts
 
 
@@ -206,12 +228,6 @@ def _kind(cell: model.Cell) -> Hashable:
     return cell.path, cell.measure
 
 
-def _caption(cell: model.Cell, test: str | None = None) -> str:
-    way = 'higher' if cell.measure.higher_is_better else 'lower'
-    name = ': '.join(filter(None, (test or cell.path, notation.measure(cell))))
-    return notation.as_text(f'{name} ({way} is better)')
-
-
 def _course(series: model.Series) -> _Line:
     line: list[tuple[float, float]] = []
     for sample in series.samples:
@@ -265,6 +281,13 @@ def _forest(rows: Sequence[_Row], axis: str) -> figure.Figure:
     axes.hlines(places, [r.low for r in rows], [r.high for r in rows], colours)
     axes.scatter(values, places, 18, colours, zorder=3)
     for place, row in enumerate(rows):
+        # An interval that runs off the chart ends in an arrow.
+        for is_clipped, edge, arrow in (
+            (row.low < low, low, '<'),
+            (row.high > high, high, '>'),
+        ):
+            if is_clipped:
+                axes.plot(edge, place, arrow, color=row.colour, clip_on=False)
         axes.text(
             0,
             place - 0.16,
@@ -272,17 +295,27 @@ def _forest(rows: Sequence[_Row], axis: str) -> figure.Figure:
             transform=axes.get_yaxis_transform(),
             fontsize=7.5,
             va='bottom',
+            # The line at 1 passes behind it.
+            bbox={'facecolor': 'white', 'linewidth': 0, 'pad': 1},
         )
-    axes.xaxis.set_major_locator(
-        ticker.LogLocator(subs=(1, 2, 5) if high / low < 300 else (1,))
-        if high / low > 5
-        else ticker.MaxNLocator(6)
-    )
+    axes.set_xticks(_ratio_ticks(low, high))
     axes.xaxis.set_major_formatter(_plain)
     axes.minorticks_off()
     axes.set(yticks=[], xlabel=f'{axis}, with its interval')
     axes.spines['left'].set_visible(False)
     return canvas
+
+
+def _ratio_ticks(low: float, high: float) -> list[float]:
+    """Return round ratios, with 1 always among them."""
+    locator = (
+        ticker.LogLocator(subs=(1, 2, 5) if high / low < 300 else (1,))
+        if high / low > 5
+        else ticker.MaxNLocator(6, steps=[1, 2, 5, 10])
+    )
+    room = (high / low) ** 0.06
+    ticks = (x for x in locator.tick_values(low, high) if low <= x <= high)
+    return sorted([1, *(x for x in ticks if not 1 / room < x < room)])
 
 
 def _curves(
@@ -292,7 +325,7 @@ def _curves(
     name: Callable[[model.Cell], str] = lambda cell: cell.path,
     scale: str = 'linear',
 ) -> Chart:
-    caption = _caption(cell, name(cell))
+    caption = notation.caption(cell, name(cell))
     if len(lines) > MAX_LINES:
         caption += f', the first {MAX_LINES} of {len(lines)} cases'
     shown = dict(itertools.islice(lines.items(), MAX_LINES))
@@ -331,6 +364,13 @@ def _plot(
     axes.yaxis.set_major_locator(ticker.MaxNLocator(5))
     for each in (axes.xaxis, axes.yaxis):
         each.set_major_formatter(_plain)
+    if scale == 'log':
+        axes.set_xscale(scale)
+        axes.minorticks_off()
+        ticks = [
+            x for x in (1, 2, 10, 100, 1e3, 1e4) if x <= axes.get_xlim()[1]
+        ]
+        axes.set_xticks(ticks, [f'{100 - 100 / x:g}' for x in ticks])
     axes.grid(axis='y', color='#e6e8eb')
     # Before matplotlib 3.10, a label that starts with "_" is left out.
     labels = [f' {_short(label)}' for label in lines]

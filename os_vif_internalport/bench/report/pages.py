@@ -10,6 +10,7 @@ from typing import Any
 
 import jinja2
 
+from os_vif_internalport.bench.report import bars
 from os_vif_internalport.bench.report import charts as charts_
 from os_vif_internalport.bench.report import conclusion
 from os_vif_internalport.bench.report import notation
@@ -56,12 +57,17 @@ def _render(name: str, result: model.Result, **helpers: Any) -> bytes:
         trim_blocks=True,
         lstrip_blocks=True,
     )
+    panels, legend = bars.opening(result)
     page = templates.get_template(name).render(
         title=notation.as_text(result.title.strip() or 'Results'),
         created=f'{result.created:%Y-%m-%d %H:%M %Z}',
         description=notation.as_text(' '.join(result.description.split())),
         verdict=conclusion.verdict(result),
-        is_alarming=result.has_failed or result.partial,
+        tone=conclusion.tone(result),
+        caveats=notation.caveats(result),
+        panels=panels,
+        legend=legend,
+        notation=notation,
         findings=map(notation.as_text, conclusion.findings(result)),
         notes=map(notation.as_text, filter(str.strip, result.notes)),
         sections=map(_bounded, filter(_has_content, _sections(result))),
@@ -83,13 +89,17 @@ def _sections(result: model.Result) -> Iterator[Section]:
         drawn = charts_.changes(comparison)
         yield Section('Changes', tables.changes(result), drawn, [method])
     yield Section('Ratios', tables.ratios(result), charts_.ratios(result))
+    yield Section('Pairs', tables.pairs(result))
+    yield Section(
+        'Latency', tables.percentiles(result), charts_.latency(result)
+    )
     yield Section('Over time', charts=charts_.time_series(result))
     yield Section('Density', charts=charts_.density(result))
     yield Section('Concurrency', charts=charts_.progression(result))
     yield Section('SLAs', tables.checks(result))
     yield Section('Figures', tables.figures(result))
     yield Section('Imported files', tables.files(result))
-    facts = [notation.as_text(line) for line in notation.setting(result)]
+    facts = [notation.as_text(line) for line in notation.facts(result)]
     yield Section('The host', tables.settings(result), text=facts)
 
 

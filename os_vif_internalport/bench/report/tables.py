@@ -9,11 +9,18 @@ from os_vif_internalport.bench.report import notation
 from os_vif_internalport.bench.results import model
 
 #: Columns that hold one figure each.
-NUMBERS = ('Median', 'Figure', 'Rounds', 'Old', 'New')
+NUMBERS = (
+    *('Median', 'Figure', 'Rounds', 'Old', 'New', 'Pair', 'Lowest', 'Highest'),
+    *('p50', 'p90', 'p99', 'p99.9'),
+)
 #: Cells that a reader must not miss.
-ALARMS = ('FAILED', 'REGRESSION')
+ALARMS = ('FAILED', 'TOO NOISY', 'REGRESSION')
 
-_OUTCOMES = {'same': 'within the noise', 'lossy': 'too lossy to tell'}
+_PERCENTILES = {
+    'Lowest': 0,
+    **{f'p{p}': p for p in (50, 90, 99, 99.9)},
+    'Highest': 100,
+}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -48,6 +55,54 @@ def figures(result: model.Result) -> Table | None:
             )
             for series in result.series
             if not is_file(series)
+        ),
+    )
+
+
+def pairs(result: model.Result) -> Table | None:
+    """The lowest and highest are those of a pair's rounds."""
+    return _table(
+        (
+            'Case',
+            'Test',
+            'Measure',
+            'Pair',
+            'Median',
+            'Lowest',
+            'Highest',
+            'Unit',
+        ),
+        (
+            (
+                series.cell.case,
+                notation.test(series.cell),
+                series.cell.measure.name,
+                str(number),
+                *map(notation.figure, own),
+                series.cell.measure.unit,
+            )
+            for series in result.series
+            for number, own in enumerate(notation.pairs(series), 1)
+        ),
+    )
+
+
+def percentiles(result: model.Result) -> Table | None:
+    """One that too few round trips cannot give is a dash."""
+    return _table(
+        ('Case', 'Test', *_PERCENTILES, 'Unit'),
+        (
+            (
+                series.cell.case,
+                notation.test(series.cell),
+                *(
+                    notation.figure(known[p]) if p in known else '\N{EN DASH}'
+                    for p in _PERCENTILES.values()
+                ),
+                'ms',
+            )
+            for series in result.series
+            if (known := {p.percent: p.value for p in series.distribution})
         ),
     )
 
@@ -93,12 +148,20 @@ def ratios(result: model.Result) -> Table | None:
 
 def checks(result: model.Result) -> Table | None:
     return _table(
-        ('Verdict', 'Of', 'SLA', 'Found'),
+        ('Verdict', 'Of', 'Found'),
         (
-            ('passed' if c.passed else 'FAILED', c.subject, c.rule, c.detail)
-            for c in sorted(result.checks, key=lambda check: check.passed)
+            (_verdict(check), check.subject, notation.found(check))
+            for check in sorted(
+                result.checks, key=lambda c: (c.passed, c.is_too_noisy)
+            )
         ),
     )
+
+
+def _verdict(check: model.Check) -> str:
+    if check.is_too_noisy:
+        return 'TOO NOISY'
+    return 'passed' if check.passed else 'FAILED'
 
 
 def in_order(comparison: model.Comparison) -> list[model.Change]:
@@ -118,7 +181,7 @@ def changes(result: model.Result) -> Table | None:
             (
                 'REGRESSION'
                 if c.is_regression
-                else _OUTCOMES.get(c.outcome, c.outcome),
+                else notation.outcome(notation.change(c).outcome),
                 notation.cell(c.cell),
                 *(
                     '' if v is None else notation.figure(v)

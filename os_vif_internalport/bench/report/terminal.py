@@ -30,8 +30,8 @@ def show(result: model.Result, stream: TextIO) -> None:
     """The verdict comes last, where a terminal leaves it in view."""
     out = console_for(stream)
     for make in (
-        *(tables.figures, tables.files, tables.ratios, tables.checks),
-        *(tables.changes, tables.differences),
+        *(tables.figures, tables.pairs, tables.percentiles, tables.files),
+        *(tables.ratios, tables.checks, tables.changes, tables.differences),
     ):
         if found := make(result):
             out.print(drawn(found), '')

@@ -75,6 +75,10 @@ def compare(
             *_notes(old, new, names),
             *_caveats(changes, threshold),
         ),
+        settings=tuple(
+            model.Setting(*fact)
+            for fact in sorted(old.conditions.items() & new.conditions.items())
+        ),
         comparison=model.Comparison(
             *names,
             threshold,
@@ -87,25 +91,13 @@ def compare(
 
 def _require_same_setting(old: model.Result, new: model.Result) -> None:
     for fact in ('clock', 'datapath'):
-        first, second = _kind(old).get(fact), _kind(new).get(fact)
+        first, second = old.conditions.get(fact), new.conditions.get(fact)
         if first and second and first != second:
             raise IncomparableError(
                 f'the {fact} is {first} in one result and {second} in the '
                 'other, so their figures differ for that reason alone. To '
                 'compare them anyway, add --force'
             )
-
-
-def _kind(result: model.Result) -> dict[str, str]:
-    if result.host:
-        return {'clock': result.host.clock, 'datapath': result.host.datapath}
-    # Imported figures come from real machines.
-    kind = {'clock': 'wall'}
-    for setting in result.settings:
-        if setting.name.endswith('neutron.ovs.datapath_type'):
-            is_user = setting.value == 'netdev'
-            kind['datapath'] = 'userspace' if is_user else 'kernel'
-    return kind
 
 
 def _by_cell(result: model.Result) -> dict[model.Cell, list[float]]:

@@ -301,6 +301,21 @@ class Result:
             check.passed for check in self.checks
         )
 
+    @property
+    def conditions(self) -> dict[str, str]:
+        """Return the clock and the datapath, as far as they are known."""
+        if self.host:
+            return {'clock': self.host.clock, 'datapath': self.host.datapath}
+        # Imported figures come from real machines.
+        found = {'clock': 'wall'}
+        for setting in self.settings:
+            if setting.name.endswith('neutron.ovs.datapath_type'):
+                is_user = setting.value == 'netdev'
+                found['datapath'] = 'userspace' if is_user else 'kernel'
+            elif self.comparison and setting.name in ('clock', 'datapath'):
+                found[setting.name] = setting.value
+        return found
+
     def __post_init__(self) -> None:
         if self.created.utcoffset() is None:
             raise ValueError('created needs a time zone')

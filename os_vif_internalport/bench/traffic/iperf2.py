@@ -28,6 +28,9 @@ _COMPLAINT = re.compile(
 )
 # iperf writes commas, but a spreadsheet may save its own separator.
 _CSV_ROW = re.compile(r'^ *("?\d{14}(?:\.\d+)?"? *([,;\t]).*)', re.MULTILINE)
+# It may also round the time stamp to 2.02612E+13, which leaves it undated.
+_ROUNDED_STAMP = re.compile(r'^\d[.,]\d+[Ee]\+13', re.MULTILINE)
+_UNDATED = '19700101000000'
 _BOUNCE_BACK = re.compile(r'Bounce-back|BB cnt=|\(bb ')
 _DATAGRAM = re.compile(r'(?:Sending|Receiving) (\d+) byte datagrams')
 _TCP_FIELDS = 9
@@ -35,13 +38,13 @@ _UDP_FIELDS = 14
 
 
 def recognises(text: str) -> bool:
-    return bool(_SIGNS.search(text) or _CSV_ROW.search(text))
+    return any(s.search(text) for s in (_SIGNS, _CSV_ROW, _ROUNDED_STAMP))
 
 
 def readings(text: str) -> list[reading.Reading]:
     if complaint := _COMPLAINT.search(text):
         raise reading.MeasurementError(f'iperf failed: {complaint[0]}')
-    if found := _CSV_ROW.findall(text):
+    if found := _CSV_ROW.findall(_ROUNDED_STAMP.sub(_UNDATED, text)):
         return [_from_csv((line for line, _ in found), found[0][1])]
     return [_from_text(text)]
 

@@ -23,6 +23,14 @@ return [...document.images].map(image => {
         (red, at) => at % 4 == 0 && Math.abs(red - bytes[at + 2]) > 80).length;
 });
 """
+# How far down the bars and the verdict end, and how far right anything does.
+LAYOUT = """
+const box = element => element.getBoundingClientRect();
+return [
+    box(document.querySelector('#bars')).bottom,
+    box(document.querySelector('#answer strong')).bottom,
+    Math.max(...[...document.all].map(element => box(element).right))];
+"""
 
 
 class BrowserTest(testtools.TestCase):
@@ -49,17 +57,16 @@ class BrowserTest(testtools.TestCase):
         )
         self.assertIn('FAILED', browser.find_element('id', 'answer').text)
         pixels = browser.execute_script(COLOURED)
-        self.assertEqual([True] * 5, [count > 20 for count in pixels], pixels)
+        self.assertEqual([True] * 6, [count > 20 for count in pixels], pixels)
         self.assertEqual([], browser.get_log('browser'))
 
-        phone = {
-            'width': 360,
-            'height': 700,
-            'deviceScaleFactor': 1,
-            'mobile': False,
-        }
-        browser.execute_cdp_cmd('Emulation.setDeviceMetricsOverride', phone)
-        width = browser.execute_script(
-            'return document.documentElement.scrollWidth'
-        )
-        self.assertLessEqual(width, 360)
+        for width in (1100, 500, 360):
+            screen = {'width': width, 'height': 800}
+            browser.execute_cdp_cmd(
+                'Emulation.setDeviceMetricsOverride',
+                screen | {'deviceScaleFactor': 1, 'mobile': False},
+            )
+            bars, verdict, right = browser.execute_script(LAYOUT)
+            self.assertLess(bars, verdict)
+            self.assertLess(verdict, 800)
+            self.assertLessEqual(right, width)

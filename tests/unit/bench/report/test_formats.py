@@ -62,7 +62,7 @@ class TestFormats(testtools.TestCase):
             images = [
                 self.folder / i['uri'] for i in tree.findall(nodes.image)
             ]
-            self.assertEqual(5, len(images))
+            self.assertEqual(6, len(images))
             for image in images:
                 drawn = ''.join(ElementTree.parse(image).getroot().itertext())
                 self.assertIn(text, drawn)

@@ -20,7 +20,11 @@ def full(text='Title'):
     found = [
         model.Series(
             model.Cell(f'{text} {count}', text, model.TCP, level),
-            tuple(model.Sample(n, 100 - count + n, trace) for n in (1, 2, 3)),
+            tuple(
+                model.Sample(n, 100 - count + n, trace, (40, 50) * (level - 1))
+                for n in (1, 2, 3)
+            ),
+            distribution=statistics.distribution(range(1, 200)),
         )
         for level in (1, 2)
         for count in (0, 30)

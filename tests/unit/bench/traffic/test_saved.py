@@ -106,6 +106,10 @@ class TestFigures(testtools.TestCase):
             text = outputs.IPERF2_CSV.replace('\n', ',\n').replace(',', mark)
             self.assertEqual(TCP, figure(text))
 
+    def test_csv_may_have_a_time_stamp_that_a_spreadsheet_rounded(self):
+        text = re.sub(r'(?m)^\d+', '2.01309E+13', outputs.IPERF2_CSV)
+        self.assertEqual(TCP, figure(text))
+
     def test_ping_may_use_a_decimal_comma(self):
         text = outputs.PING.replace('0.100/0.250/0.400', '0,100/0,250/0,400')
         self.assertEqual(PING, figure(text))
