@@ -64,7 +64,7 @@ def compare(
         c: _change(c, before.get(c), after.get(c), margins.get(c), threshold)
         for c in before | after
     }
-    changes = tuple((found | dict(_with_loss(found))).values())
+    changes = tuple((found | dict(_with_loss(found, new.command))).values())
     return model.Result(
         command='compare',
         title=f'{names[1]} against {names[0]}',
@@ -112,13 +112,15 @@ def _loss_of(ping: model.Cell) -> model.Cell:
 
 
 def _with_loss(
-    changes: Mapping[model.Cell, model.Change],
+    changes: Mapping[model.Cell, model.Change], command: str
 ) -> Iterator[tuple[model.Cell, model.Change]]:
     """Judge pings again: the mean of those answered can hide the lost."""
+    # Only in a scenario do the measures of one path run at once.
     loaded = {
         (cell.case, cell.path, cell.concurrency)
         for cell in changes
-        if cell.path and cell.measure not in (model.PING, model.PING_LOSS)
+        if command == 'run'
+        and cell.measure not in (model.PING, model.PING_LOSS)
     }
     for cell, ping in changes.items():
         loss = cell.measure == model.PING and changes.get(_loss_of(cell))

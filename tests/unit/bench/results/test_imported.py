@@ -2,6 +2,7 @@
 """From two sets of saved files to their comparison."""
 
 import contextlib
+import dataclasses
 import pathlib
 
 import fixtures
@@ -151,6 +152,7 @@ class TestLostPings(TestCase):
             )
 
         load = made.series('a', (9, 9, 9))
+        in_turn = dataclasses.replace(run((3, 4, 5), load), command='fabrics')
         for has_failed, old, new in (
             (True, run((0, 0, 0)), run((3, 4, 5))),
             (True, run((0, 0, 0)), run((0, 97, 20))),
@@ -160,6 +162,7 @@ class TestLostPings(TestCase):
             (False, run((2, 9, 5)), run((4, 12, 6))),
             (False, run((0, 0, 0), load), run((3, 4, 5), load)),
             (True, run((0, 0, 0), load), run((90, 91, 92), load)),
+            (True, run((0, 0, 0), load), in_turn),
         ):
             found = comparison.compare(old, new)
             self.assertEqual(has_failed, found.has_failed, new.series)
