@@ -48,6 +48,7 @@ class Case:
     offloads: bool = True
     neighbours: Neighbours = Neighbours()
     rules: int = 0
+    ip_version: int = 4
     #: The cases over which its ratios are given. SLAs see the first.
     baselines: tuple[str, ...] = ()
     #: What the result says about it.

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: Apache-2.0
-"""The cases of a matrix, their names and their baselines."""
+"""Combinations: the cases of a matrix, and the variants of a test."""
 
 from collections.abc import Iterator
 from collections.abc import Mapping
@@ -13,6 +13,7 @@ from os_vif_internalport.bench.measure import study
 from os_vif_internalport.bench.measure import testbed
 from os_vif_internalport.bench.results import model
 from os_vif_internalport.bench.scenario import document
+from os_vif_internalport.bench.scenario import schema
 
 MAX_CELLS = 10_000
 
@@ -61,6 +62,29 @@ def cases(
     )
 
 
+def variant_count(test: Block) -> int:
+    return math.prod(map(len, _test_axes(test).values()))
+
+
+def variants(test: Block) -> Iterator[Block]:
+    """Yield a test for each combination of the options that it lists."""
+    axes = _test_axes(test)
+    for values in itertools.product(*axes.values()):
+        chosen = dict(zip(axes, values))
+        words = [test.get('title') or test['class']]
+        words += [f'{name} {_word(value)}' for name, value in chosen.items()]
+        yield {**test, **chosen, 'title': ', '.join(words)}
+
+
+def _test_axes(test: Block) -> dict[str, list[Any]]:
+    lists = {k: v for k, v in test.items() if isinstance(v, list)}
+    return {k: v for k, v in lists.items() if k in schema.TEST_AXES}
+
+
+def _word(value: object) -> object:
+    return ('off', 'on')[value] if isinstance(value, bool) else value
+
+
 def _settings(
     case: study.Case, axes: Sequence[str]
 ) -> tuple[model.Setting, ...]:
@@ -70,9 +94,9 @@ def _settings(
         settings['neighbours'] = others.count
         if others.count:
             settings['neighbours_kind'] = _kind(others)
-    if 'offloads' in settings:
-        settings['offloads'] = 'on' if case.offloads else 'off'
-    return tuple(model.Setting(name, str(v)) for name, v in settings.items())
+    return tuple(
+        model.Setting(name, str(_word(v))) for name, v in settings.items()
+    )
 
 
 def _listed(value: Any) -> list[Any]:
@@ -118,6 +142,7 @@ def _name(case: study.Case, varied: set[str]) -> str:
         'offloads': 'offloads' if case.offloads else 'no offloads',
         'neighbours': others.count and f'{others.count} {_kind(others)}',
         'rules': case.rules and f'{case.rules} rules',
+        'ip_version': f'IPv{case.ip_version}',
     }
     parts = [str(word) for a, word in words.items() if word and a in varied]
     return ', '.join([case.link + '+indexed' * is_indexed, *parts])

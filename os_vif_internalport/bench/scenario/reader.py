@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from collections.abc import Mapping
 import contextlib
 import dataclasses
+import itertools
 import pathlib
 from typing import Any
 
@@ -20,6 +21,7 @@ from os_vif_internalport.bench.scenario import sla
 
 _SHIPPED = pathlib.Path(__file__).with_name('studies')
 _DEFAULT_SECONDS = 60
+_MAX_TESTS = matrix.MAX_CELLS
 _THIS_MACHINE = 'this-machine'
 
 
@@ -66,11 +68,21 @@ class _Planner:
             levels = placement.levels(
                 execution.get('progression'), len(placements)
             )
-            cases = self._cases(len(levels) * len(execution['tests']))
-        tests = []
+            count = sum(map(matrix.variant_count, execution['tests']))
+            if count > _MAX_TESTS:
+                raise document.Refusal(
+                    ['execution', 'tests'],
+                    f'{count:,} tests, with their lists of options, are '
+                    f'over the limit of {_MAX_TESTS:,}',
+                )
+            cases = self._cases(len(levels) * count)
+        tests: list[tuple[study.Test, document.Place]] = []
         for index, definition in enumerate(execution['tests']):
+            room = max(0, _MAX_TESTS - len(tests))
             with self._noting():
-                tests.append(self._test(definition, _test_place(index)))
+                place = _test_place(index)
+                each = itertools.islice(matrix.variants(definition), room)
+                tests += [(self._test(v, place), place) for v in each]
         self._stop_if_refused()
 
         plan = study.Study(
@@ -79,7 +91,7 @@ class _Planner:
             topology=topology,
             placements=placements,
             levels=levels,
-            tests=tuple(tests),
+            tests=tuple(test for test, _ in tests),
             cases=cases,
             rounds=self._choices.rounds,
             seed=self._choices.seed,
@@ -88,8 +100,8 @@ class _Planner:
         if topology and (objection := self._bed.objection(plan)):
             place = ['matrix' if 'matrix' in self._data else 'deployment']
             raise self._file.error([document.Refusal(place, objection)])
-        for index, test in enumerate(tests):
-            self._check(plan, test, _test_place(index))
+        for test, place in tests:
+            self._check(plan, test, place)
         self._stop_if_refused()
         return plan
 

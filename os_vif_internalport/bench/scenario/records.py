@@ -77,6 +77,7 @@ def labels(plan: study.Study, step: study.Step) -> Iterator[dict[str, Any]]:
         'offloads': case.offloads,
         'neighbours': case.neighbours.count,
         'rules': case.rules,
+        'ip_version': case.ip_version,
     }
     for number, placement in enumerate(plan.placements[:level], 1):
         agent = f'pair {number}'

@@ -70,25 +70,29 @@ _SIZE = {
 _RULES = _whole(0, 10_000)
 _COUNT = _whole(0, 250)
 
+#: A test runs once for each value in a list of any of these.
+TEST_AXES = {
+    'method': _TEXT,
+    'udp': _SWITCH,
+    'reverse': _SWITCH,
+    'bandwidth': _SIZE,
+    'buffer_size': _SIZE,
+    'datagram_size': _SIZE,
+    'mss': _whole(1, 65_535),
+    'threads': _whole(1, 128),
+    'args': _TEXT,
+}
 _TEST = _keys(
     'class',
     title=_TITLE,
-    method=_TEXT,
     time=_whole(1, 86_400),
     interval={'type': 'number', 'minimum': 0.1, 'maximum': 60},
     sla={'type': 'array', 'items': _TEXT | {'maxLength': 1000}},
     host=_TEXT | {'pattern': r'^[\w:][\w.:%-]*\Z', 'example': '192.0.2.7'},
-    udp=_SWITCH,
-    reverse=_SWITCH,
     csv=_SWITCH,
-    bandwidth=_SIZE,
-    buffer_size=_SIZE,
-    datagram_size=_SIZE,
-    mss=_whole(1, 65_535),
-    threads=_whole(1, 128),
-    args=_TEXT,
     program=_TEXT,
     script=_TEXT,
+    **{name: _some(TEST_AXES[name]) for name in TEST_AXES},
     **{
         'class': _one_of(
             'iperf3', 'iperf', 'iperf_graph', 'flent', 'netperf', 'shell'
@@ -123,6 +127,7 @@ AXES = {
     'offloads': _SWITCH,
     'neighbours': _either('object', _NEIGHBOURS, _COUNT),
     'rules': _RULES,
+    'ip_version': {'type': 'integer', 'enum': [4, 6]},
 }
 _SCENARIO = _keys(
     'execution',
@@ -183,7 +188,7 @@ def _cause(error: Any, place: document.Place) -> str:
     name = next((s for s in reversed(place) if isinstance(s, str)), 'the file')
     shown = reprlib.repr(error.instance)
     if kind == 'enum':
-        hint = document.suggest(error.instance, bound)
+        hint = document.suggest(error.instance, [*map(str, bound)])
         return f'unknown {name} {shown}: {hint}'
     if kind == 'type':
         kinds = [bound] if isinstance(bound, str) else bound

@@ -40,14 +40,16 @@ def for_port(name: str, mac: str, address: str) -> list[str]:
     here = f'in_port={name}'
     advert = f'icmp6,{here},icmp_type=136'
     link_local = netaddr.EUI(mac).ipv6_link_local()
+    own = f'arp,{here},arp_spa={address},actions=goto_table:25'
+    if ':' in address:
+        own = f'{advert},nd_target={address},actions=goto_table:58'
     return [
         f'priority=10,{advert},actions=goto_table:24',
         f'priority=10,arp,{here},actions=goto_table:24',
         f'priority=9,{here},actions=goto_table:25',
         f'table=24,priority=2,{advert},nd_target={link_local},'
         'actions=goto_table:58',
-        f'table=24,priority=2,arp,{here},arp_spa={address},'
-        'actions=goto_table:25',
+        f'table=24,priority=2,{own}',
         f'table=25,priority=2,{here},dl_src={mac},actions=goto_table:30',
     ]
 

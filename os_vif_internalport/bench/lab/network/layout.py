@@ -14,7 +14,7 @@ MAX_CASES = 64
 MAX_VMS = 8
 AXES = (
     *('link', 'firewall', 'segmentation', 'underlay', 'mtu', 'offloads'),
-    *('neighbours', 'rules'),
+    *('neighbours', 'rules', 'ip_version'),
 )
 
 _OVERHEAD_BYTES = {'vlan': 0, 'gre': 42, 'vxlan': 50}
@@ -27,19 +27,29 @@ _FIRST_FLOATING_IP = 10
 class Network:
     #: Its local VLAN. Networks are apart, so many share one prefix.
     number: int
-    prefix: str = '192.0.2'
+    prefix: str = '192.0.2.'
 
     def address(self, number: int) -> str:
-        return f'{self.prefix}.{number}'
+        return f'{self.prefix}{number}'
 
     @property
     def gateway(self) -> str:
         return self.address(1)
 
+    @property
+    def is_ipv6(self) -> bool:
+        return ':' in self.prefix
 
-_FIRST = Network(1)
-_SECOND = Network(2, '198.51.100')
-_EXTERNAL = Network(3, '203.0.113')
+    def cidr(self, address: str) -> str:
+        return f'{address}/{64 if self.is_ipv6 else 24}'
+
+
+# For each IP version, the clients' network and that beyond a router.
+_NETWORKS = {
+    4: (Network(1), Network(2, '198.51.100.')),
+    6: (Network(1, '2001:db8:1::'), Network(2, '2001:db8:2::')),
+}
+_EXTERNAL = Network(3, '203.0.113.')
 
 
 @dataclasses.dataclass(frozen=True)
@@ -84,7 +94,8 @@ class Layout:
         self.routers: list[Router] = []
         self._chance = random.Random(0)
         self._serials = itertools.count(1)
-        self._networks = map(Network, itertools.count(_EXTERNAL.number + 1))
+        self._first, self._second = _NETWORKS[case.ip_version]
+        self._vlans = itertools.count(_EXTERNAL.number + 1)
         self._free: dict[Network, Iterator[int]] = {}
         if case.link != study.HOST_TO_HOST:
             self._place_testers(plan)
@@ -102,12 +113,12 @@ class Layout:
         for index, placement in enumerate(plan.placements):
             # Midway among the neighbours' ids, by which rules are ordered.
             client = self._port(
-                placement.client, _FIRST, self.case.rules, 0x78
+                placement.client, self._first, self.case.rules, 0x78
             )
             if not placement.server:
                 self.pairs.append(Pair(client, None, ''))
                 continue
-            network = _SECOND if is_routed else _FIRST
+            network = self._second if is_routed else self._first
             server = self._port(
                 placement.server, network, self.case.rules, 0x87
             )
@@ -118,7 +129,9 @@ class Layout:
             self.pairs.append(Pair(client, server, address))
 
         host = self.hosts[0]
-        first, second = ((each, each.gateway) for each in (_FIRST, _SECOND))
+        first, second = (
+            (each, each.gateway) for each in (self._first, self._second)
+        )
         if plan.topology == 'north-south':
             near, far = ((_EXTERNAL, _EXTERNAL.address(n)) for n in (1, 2))
             self.routers += [
@@ -135,7 +148,7 @@ class Layout:
             if others.network == 'own' or (
                 others.network == 'other' and not index
             ):
-                network = next(self._networks)
+                network = Network(next(self._vlans), self._first.prefix)
                 self.routers += [Router(host, ((network, network.gateway),))]
             first = self._chance.randrange(256)
             self.neighbours += [self._port(host, network, others.rules, first)]
@@ -201,6 +214,8 @@ def _objection(
         for placement in plan.placements
     ):
         return f'{case.link} needs pairs that span two hosts'
+    if case.ip_version == 6 and plan.topology == 'north-south':
+        return 'north-south goes through floating IPs, which IPv6 lacks'
     if case.segmentation != 'vlan' and datapath != 'kernel':
         return f'{case.segmentation} needs the kernel datapath'
     try:

@@ -7,6 +7,11 @@ from os_vif_internalport.bench.lab.network import layout
 from os_vif_internalport.bench.lab.network import switch as switch_
 from os_vif_internalport.bench.lab.sandbox import programs
 
+_FORWARD = {
+    False: 'net.ipv4.ip_forward=1',
+    True: 'net.ipv6.conf.all.forwarding=1',
+}
+
 
 def add(
     switch: switch_.Switch,
@@ -36,13 +41,23 @@ def _device(index: int, network: layout.Network) -> str:
     return f'qr-{index}-{network.number}'
 
 
+def _addresses(network: layout.Network, address: str) -> list[str]:
+    if not network.is_ipv6:
+        return [network.cidr(address)]
+    # A router asks for its neighbours from its link-local address.
+    return [f'{network.cidr(address)} nodad', 'fe80::1/64 nodad']
+
+
 def _configure(router: layout.Router, index: int, namespace: str) -> None:
     commands = []
     for network, address in router.legs:
         name = _device(index, network)
         commands += [
-            f'address add {address}/24 dev {name}',
             f'link set {name} addrgenmode none',
+            *(
+                f'address add dev {name} {each}'
+                for each in _addresses(network, address)
+            ),
             f'link set {name} up',
         ]
     for floating, _ in router.floating_ips:
@@ -51,7 +66,7 @@ def _configure(router: layout.Router, index: int, namespace: str) -> None:
 
     inside = ('ip', 'netns', 'exec', namespace)
     if len(router.legs) > 1:
-        programs.run(*inside, 'sysctl', '-w', 'net.ipv4.ip_forward=1')
+        programs.run(*inside, 'sysctl', '-w', _FORWARD[network.is_ipv6])
     if router.has_nat:
         rules = []
         for floating, fixed in router.floating_ips:

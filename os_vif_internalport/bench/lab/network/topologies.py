@@ -4,6 +4,7 @@
 from collections.abc import Sequence
 import functools
 import subprocess
+from typing import Literal
 import uuid
 
 from os_vif_internalport.bench.lab.network import agent_flows
@@ -80,10 +81,10 @@ def _guest(
         # A tester's bridge comes later, with its plug.
         bridge=f'qbr{port.id}'[:14] if is_neighbour else None,
         mac=port.mac,
-        addresses=(f'{port.address}/24',),
+        addresses=(port.network.cidr(port.address),),
         mtu=wanted.mtu,
         gateway=port.network.gateway,
-        is_quiet=True,
+        is_quiet=not port.network.is_ipv6,
     )
 
 
@@ -151,17 +152,16 @@ def _secure(ports: Sequence[layout.Port], driver_name: str) -> None:
     from os_vif_internalport.bench.lab.network import firewall
 
     @functools.cache
-    def group(spare: int) -> list[firewall.Rule]:
+    def group(spare: int, is_ipv6: bool) -> list[firewall.Rule]:
+        kind: Literal['IPv4', 'IPv6'] = 'IPv6' if is_ipv6 else 'IPv4'
+        icmp = 'ipv6-icmp' if is_ipv6 else 'icmp'
         numbers = range(_FIRST_SPARE_PORT, _FIRST_SPARE_PORT + spare)
         return [
             *firewall.ALLOW_EGRESS,
+            *(firewall.Rule('ingress', kind, 'tcp', (n, n)) for n in numbers),
             *(
-                firewall.Rule('ingress', 'IPv4', 'tcp', (n, n))
-                for n in numbers
-            ),
-            *(
-                firewall.Rule('ingress', protocol=protocol)
-                for protocol in ('icmp', 'tcp', 'udp')
+                firewall.Rule('ingress', kind, protocol)
+                for protocol in (icmp, 'tcp', 'udp')
             ),
         ]
 
@@ -173,7 +173,7 @@ def _secure(ports: Sequence[layout.Port], driver_name: str) -> None:
                 f'network-{port.network.number}',
                 port.mac,
                 [port.address],
-                group(port.rules),
+                group(port.rules, port.network.is_ipv6),
             )
             for port in ports
         ],

@@ -78,6 +78,25 @@ class RunCommandTest(testtools.TestCase):
             },
         )
 
+    def test_requests_cross_a_router_over_ipv6(self):
+        tests = """{class: netperf, method: [UDP_RR, TCP_CRR], sla: [
+          "[type == 'agent'] >> (0 < stats.round_trip.p50 < 100)"]}"""
+        command = self.command(
+            'l3_east_west.hot', tests, '--time=1', '--rounds=1'
+        )
+        with self.file.open('a') as stream:
+            print('matrix: {link: internal, ip_version: 6}', file=stream)
+        done = lab.run(*command)
+        self.assertEqual(0, done.returncode, done.stdout + done.stderr)
+        self.assertEqual(
+            ['udp-rr', 'tcp-crr'],
+            [
+                s.cell.measure.name
+                for s in store.read(self.folder).series
+                if s.distribution
+            ],
+        )
+
     def test_the_qos_template_limits_both_links(self):
         sla = "[type == 'agent'] >> (3 < stats.bandwidth_received.avg < 16)"
         tests = f'{{class: iperf3, time: 3, sla: ["{sla}"]}}'

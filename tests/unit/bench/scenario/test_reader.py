@@ -217,6 +217,46 @@ class TestMatrix(files.TestCase):
             found['internal+indexed, MTU 9000'],
         )
 
+    def test_ipv6_is_an_axis_but_has_no_floating_ips(self):
+        found = self.baselines('{ip_version: [4, 6]}')
+        self.assertEqual(
+            ('veth, IPv6', 'internal+indexed, IPv4'),
+            found['internal+indexed, IPv6'],
+        )
+        self.assertRefused(12, 'ip_version 5', more='matrix: {ip_version: 5}')
+        self.assertRefused(
+            12,
+            'floating',
+            'l2',
+            'l3_north_south',
+            more='matrix: {ip_version: 6}',
+        )
+
+    def test_a_test_runs_for_each_combination_of_its_lists(self):
+        plan = self.read(
+            'time: 5', 'threads: [1, 4]\n      reverse: [off, on]'
+        )
+        self.assertEqual(
+            {
+                'TCP, threads 1, reverse off': ('--parallel=1',),
+                'TCP, threads 1, reverse on': ('--reverse', '--parallel=1'),
+                'TCP, threads 4, reverse off': ('--parallel=4',),
+                'TCP, threads 4, reverse on': ('--reverse', '--parallel=4'),
+            },
+            {test.title: test.flows[0].arguments for test in plan.tests},
+        )
+        self.assertRefused(9, 'threads is 0', 'time: 5', 'threads: [1, 0]')
+        self.assertRefused(
+            11, 'has no stats.bandwidth', 'time: 5', 'udp: [off, on]'
+        )
+        lists = (
+            f'{key}: {[*range(1, 101)]}'
+            for key in ('mss', 'threads', 'bandwidth')
+        )
+        self.assertRefused(
+            6, '1,000,000 tests', 'time: 5', '\n      '.join(lists)
+        )
+
     def test_what_the_bed_cannot_vary_is_refused(self):
         cloud = dataclasses.replace(files.LAB, axes=('link',))
         userspace = layout.abilities('userspace', 'namespace')
