@@ -25,6 +25,7 @@ from os_vif_internalport.bench.lab.network import firewall
 from os_vif_internalport.bench.lab.sandbox import programs
 from os_vif_internalport.bench.results import model
 from os_vif_internalport.bench.results import statistics as ratios
+from os_vif_internalport.neutron import proof
 from os_vif_internalport.neutron import rules
 from os_vif_internalport.neutron import table
 from tests.unit.neutron import model as flat_rules
@@ -101,7 +102,8 @@ def index_s(port_count: int) -> float:
     flat = {name: flat_rules.flat(name, stems) for name in table.GROWING}
 
     def index() -> None:
-        rules.parse.cache_clear()
+        rules._parse.cache_clear()
+        proof._read.cache_clear()
         for name, lines in flat.items():
             table.indexed(lines, name, flat_rules.WRAP, addresses)
 

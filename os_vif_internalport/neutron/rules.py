@@ -1,5 +1,10 @@
 # SPDX-License-Identifier: Apache-2.0
-"""The rules that send a packet to its port's rules, and what they mean."""
+"""Neutron's rules that send a packet to its port's, as the builder reads them.
+
+The proof reads them for itself, so a fault here cannot hide from it.
+"""
+
+from __future__ import annotations
 
 import collections
 from collections.abc import Iterable
@@ -18,13 +23,16 @@ PHYSDEV_OUT = '--physdev-out'
 ACCEPT = '-j ACCEPT'
 RETURN = '-j RETURN'
 
-# As iptables-save spells it. Neutron rewrites a rule that it spells otherwise.
+#: Each chain's rules, as all that follows "-A CHAIN".
+Chains = Mapping[str, Sequence[str]]
+#: A field that a rule tests, and the device's name.
+Device = tuple[str, str]
+
 _RULE = re.compile(
-    r'(?:(-[sd] \S+) )?(?:-i (\S+) )?'
-    r'(?:-m physdev (?:--physdev-in (\S+) )?(?:--physdev-out (\S+) )?'
-    r'(--physdev-is-bridged )?)?'
+    r'(?:(?P<field>-i|-m physdev --physdev-(?:in|out)) (?P<name>[\w.-]+) '
+    r'(?P<bridged>--physdev-is-bridged )?)?'
     r'(?:-m comment --comment "[^"]*" )?'
-    r'(-[jg] \S+|-j CT --zone \d+|-j CT --notrack)'
+    r'(?P<action>-j (?P<target>\S+)(?: --zone \d+| --notrack)?)'
 )
 
 
@@ -32,110 +40,58 @@ class Unexpected(Exception):
     """The rules are not as they should be. The message says how."""
 
 
-class Match(NamedTuple):
-    """Devices' names. One that ends with "+" matches as a prefix.
-
-    With whole names, it also describes a packet.
-    """
-
-    device_in: str | None = None
-    physdev_in: str | None = None
-    physdev_out: str | None = None
-    is_bridged: bool = False
-    #: Such as "-s 192.0.2.0/24".
-    address: str | None = None
-
-    @classmethod
-    def on(cls, field: str, name: str, is_bridged: bool = False) -> 'Match':
-        names = [name if each == field else None for each in _FIELDS]
-        return cls(names[0], names[1], names[2], is_bridged)
-
-    @property
-    def devices(self) -> list[tuple[str, str]]:
-        """Each field that is tested, with its name."""
-        # Spelt out, as the index and its proof ask this of every rule.
-        found = []
-        if self.device_in:
-            found.append((IN, self.device_in))
-        if self.physdev_in:
-            found.append((PHYSDEV_IN, self.physdev_in))
-        if self.physdev_out:
-            found.append((PHYSDEV_OUT, self.physdev_out))
-        return found
-
-    def then(self, action: str) -> 'Rule':
-        words = [f'{field} {name}' for field, name in self.devices]
-        if self.physdev_in or self.physdev_out:
-            words.insert(bool(self.device_in), '-m physdev')
-        if self.address:
-            words.insert(0, self.address)
-        if self.is_bridged:
-            words.append('--physdev-is-bridged')
-        # Read back, so that the proof is of the text that will be loaded.
-        return parse(' '.join([*words, action]))
-
-
-_FIELDS = (IN, PHYSDEV_IN, PHYSDEV_OUT)
-
-
 class Rule(NamedTuple):
-    match: Match
+    device: Device | None
+    is_bridged: bool
+    #: Such as "-j CT --zone 4097", whose target is "CT".
     action: str
-    #: All that follows "-A CHAIN".
+    target: str
     text: str
 
-    @property
-    def target(self) -> str:
-        return self.action.split()[1]
 
-    @property
-    def is_goto(self) -> bool:
-        return self.action.startswith('-g')
+def match(*devices: Device, is_bridged: bool = False) -> str:
+    """Spell a match on ``IN``, or on the devices of a bridge.
 
-
-Chains = Mapping[str, Sequence[Rule]]
+    As iptables-save does, or Neutron would write the rule again each time.
+    """
+    words = [] if devices[0][0] == IN else ['-m physdev']
+    words += map(' '.join, devices)
+    if is_bridged:
+        words.append('--physdev-is-bridged')
+    return ' '.join(words)
 
 
 # Few rules change between two applies. Making them all anew would cost the
 # agent a full garbage collection every other time.
 @functools.lru_cache(maxsize=2**15)
-def parse(text: str) -> Rule:
+def _parse(text: str) -> Rule:
     found = _RULE.fullmatch(text)
-    if not found:
+    if not found or found['action'] == RETURN:
         raise Unexpected(f'a rule has an unknown form: {text}')
-    match = Match(found[2], found[3], found[4], bool(found[5]), found[1])
-    return Rule(match, found[6], text)
+    field = found['field']
+    device = (field.split()[-1], found['name']) if field else None
+    is_bridged = bool(found['bridged'])
+    return Rule(device, is_bridged, found['action'], found['target'], text)
 
 
 class Flat:
     """Neutron's own chains of one table, which grow with every port."""
 
     def __init__(self, chains: Chains) -> None:
-        self.chains = chains
+        self.chains = {name: [*map(_parse, chains[name])] for name in chains}
         # Before it is forwarded, a packet has no way out yet.
         self.tests_way_out = any(
-            rule.match.physdev_out or rule.match.is_bridged
-            for rules in chains.values()
+            rule.is_bridged or (rule.device and rule.device[0] == PHYSDEV_OUT)
+            for rules in self.chains.values()
             for rule in rules
         )
-        self._positions: dict[object, list[int]] = collections.defaultdict(
-            list
-        )
-        for name, rules in chains.items():
+        self._positions: dict[tuple[str, Device | None], list[int]]
+        self._positions = collections.defaultdict(list)
+        for name, rules in self.chains.items():
             for position, rule in enumerate(rules):
-                devices = rule.match.devices
-                if (
-                    len(devices) > 1
-                    or any(device.endswith('+') for _, device in devices)
-                    or (rule.match.is_bridged and not devices)
-                    or rule.match.address
-                    or rule.is_goto
-                    or rule.action == RETURN
-                ):
-                    raise Unexpected(f'a rule cannot be moved: {rule.text}')
-                self._positions[name, *devices].append(position)
+                self._positions[name, rule.device].append(position)
 
-    def runs(self, rules: Iterable[Rule]) -> Iterator[list[Rule]]:
+    def runs(self, rules: Iterable[Rule]) -> Iterator[tuple[str, list[Rule]]]:
         """Split rules into runs, in which those of different devices commute.
 
         A packet can match one rule by the device that it came from, and one
@@ -145,34 +101,32 @@ class Flat:
         """
 
         def kind(rule: Rule) -> str:
-            if not rule.match.devices:
-                return f'barrier {rule.text}'
+            if not rule.device:
+                return 'barrier'
             if rule.target in ('ACCEPT', 'DROP', 'CT', *self.chains):
                 return rule.target
             return 'a port'
 
-        return (list(run) for _, run in itertools.groupby(rules, kind))
+        return ((key, [*run]) for key, run in itertools.groupby(rules, kind))
 
-    def fate(self, chain: str, packet: Match) -> tuple[str, ...]:
+    def fate(self, chain: str, devices: Sequence[Device]) -> tuple[str, ...]:
         """Return what a chain does to a packet, ending with ACCEPT or RETURN.
 
-        The packet has come in on a bridge, which no rule here names.
+        The packet crosses a bridge, which no rule here names.
         """
-        if self.tests_way_out and not (
-            packet.physdev_out and packet.is_bridged
-        ):
-            raise Unexpected(f'the way out of {packet.physdev_in} matters')
-        actions = [*self._actions(chain, packet), RETURN]
+        actions = [*self._actions(chain, devices), RETURN]
         if ACCEPT in actions:
             del actions[actions.index(ACCEPT) + 1 :]
         return tuple(actions)
 
-    def _actions(self, chain: str, packet: Match) -> Iterator[str]:
-        keys = [(chain,), *((chain, device) for device in packet.devices)]
-        found = (each for key in keys for each in self._positions.get(key, ()))
-        for position in sorted(found):
+    def _actions(self, chain: str, devices: Sequence[Device]) -> Iterator[str]:
+        for position in sorted(
+            each
+            for device in (None, *devices)
+            for each in self._positions.get((chain, device), ())
+        ):
             rule = self.chains[chain][position]
             if rule.target in self.chains:
-                yield from self._actions(rule.target, packet)
+                yield from self._actions(rule.target, devices)
             else:
                 yield rule.action

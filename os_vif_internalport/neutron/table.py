@@ -1,6 +1,8 @@
 # SPDX-License-Identifier: Apache-2.0
 """Indexes one table, in the lines that Neutron is about to load."""
 
+from __future__ import annotations
+
 from collections.abc import Sequence
 
 from os_vif_internalport.neutron import index
@@ -17,47 +19,52 @@ GROWING = {
 # Every packet of a guest meets these. Only its first meets nat's.
 _HOT = {'filter': ('FORWARD',), 'nat': (), 'raw': ('PREROUTING',)}
 
+#: Each table's last flat chains, with their index and its proof.
+Proven = dict[str, tuple[rules.Chains, index.Index, proof.Proof]]
+
 
 def indexed(
     lines: Sequence[str],
     table: str,
     wrap_name: str,
     addresses: shortcut.Addresses,
-    proven: dict[object, index.Index] | None = None,
+    proven: Proven | None = None,
 ) -> list[str]:
     """Return the lines with the growing chains replaced, or raise.
 
-    ``proven`` lets IPv6 use the index of IPv4, where their chains are equal.
+    With ``proven``, IPv6 uses the index of IPv4, and a change of rules alone
+    uses that of the apply before.
     """
     growing = [f'{wrap_name}-{name}' for name in GROWING[table]]
-    hot = [f'{wrap_name}-{name}' for name in _HOT[table]]
-    chains: dict[str, list[rules.Rule]] = {}
+    flat: dict[str, list[str]] = {}
     kept = []
     for line in lines:
-        if line.startswith(':') and line[1:].partition(' ')[0] in growing:
-            chains.setdefault(line[1:].partition(' ')[0], [])
         verb, _, rest = line.partition(' ')
+        if verb.startswith(':') and verb[1:] in growing:
+            flat.setdefault(verb[1:], [])
         chain, _, text = rest.partition(' ')
         if verb == '-A' and chain in growing:
-            chains.setdefault(chain, []).append(rules.parse(text))
+            flat.setdefault(chain, []).append(text)
         else:
             kept.append(line)
-    if growing[0] not in chains:
+    if growing[0] not in flat:
         raise rules.Unexpected(f'there is no chain {growing[0]}')
 
     proven = {} if proven is None else proven
-    key = tuple((name, *each) for name, each in chains.items())
-    if key not in proven:
+    if table not in proven or proven[table][0] != flat:
         # Stock removes every chain with its prefix that it does not know.
-        built = index.Index(rules.Flat(chains), chain_prefix=f'{wrap_name}-x')
-        proof.check_index(built.flat, built.chains)
-        proven[key] = built
-    whole = proven[key].copy()
-    shortcuts = {chain: shortcut.add(whole, chain, addresses) for chain in hot}
+        built = index.Index(rules.Flat(flat), chain_prefix=f'{wrap_name}-x')
+        judge = proof.Proof(flat, wrap_name)
+        judge.check_index(built.chains)
+        proven[table] = flat, built, judge
+    _, general, judge = proven[table]
+    whole = general.copy()
+    for name in _HOT[table]:
+        shortcut.add(whole, f'{wrap_name}-{name}', addresses)
     loaded = whole.chains
-    proof.check_shortcuts(whole.flat, proven[key].chains, loaded, shortcuts)
+    judge.check_shortcuts(general.chains, loaded)
 
-    added = [f':{chain}' for chain in loaded if chain not in chains]
-    added += [f'-A {c} {rule.text}' for c in loaded for rule in loaded[c]]
+    added = [f':{chain}' for chain in loaded if chain not in flat]
+    added += [f'-A {c} {rule}' for c in loaded for rule in loaded[c]]
     end = kept.index('COMMIT') if 'COMMIT' in kept else len(kept)
     return [*kept[:end], *added, *kept[end:]]

@@ -18,10 +18,13 @@ import traceback
 import uuid
 
 import eventlet
+from neutron.agent import firewall as drivers
+from neutron.agent.linux import ip_conntrack
 from oslo_config import cfg
 from pyroute2 import netns
 
 from os_vif_internalport.bench.lab.network import firewall
+from os_vif_internalport.bench.lab.sandbox import namespaces
 from os_vif_internalport.bench.lab.sandbox import programs
 
 _ALL_PROTOCOLS = 3
@@ -36,7 +39,7 @@ class Remote:
     def __init__(self, *arguments):
         self._pipe, theirs = multiprocessing.Pipe()
         self._process = multiprocessing.get_context('fork').Process(
-            target=_serve, args=(theirs, arguments)
+            target=_serve, args=(theirs, arguments), daemon=True
         )
         self._process.start()
 
@@ -58,8 +61,9 @@ class Remote:
 
 
 def _serve(pipe, arguments):
-    # Neutron warns of each rule of two ports whose ids start alike.
-    logging.disable(logging.WARNING)
+    # Neutron warns of each rule of two ports whose ids start alike, and logs
+    # all the lines of each load that a test makes fail.
+    logging.disable(logging.ERROR)
     host = Host(*arguments)
     while True:
         name, arguments = pipe.recv()
@@ -71,10 +75,9 @@ def _serve(pipe, arguments):
 
 class Host:
     def __init__(self, backend='nft', has_ipset=True):
+        namespaces.require_inside()
         name = str(uuid.uuid4())
         netns.setns(name)
-        # On one CPU, frames keep their order.
-        os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])
         folder = pathlib.Path('/run', name)
         folder.mkdir()
         for family in ('iptables', 'ip6tables'):
@@ -93,20 +96,30 @@ class Host:
 
     def start(self, driver_name, cloud):
         """Do as a restarted agent does."""
+        self.load(driver_name)
+        self.follow(cloud)
+
+    def load(self, driver_name):
+        """Do as an agent does before it knows of any port."""
         firewall.configure()
         cfg.CONF.set_override('enable_ipset', self._has_ipset, 'SECURITYGROUP')
-        self.driver = firewall.Firewall(driver_name).driver
+        # Neutron would hand the new driver the last one's ports and zones.
+        ip_conntrack.CONTRACK_MGRS.clear()
+        # In this thread, as an older Neutron's green worker runs in no other.
+        self.driver = drivers.load_firewall_driver_class(driver_name)()
         self._known = None
-        self.follow(cloud)
+
+    def plug(self, port_ids):
+        for port_id in {*port_ids} - self._ends.keys():
+            self._wire(port_id)
 
     def follow(self, cloud):
         """Do as the agent does when it is told of a change."""
         driver, known = self.driver, self._known
-        for port_id in {*cloud.ports, *cloud.trusted} - self._ends.keys():
-            self._wire(port_id)
+        self.plug([*cloud.ports, *cloud.trusted])
         with driver.defer_apply():
             for group, rules in cloud.rules.items():
-                if known and rules != known.rules[group]:
+                if known and rules != known.rules.get(group):
                     driver.security_group_updated('sg_rule', [group])
                 if known and cloud.members(group) != known.members(group):
                     driver.security_group_updated('sg_member', [group])
@@ -130,6 +143,9 @@ class Host:
 
     def send(self, frames):
         """Return what comes out, for each port's id, direction and frame."""
+        # On one CPU, frames keep their order.
+        cpus = os.sched_getaffinity(0)
+        os.sched_setaffinity(0, [min(cpus)])
         arrived = []
         for port_id, is_egress, frame in frames:
             guest, switch = self._ends[port_id]
@@ -143,6 +159,7 @@ class Host:
                     if each[12:14] in _IP_TYPES and each[6:12] == frame[6:12]
                 ]
             )
+        os.sched_setaffinity(0, cpus)
         return arrived
 
     def move_tap(self, port_id, to_port_id):
@@ -176,6 +193,10 @@ class Host:
     def call(self, function, *arguments):
         return function(*arguments)
 
+    def drive(self, function, *arguments):
+        """Call a function with the driver, and then the arguments."""
+        return function(self.driver, *arguments)
+
     def _wire(self, port_id):
         stem = port_id[:11]
         qbr = f'qbr{stem}'
@@ -206,7 +227,7 @@ class Host:
 
         self.driver.ipconntrack._queue.put(Last())
         while not done.is_set():
-            # In Neutron 26 the worker is a green thread.
+            # Up to Neutron 26 the worker is a green thread.
             eventlet.sleep(0.002)
 
 

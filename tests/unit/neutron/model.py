@@ -6,8 +6,10 @@ This shares no code with the index or its proof.
 
 import functools
 import ipaddress
+import itertools
 import re
 import uuid
+import zlib
 
 WRAP = 'neutron-openvswi'
 TABLES = {
@@ -34,12 +36,13 @@ def addresses(chance, stems, subnets=1):
         f'tap{stem}': [
             ipaddress.ip_address(
                 chance.choice(firsts) + chance.randrange(3, 255)
-            )
+            ).packed
         ]
         for stem in stems
     }
 
 
+_address = functools.cache(ipaddress.ip_address)
 _network = functools.cache(ipaddress.ip_network)
 
 
@@ -74,7 +77,8 @@ def flat(table, filtered, unfiltered=()):
         physdev = '-m physdev --physdev-in'
         chains['PREROUTING'] = [
             f'{match}{stem} -m comment --comment "a zone" -j CT --zone {zone}'
-            for zone, stem in enumerate(filtered, start=4097)
+            for stem in filtered
+            for zone in [zlib.crc32(stem.encode())]
             for match in (f'{physdev} qvb', '-i qvb', f'{physdev} tap')
         ]
     return [
@@ -88,18 +92,21 @@ def flat(table, filtered, unfiltered=()):
     ]
 
 
+@functools.lru_cache(maxsize=2**15)
+def _read(line):
+    found = re.fullmatch(r'-A (\S+) (.*?) ?(-[jg]) (.*)', line)
+    chain, match, verb, target = found.groups()
+    tests = re.findall(r'(-[isd]|--physdev-in|--physdev-out) (\S+)', match)
+    return chain, (tests, 'bridged' in match, verb, target)
+
+
 class Kernel:
     def __init__(self, lines):
         self.chains = {line[1:]: [] for line in lines if line.startswith(':')}
         for line in lines:
-            if found := re.fullmatch(r'-A (\S+) (.*?) ?(-[jg]) (.*)', line):
-                chain, match, verb, target = found.groups()
-                tests = re.findall(
-                    r'(-[isd]|--physdev-in|--physdev-out) (\S+)', match
-                )
-                self.chains[chain].append(
-                    (tests, 'bridged' in match, verb, target)
-                )
+            if line.startswith('-A '):
+                chain, rule = _read(line)
+                self.chains[chain].append(rule)
 
     def walk(
         self, chain, device_in, physdev_in=None, physdev_out=None, address=None
@@ -112,24 +119,36 @@ class Kernel:
             '-s': address,
             '-d': address,
         }
-        self.rules_met = self.depth = 0
+        self.rules_met = self.names_met = 0
         targets = []
-        self._walk(f'{WRAP}-{chain}', targets, 1)
+        self._walk(f'{WRAP}-{chain}', targets)
         return targets
 
-    def _walk(self, chain, targets, depth):
+    def depth(self, chain):
+        """Return the most chains that nest, from the built-in one on."""
+
+        @functools.cache
+        def depth(name):
+            if name not in self.chains:
+                # A port's chain calls one more.
+                return 2 if name.startswith(WRAP) else 0
+            below = {rule[-1] for rule in self.chains[name]}
+            return 1 + max(map(depth, below), default=0)
+
+        return 1 + depth(f'{WRAP}-{chain}')
+
+    def _walk(self, chain, targets):
         """Return whether the packet was accepted."""
-        self.depth = max(self.depth, depth)
         for tests, is_bridged, verb, target in self.chains[chain]:
             self.rules_met += 1
-            if not all(self._holds(*test) for test in tests) or (
+            if not all(itertools.starmap(self._holds, tests)) or (
                 is_bridged and not self._packet['--physdev-out']
             ):
                 continue
             if target == 'RETURN':
                 return False
             if target in self.chains:
-                is_accepted = self._walk(target, targets, depth + 1)
+                is_accepted = self._walk(target, targets)
             else:
                 targets.append(target)
                 is_accepted = target == 'ACCEPT'
@@ -140,7 +159,8 @@ class Kernel:
     def _holds(self, field, pattern):
         name = self._packet[field] or ''
         if field in ('-s', '-d'):
-            return bool(name) and name in _network(pattern)
+            return bool(name) and _address(name) in _network(pattern)
+        self.names_met += 1
         if pattern.endswith('+'):
             return name.startswith(pattern[:-1])
         return name == pattern

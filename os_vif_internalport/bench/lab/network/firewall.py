@@ -1,5 +1,10 @@
 # SPDX-License-Identifier: Apache-2.0
-"""Security groups, written by Neutron's own driver or by ours."""
+"""Security groups, written by Neutron's own driver or by ours.
+
+The driver's tests import this on Python 3.9 too.
+"""
+
+from __future__ import annotations
 
 from collections.abc import Iterable
 from collections.abc import Sequence
@@ -12,7 +17,6 @@ import re
 import threading
 from typing import Any
 from typing import Literal
-from typing import Self
 import uuid
 
 from neutron.agent import firewall as drivers
@@ -26,10 +30,9 @@ from oslo_config import cfg
 from os_vif_internalport.bench.lab.sandbox import errors
 from os_vif_internalport.bench.lab.sandbox import namespaces
 from os_vif_internalport.bench.lab.sandbox import programs
-from os_vif_internalport.bench.measure import study
 
-STOCK = study.STOCK_FIREWALL
-INDEXED = study.INDEXED_FIREWALL
+STOCK = 'iptables_hybrid'
+INDEXED = 'iptables_hybrid_indexed'
 
 
 @dataclasses.dataclass(frozen=True)
@@ -95,7 +98,7 @@ class Firewall:
         configure()
         self.driver = _new_driver(driver_name)
 
-    def __enter__(self) -> Self:
+    def __enter__(self) -> Firewall:
         return self
 
     def __exit__(self, *exc_info: object) -> None:

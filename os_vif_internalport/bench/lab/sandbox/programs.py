@@ -1,6 +1,8 @@
 # SPDX-License-Identifier: Apache-2.0
 """Run the programs that the lab is built from."""
 
+from __future__ import annotations
+
 from collections.abc import Mapping
 import os
 import pathlib
