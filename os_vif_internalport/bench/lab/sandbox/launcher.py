@@ -96,7 +96,7 @@ class Lab:
     ) -> list[str]:
         vm.check_host()
         linux = kernel.fetch()
-        _compile_bytecode()
+        compile_bytecode()
         keep = [*shares, linux.root]
         job = vm.Job(
             command=namespaces.wrap(command, keep),
@@ -128,7 +128,7 @@ def has_kernel_datapath() -> bool:
     return True
 
 
-def _compile_bytecode() -> None:
+def compile_bytecode() -> None:
     """Compile here what the VM would compile slowly, and could not keep."""
     package = pathlib.Path(__file__).parents[3]
     compileall = [sys.executable, '-m', 'compileall', '-qq']

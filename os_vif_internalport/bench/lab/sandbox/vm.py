@@ -36,6 +36,7 @@ class Job:
     count_instructions: bool
     #: Beside those that every job needs.
     modules: Sequence[str] = ()
+    qemu_options: Sequence[str] = ()
 
     def command_line(self) -> list[str]:
         job = json.dumps(dataclasses.asdict(self))
@@ -76,6 +77,7 @@ def boot(job: Job) -> int:
             *machine(_STATE, _MEMORY, job.kernel_image),
             *_processor(job),
             *_ports(),
+            *job.qemu_options,
         ],
         stdin=subprocess.DEVNULL,
         capture_output=True,
