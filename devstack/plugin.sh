@@ -9,6 +9,12 @@ source "$INTERNALPORT_DIR/devstack/lib/internalport"
 case "$1 ${2:-}" in
 'stack pre-install')
     internalport_refuse_conflicts
+    if is_service_enabled tempest; then
+        internalport_check_guest_kernel
+    fi
+    if is_service_enabled n-cpu; then
+        internalport_prepare_host
+    fi
     ;;
 'stack install')
     setup_develop "$INTERNALPORT_DIR"
@@ -30,7 +36,8 @@ unstack*)
 clean*)
     internalport_restore_settings
     internalport_lift_silence
-    pip_uninstall os-vif-internalport
+    internalport_remove_old_ports
+    internalport_uninstall
     rm -rf "$INTERNALPORT_DATA_DIR"
     ;;
 esac

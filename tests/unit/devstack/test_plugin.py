@@ -30,15 +30,18 @@ DEFAULT_SERVICES = (
 STACK = """
 set -e
 source "$FUNCTIONS"
-for name in setup_develop pip_uninstall sudo async_wait; do
+for name in setup_develop install_package sudo async_wait; do
     eval "function $name { echo $name \\"\\$@\\"; }"
 done
+function pip_uninstall { echo "$PIP_VIRTUAL_ENV/bin/pip uninstall $1"; }
+function ip { :; }
 function openstack { echo "openstack $*" >&2; echo image-id; }
 TOP_DIR=$PWD DATA_DIR=$PWD/data NOVA_BIN_DIR=$PWD ENABLED_SERVICES=$SERVICES
 NOVA_CONF=$PWD/nova.conf NOVA_CPU_CONF=$PWD/nova-cpu.conf
 Q_PLUGIN_CONF_FILE=${PWD#/}/ml2_conf.ini TEMPEST_CONFIG=$PWD/tempest.conf
 Q_USE_SECGROUP=True VIRT_DRIVER=libvirt TEMPEST_PLUGINS=0
-L2_AGENT_EXTENSIONS=qos
+L2_AGENT_EXTENSIONS=qos GLOBAL_VENV=True DEVSTACK_VENV=/venv
+INTERNALPORT_KERNEL_ROOT=$PWD
 function enable_plugin { :; }
 source <(sed '/^\\[\\[post\\|^\\[\\[test/Q; /^\\[\\[/d' local.conf)
 source "$PLUGIN/override-defaults"
@@ -55,9 +58,26 @@ class PluginTest(testtools.TestCase):
             shutil.copy(source, self.home / name)
         (self.home / 'internalport').touch(mode=0o755)
         self.local_conf('')
+        self.kernel(os.uname().release)
         self.run_stack(
             'iniset $NOVA_CONF DEFAULT compute_driver libvirt.LibvirtDriver;'
             'iniset ml2_conf.ini securitygroup firewall_driver openvswitch'
+        )
+
+    def kernel(self, release, without=''):
+        """Install a kernel that has these built in, as depmod lists them."""
+        (self.home / 'boot').mkdir(exist_ok=True)
+        (self.home / f'boot/vmlinuz-{release}').touch()
+        modules = self.home / 'lib/modules' / release
+        modules.mkdir(parents=True)
+        names = {'virtio_pci', 'virtio_net', 'ata_piix', 'sr_mod', 'isofs'}
+        (modules / 'modules.builtin').write_text(
+            ''.join(f'kernel/{name}.ko\n' for name in names - {without})
+        )
+        subprocess.run(
+            ['/sbin/depmod', '-b', self.home, release],
+            check=True,
+            capture_output=True,
         )
 
     def local_conf(self, text):
@@ -178,6 +198,43 @@ class PluginTest(testtools.TestCase):
         found = self.settings('tempest.conf')
         self.assertEqual(['2'], found['internalport', 'flavor_ref'])
 
+    def test_a_kernel_that_no_guest_can_use_is_found_before_the_install(self):
+        self.kernel('6.1.0-lean', without='sr_mod')
+        for release, cause in (
+            ('6.1.0-absent', 'the kernel 6.1.0-absent is not installed'),
+            ('6.1.0-lean', 'the kernel 6.1.0-lean has no module sr_mod'),
+        ):
+            self.local_conf(f'INTERNALPORT_KERNEL={release}')
+            self.assertIn(cause, self.run_stack('phase stack pre-install', 1))
+        self.local_conf(
+            'INTERNALPORT_KERNEL=6.1.0-absent INTERNALPORT_IMAGE_NAME=mine'
+        )
+        self.run_stack('phase stack pre-install')
+
+    def test_the_guest_can_have_another_kernel(self):
+        self.kernel('6.1.0-other')
+        self.local_conf('INTERNALPORT_KERNEL=6.1.0-other')
+        said = self.run_stack(
+            'phase stack pre-install; phase stack test-config'
+        )
+        self.assertRegex(said, f'guest/build .* {self.home} 6.1.0-other\n')
+
+    def test_servers_can_be_containers_with_a_key_in_their_image(self):
+        self.local_conf(
+            'INTERNALPORT_SERVERS=lxc INTERNALPORT_KERNEL=6-absent'
+        )
+        said = self.run_stack('phase stack pre-install')
+        self.assertIn('install_package libvirt-daemon-driver-lxc', said)
+        found = self.changes('nova.conf', 'phase stack post-config')
+        self.assertEqual(
+            ('lxc', 'raw'), (found['virt_type'], found['images_type'])
+        )
+
+        said = self.run_stack('phase stack test-config')
+        [key] = self.settings('tempest.conf')['internalport', 'image_key_file']
+        self.assertRegex(said, f'guest/container .* {key}.pub\n')
+        self.assertIn('PRIVATE KEY', pathlib.Path(key).read_text())
+
     def test_unstack_and_clean_undo_it_all(self):
         before = {name: self.settings(name) for name in FILES}
         before['nova-cpu.conf'] = before['nova.conf']
@@ -192,7 +249,7 @@ class PluginTest(testtools.TestCase):
         )
 
         said = self.run_stack('phase unstack; phase clean; phase clean')
-        self.assertIn('pip_uninstall os-vif-internalport', said)
+        self.assertIn('/venv/bin/pip uninstall os-vif-internalport', said)
         self.assertEqual([], list(self.home.glob('data/*')))
 
     def test_a_conflict_stops_it_with_what_to_change(self):
@@ -203,6 +260,7 @@ class PluginTest(testtools.TestCase):
             ('Q_USE_SECGROUP=False', 'Q_USE_SECGROUP=True'),
             ('INTERNALPORT_FIREWALL=openvswitch', '=iptables_hybrid_indexed'),
             ('VIRT_DRIVER=fake', 'VIRT_DRIVER=libvirt'),
+            ('INTERNALPORT_SERVERS=jail', 'no servers jail'),
             ('INTERNALPORT_LINK_TYPE=patch', 'no link type patch'),
             (f'{native}iptables_hybrid', '= iptables_hybrid_indexed'),
             (f'{native}openvswitch', 'firewall_driver = iptables_hybrid'),
