@@ -20,25 +20,28 @@
     vars:
       internalport_results_dir: "{{ ansible_user_dir }}/internalport-results"
 
+# It names no branch: a job's ancestors come from the one that its parent names.
 - job:
-    name: os-vif-internalport-tempest
+    name: os-vif-internalport-tempest-base
     parent: os-vif-ovs-iptables
+    abstract: true
     description: |
       Run our Tempest scenarios on one node, with the parent's distributed
       and highly available routers.
     nodeset: devstack-single-node-debian-trixie
-    override-checkout: &release stable/2026.2
+    pre-run: playbooks/place-checkout.yaml
     run: playbooks/tempest.yaml
     post-run: playbooks/publish-results.yaml
     timeout: 10800
     vars: &tempest
       tox_envlist: all
-      # Enough for 30 rounds.
-      tempest_test_timeout: 2400
-      tempest_test_regex: ^internalport_tempest_plugin
+      # Enough for 30 rounds of TCP.
+      tempest_test_timeout: 1500
+      # An emulated guest's own cost would hide the link.
+      tempest_test_regex: ^internalport_tempest_plugin\.tests\.(?!test_speed)
       internalport_results_dir: /opt/stack/tempest/internalport-results
       devstack_plugins: &plugins
-        os-vif-internalport: "https://{{ zuul.project.canonical_name }}"
+        os-vif-internalport: "file://{{ ansible_user_dir }}/{{ zuul.project.src_dir }}"
       # The parent's choice of firewall would override the plugin's.
       devstack_local_conf:
         post-config:
@@ -46,23 +49,47 @@
             securitygroup:
               firewall_driver: iptables_hybrid_indexed
               enable_ipset: true
-        # On shared nodes, emulated guests are too noisy for the defaults.
+        # Shared nodes are too noisy for the default of 0.90.
         test-config:
           $TEMPEST_CONFIG:
             internalport: &minimums
+              measures: tcp
               min_tcp_ratio: 0.7
-              min_udp_ratio: 0.7
-              min_ping_ratio: 0
-              min_no_offloads_ratio: 0.7
+
+- job:
+    name: os-vif-internalport-tempest
+    parent: os-vif-internalport-tempest-base
+    description: Test the behaviour of virtual machines' ports, on one node.
+    override-checkout: &release stable/2026.2
+
+- job:
+    name: os-vif-internalport-tempest-master
+    parent: os-vif-internalport-tempest-base
+    description: The same, against Nova's and Neutron's master.
+    override-checkout: master
+
+- job:
+    name: os-vif-internalport-tempest-speed
+    parent: os-vif-internalport-tempest-base
+    description: |
+      Between containers, demand 3 times the bandwidth of a veth without
+      offloads, and 0.70 of a veth's.
+    override-checkout: *release
+    vars:
+      tempest_test_regex: ^internalport_tempest_plugin\.tests\.test_speed
+      devstack_localrc:
+        INTERNALPORT_SERVERS: lxc
 
 - job:
     name: os-vif-internalport-tempest-multinode
     parent: tempest-multinode-full-base
-    description: Run our Tempest scenarios on two nodes.
+    description: Test behaviour on two nodes, and the bandwidth between them.
     nodeset: devstack-two-node-debian-trixie
     override-checkout: *release
+    pre-run: playbooks/place-checkout.yaml
     run: playbooks/tempest.yaml
     post-run: playbooks/publish-results.yaml
+    timeout: 10800
     vars:
       <<: *tempest
       devstack_local_conf:
@@ -74,12 +101,6 @@
     group-vars:
       subnode:
         devstack_plugins: *plugins
-
-- job:
-    name: os-vif-internalport-tempest-master
-    parent: os-vif-internalport-tempest
-    description: Run our Tempest scenarios against Nova's and Neutron's master.
-    override-checkout: master
 
 - job:
     name: os-vif-internalport-compare

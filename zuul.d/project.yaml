@@ -12,6 +12,7 @@
         - os-vif-internalport-functional
         - os-vif-internalport-tempest
         - os-vif-internalport-tempest-multinode
+        - os-vif-internalport-tempest-speed
     gate:
       jobs: *jobs
     periodic:

@@ -1,7 +1,9 @@
 # SPDX-License-Identifier: Apache-2.0
 """zuul.d, as far as it can be checked without a Zuul."""
 
+import ast
 import pathlib
+import re
 import types
 import unittest
 
@@ -10,6 +12,9 @@ from zuul import model
 from zuul.lib import ansible
 
 CHECKOUT = pathlib.Path(__file__).parents[2]
+
+# What a job has for stack.sh, and for the tests that do not measure.
+DEPLOYING_S = 4500
 
 # Each was looked up in the project that defines it.
 UPSTREAM = {
@@ -43,6 +48,16 @@ def parse(text):
     return found
 
 
+def speed_tests():
+    package = 'internalport_tempest_plugin'
+    return [
+        f'{package}.tests.{path.stem}.{node.name}'
+        for path in CHECKOUT.glob(f'tempest_plugin/{package}/tests/test_*.py')
+        for node in ast.walk(ast.parse(path.read_text()))
+        if isinstance(node, ast.FunctionDef) and '_as_fast' in ast.dump(node)
+    ]
+
+
 class ZuulTest(unittest.TestCase):
     def setUp(self):
         folder = CHECKOUT / 'zuul.d'
@@ -66,7 +81,35 @@ class ZuulTest(unittest.TestCase):
             for pipeline in ('check', 'gate', 'periodic')
             for name in self.project[pipeline]['jobs']
         }
-        self.assertEqual(self.names, run - UPSTREAM.keys())
+        abstract = {job['name'] for job in self.jobs if job.get('abstract')}
+        self.assertEqual(self.names - abstract, run - UPSTREAM.keys())
+
+    def lineage(self, job):
+        """Return it and those of its ancestors that are ours, eldest first."""
+        parents = [each for each in self.jobs if each['name'] == job['parent']]
+        return [*(self.lineage(*parents) if parents else ()), job]
+
+    def test_no_job_has_ancestors_from_another_branch(self):
+        for job in self.jobs:
+            branches = {e.get('override-checkout') for e in self.lineage(job)}
+            self.assertLessEqual(len(branches - {None}), 1, job['name'])
+
+    def test_speed_tests_that_take_all_their_time_fit_in_the_job(self):
+        counts = set()
+        for job in self.jobs:
+            settings = {}
+            for each in self.lineage(job):
+                settings |= {**each, **each.get('vars', {})}
+            if settings.get('run') == 'playbooks/tempest.yaml':
+                regex = settings['tempest_test_regex']
+                count = sum(bool(re.search(regex, t)) for t in speed_tests())
+                counts.add(count)
+                self.assertLessEqual(
+                    DEPLOYING_S + count * settings['tempest_test_timeout'],
+                    settings['timeout'],
+                    job['name'],
+                )
+        self.assertEqual(len(speed_tests()), sum(counts))
 
     def test_every_playbook_exists_and_is_used(self):
         used = {
