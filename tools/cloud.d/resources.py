@@ -10,17 +10,27 @@ import subprocess
 import openstack
 
 FLAVORS_MIB = {'small': 192, 'larger': 256}
+KEY = pathlib.Path('/root/.ssh/id_ed25519')
+HAS_KERNEL_HOST = os.environ['CLOUD_DATAPATH'] == 'kernel'
 
 
-def create_image(cloud):
-    path = pathlib.Path(os.environ['CLOUD_CACHE'], 'guest.qcow2')
+def create_image(cloud, name, path, disk_format):
     return cloud.image.create_image(
-        'guest',
+        name,
         data=path.read_bytes(),
-        disk_format='qcow2',
+        disk_format=disk_format,
         container_format='bare',
         visibility='public',
     )
+
+
+def create_container_image(cloud):
+    path = pathlib.Path('/tmp/container.img')
+    build = pathlib.Path(__file__).parents[2] / 'devstack/guest/container'
+    subprocess.check_call([build, path, KEY.with_suffix('.pub')])
+    image = create_image(cloud, 'container', path, 'raw')
+    path.unlink()
+    return image
 
 
 def create_public_network(cloud):
@@ -66,22 +76,33 @@ def create_workspace(**ids):
     )
 
 
+def override_workspace(name):
+    target = pathlib.Path(os.environ['TEMPEST_CONFIG_DIR'], 'tempest.conf')
+    with (pathlib.Path(__file__).parent / name).open() as settings:
+        subprocess.check_call(['crudini', '--merge', target], stdin=settings)
+
+
 def main():
     cloud = openstack.connect()
     for name, ram_mib in FLAVORS_MIB.items():
         cloud.compute.create_flavor(
             id=name, name=name, ram=ram_mib, vcpus=1, disk=1
         )
-    key = pathlib.Path('/root/.ssh/id_ed25519.pub').read_text()
+    key = KEY.with_suffix('.pub').read_text()
     cloud.compute.create_keypair(name='cloud', public_key=key.strip())
-    image = create_image(cloud)
+    qcow2 = pathlib.Path(os.environ['CLOUD_CACHE'], 'guest.qcow2')
+    image = create_image(cloud, 'guest', qcow2, 'qcow2')
     public = create_public_network(cloud)
     create_private_network(cloud, public)
     create_workspace(image_id=image.id, public_network_id=public.id)
+    if HAS_KERNEL_HOST:
+        image = create_container_image(cloud)
     subprocess.check_call(
         ['cloud-devstack', 'stack', 'test-config'],
         env=os.environ | {'INTERNALPORT_IMAGE_ID': image.id},
     )
+    if HAS_KERNEL_HOST:
+        override_workspace('kernel/tempest.conf')
 
 
 if __name__ == '__main__':

@@ -82,6 +82,11 @@ describe() {
     placement)
         api 8778 placement.wsgi.api
         ;;
+    preloaded)
+        command=(python -W ignore
+            "$(dirname "${BASH_SOURCE[0]}")/kernel/preloaded.py")
+        ready=(logged Listening)
+        ;;
     rabbitmq)
         command=(/usr/lib/rabbitmq/bin/rabbitmq-server)
         ready=(listens 5672)
