@@ -62,12 +62,16 @@ class Host:
         if driver.result != 'ok':
             raise shell.Error(f'on {self.name}, {driver.detail}')
 
+    def ports(self) -> dict[str, PortStatus]:
+        return {
+            row['port']: PortStatus(
+                row['link'], row['mtu'], tuple(row['problems'])
+            )
+            for row in self._listing('status')
+        }
+
     def status(self, port_id: str) -> PortStatus | None:
-        for row in self._listing('status'):
-            if row['port'] == port_id:
-                problems = tuple(row['problems'])
-                return PortStatus(row['link'], row['mtu'], problems)
-        return None
+        return self.ports().get(port_id)
 
     def confirm_new_link(self, port_id: str) -> None:
         status = self.status(port_id)

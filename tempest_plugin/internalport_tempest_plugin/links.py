@@ -3,6 +3,7 @@
 
 from collections.abc import Sequence
 from concurrent import futures
+import json
 
 import fixtures
 
@@ -20,52 +21,85 @@ class Links(fixtures.Fixture):
         self._servers = servers
 
     def _setUp(self) -> None:
-        for host in {server.host for server in self._servers}:
-            host.confirm_driver()
         self._links = [_Link(server) for server in self._servers]
-        self.addCleanup(self._switch, [each.case for each in self._links])
+        for host in {each.host for each in self._links}:
+            host.confirm_driver()
+        self._look(self._links)
+        self.addCleanup(self._switch, [each.kind for each in self._links])
 
     def use(self, case: str) -> None:
         """Return once the hosts say that every port has this link."""
         self._switch([case] * len(self._links))
 
+    def userspace_hosts(self) -> list[str]:
+        """Return the hosts on which an internal port is only a tap."""
+        return sorted(
+            {each.host.name for each in self._links if not each.is_in_kernel()}
+        )
+
     def _switch(self, cases: Sequence[str]) -> None:
+        wanted = {
+            link: INTERNAL if case == INTERNAL else VETH
+            for link, case in zip(self._links, cases, strict=True)
+        }
+        for link in self._links:
+            link.restore_offloads()
+        due = [link for link, kind in wanted.items() if link.kind != kind]
         # A conversion mostly waits for Neutron's agent.
         with futures.ThreadPoolExecutor() as pool:
-            list(pool.map(_Link.switch, self._links, cases))
+            list(pool.map(lambda link: link.convert(wanted[link]), due))
+        self._look(due)
+        for link, case in zip(self._links, cases, strict=True):
+            if link.kind != wanted[link]:
+                raise shell.Error(
+                    f'the link did not switch: {link} is {link.kind}, not '
+                    f'{wanted[link]}'
+                )
+            if case == NO_OFFLOADS:
+                link.turn_off_offloads()
+
+    def _look(self, links: Sequence['_Link']) -> None:
+        """Ask each host once for the kind of these, which must be healthy."""
+        found = {host: host.ports() for host in {each.host for each in links}}
+        for link in links:
+            status = found[link.host].get(link.port_id)
+            if status is None or status.problems:
+                cause = '; '.join(status.problems) if status else 'not hybrid'
+                raise shell.Error(f'{link} is {cause}')
+            link.kind = status.link
 
 
 class _Link:
     def __init__(self, server: servers_.Server) -> None:
-        self._host = server.host
-        self._port_id = server.port.id
+        self.host, self.port_id = server.host, server.port.id
+        #: Empty until the host has said.
+        self.kind = ''
         self._ends = [server.port.device(prefix) for prefix in ('qvb', 'qvo')]
         self._turned_off: dict[str, dict[str, bool]] = {}
-        self.case = self._healthy_link()
 
-    def switch(self, case: str) -> None:
+    def __str__(self) -> str:
+        return f'port {self.port_id} on {self.host.name}'
+
+    def convert(self, kind: str) -> None:
+        # Until it is confirmed, putting it back takes a conversion too.
+        self.kind = ''
+        self.host.convert(self.port_id, kind)
+
+    def turn_off_offloads(self) -> None:
+        for end in self._ends:
+            before = self._turned_off[end] = self.host.offloads(end)
+            self.host.set_offloads(end, dict.fromkeys(before, False))
+
+    def restore_offloads(self) -> None:
         while self._turned_off:
-            self._host.set_offloads(*self._turned_off.popitem())
-        link = INTERNAL if case == INTERNAL else VETH
-        if link != self.case:
-            # Until it is confirmed, putting it back takes a conversion too.
-            self.case = ''
-            self._host.convert(self._port_id, link)
-        self.case = self._healthy_link()
-        if self.case != link:
-            raise shell.Error(
-                f'the link did not switch: port {self._port_id} on '
-                f'{self._host.name} is {self.case}, not {link}'
-            )
-        for end in self._ends if case == NO_OFFLOADS else ():
-            before = self._turned_off[end] = self._host.offloads(end)
-            self._host.set_offloads(end, dict.fromkeys(before, False))
+            self.host.set_offloads(*self._turned_off.popitem())
 
-    def _healthy_link(self) -> str:
-        status = self._host.status(self._port_id)
-        if status is None or status.problems:
-            cause = '; '.join(status.problems) if status else 'not hybrid'
-            raise shell.Error(
-                f'port {self._port_id} on {self._host.name} is {cause}'
-            )
-        return status.link
+    def is_in_kernel(self) -> bool:
+        # A host may have bridges of both kinds, so ask about this very port.
+        device = self._ends[self.kind != INTERNAL]
+        show = ('ip', '-json', '-details', 'link', 'show', device)
+        info = json.loads(self.host.root.output(*show))[0]['linkinfo']
+        return 'openvswitch' in (
+            info['info_kind'],
+            info.get('info_slave_kind'),
+        )

@@ -10,6 +10,7 @@ from tempest import config
 from tempest.lib.common.utils import data_utils
 from tempest.lib.common.utils import test_utils
 
+from os_vif_internalport.bench.cloud import shell
 from os_vif_internalport.bench.traffic import senders
 
 CONF = config.CONF
@@ -53,11 +54,14 @@ class Networks(fixtures.Fixture):
 
     def _setUp(self) -> None:
         routers = self._clients.routers_client
-        gateway = {'network_id': CONF.network.public_network_id}
-        self.router_id: str = routers.create_router(
-            name=name(), external_gateway_info=gateway
-        )['router']['id']
+        self.router_id: str = routers.create_router(name=name())['router'][
+            'id'
+        ]
         self._later(routers.delete_router, self.router_id)
+        if host := CONF.internalport.router_host:
+            self._place_router(host)
+        gateway = {'network_id': CONF.network.public_network_id}
+        routers.update_router(self.router_id, external_gateway_info=gateway)
 
         groups = self._clients.security_groups_client
         group = groups.create_security_group(name=name())['security_group']
@@ -67,6 +71,18 @@ class Networks(fixtures.Fixture):
         self.allow('tcp', 22, 22)
         for protocol in ('tcp', 'udp'):
             self.allow(protocol, IPERF_PORTS[0], IPERF_PORTS[-1])
+
+    def _place_router(self, host: str) -> None:
+        # Neutron does not schedule a router until it has a port.
+        client = self._clients.network_agents_client
+        found = client.list_agents(binary='neutron-l3-agent', host=host)
+        if not found['agents']:
+            raise shell.Error(
+                f'[internalport] router_host is {host}, which has no L3 agent'
+            )
+        client.create_router_on_l3_agent(
+            found['agents'][0]['id'], router_id=self.router_id
+        )
 
     def allow(
         self, protocol: str, first: int | None = None, last: int | None = None

@@ -11,14 +11,15 @@ PATHS = (
     'across-hosts',
     'floating-ip',
 )
+MEASURES = ('tcp', 'udp', 'ping')
 
 GROUP = cfg.OptGroup('internalport', title='os-vif-internalport')
 
 
-def _minimum(name: str, what: str) -> cfg.Opt:
+def _minimum(name: str, what: str, default: float = 0.9) -> cfg.Opt:
     return cfg.FloatOpt(
         f'min_{name}_ratio',
-        default=0.9,
+        default=default,
         min=0,
         help=f'The least {what}. With 0 it is measured, but not judged.',
     )
@@ -51,7 +52,24 @@ OPTS: list[cfg.Opt] = [
         'image_ssh_user',
         help='The default is ``[validation] image_ssh_user``.',
     ),
+    cfg.StrOpt(
+        'image_key_file',
+        help='A private key that the image accepts, for servers that get no '
+        'config drive, as containers do not.',
+    ),
     cfg.StrOpt('flavor_ref', help='The default is ``[compute] flavor_ref``.'),
+    cfg.ListOpt(
+        'compute_hosts',
+        default=[],
+        help='The hosts that get servers, the first first. The default is all '
+        'that are up, by name.',
+    ),
+    cfg.StrOpt(
+        'router_host',
+        help="The host whose L3 agent gets the tests' routers, which must be "
+        'neither distributed nor highly available. By default Neutron '
+        'chooses.',
+    ),
     cfg.StrOpt(
         'local_host',
         help='The host on which Tempest runs, as Nova and Neutron name it. '
@@ -99,13 +117,23 @@ OPTS: list[cfg.Opt] = [
     _minimum('udp', 'rate of 32-byte packets, over that of veth'),
     _minimum('ping', 'round trip of veth, over that of the internal port'),
     _minimum(
-        'no_offloads', 'TCP bandwidth over that of a veth without offloads'
+        'no_offloads',
+        'TCP bandwidth over that of a veth without offloads, on a path that '
+        'stays within one host',
+        default=3,
+    ),
+    cfg.ListOpt(
+        'measures',
+        item_type=types.String(choices=MEASURES),
+        default=list(MEASURES),
+        help='What is measured on each path.',
     ),
     cfg.ListOpt(
         'gated_paths',
         item_type=types.String(choices=PATHS),
         default=list(PATHS),
-        help='The paths to which the minimums apply. The rest are measured.',
+        help='The paths to which the minimums apply. The rest are measured. '
+        '``router-to-vm`` stands for both of its directions.',
     ),
     cfg.IntOpt(
         'seconds', default=3, min=1, help='The length of one measurement.'

@@ -26,24 +26,6 @@ def seed() -> int:
     return random.randrange(10**6) if given is None else given
 
 
-def demands_on(path: str) -> list[gate.Demand]:
-    options = CONF.internalport
-    is_gated = path in options.gated_paths
-    return [
-        gate.Demand(
-            model.Cell(links_.INTERNAL, path, measure),
-            model.Cell(baseline, path, measure),
-            minimum if is_gated and minimum else None,
-        )
-        for measure, baseline, minimum in (
-            (model.TCP, links_.VETH, options.min_tcp_ratio),
-            (model.UDP, links_.VETH, options.min_udp_ratio),
-            (model.PING, links_.VETH, options.min_ping_ratio),
-            (model.TCP, links_.NO_OFFLOADS, options.min_no_offloads_ratio),
-        )
-    ]
-
-
 class Comparison:
     """Measures until each demand has its verdict.
 

@@ -13,13 +13,18 @@ from os_vif_internalport.bench.cloud import shell
 CONF = config.CONF
 
 
-def namespace(client: Any, router_id: str, server_host: str) -> shell.Shell:
-    """Return the ``qrouter-`` namespace that routes for a server's host."""
+def host_of(client: Any, router_id: str, server_host: str) -> str:
+    """Return the host that routes for a server's host."""
     router = client.show_router(router_id)['router']
-    host = waiting.until(
+    return waiting.until(
         lambda: _host(client, router, server_host),
         f'an active L3 agent has the router {router_id}: it has no namespace',
     )
+
+
+def namespace(client: Any, router_id: str, server_host: str) -> shell.Shell:
+    """Return the ``qrouter-`` namespace that routes for a server's host."""
+    host = host_of(client, router_id, server_host)
     name = f'qrouter-{router_id}'
     outside = hosts.Host(host).root.behind(
         CONF.internalport.router_exec_prefix

@@ -4,6 +4,7 @@
 import dataclasses
 import pathlib
 import re
+import shutil
 import subprocess
 from typing import Any
 
@@ -98,24 +99,38 @@ class Servers(fixtures.Fixture):
         services = self._clients.services_client.list_services(
             binary='nova-compute'
         )['services']
-        self.zones = {
+        zones = {
             service['host']: service['zone']
             for service in services
             if (service['state'], service['status']) == ('up', 'enabled')
         }
+        names = CONF.internalport.compute_hosts or sorted(zones)
+        if missing := [name for name in names if name not in zones]:
+            raise shell.Error(
+                f'[internalport] compute_hosts has {", ".join(missing)}, but '
+                f'these are up: {", ".join(zones) or "none"}'
+            )
+        self.zones = {name: zones[name] for name in names}
         self._folder = pathlib.Path(self.useFixture(fixtures.TempDir()).path)
-        key = self._folder / 'key'
-        subprocess.check_call(
-            ['ssh-keygen', '-qted25519', '-N', '', '-f', key]
-        )
         self._key_name = networks_.name()
         keypairs = self._clients.keypairs_client
-        keypairs.create_keypair(
-            name=self._key_name,
-            public_key=key.with_suffix('.pub').read_text().strip(),
-        )
+        keypairs.create_keypair(name=self._key_name, public_key=self._key())
         self.addCleanup(keypairs.delete_keypair, self._key_name)
         self.addCleanup(self._delete_all)
+
+    def _key(self) -> str:
+        """Put the private key in our folder, and return the public one."""
+        key = self._folder / 'key'
+        if given := CONF.internalport.image_key_file:
+            # ssh refuses a key that others can read.
+            key.touch(0o600)
+            shutil.copyfile(given, key)
+        else:
+            subprocess.check_call(
+                ['ssh-keygen', '-qted25519', '-N', '', '-f', key]
+            )
+        public = ['ssh-keygen', '-y', '-P', '', '-f', str(key)]
+        return subprocess.check_output(public, text=True).strip()
 
     def pick_hosts(self, count: int) -> list[hosts.Host]:
         """Return compute hosts, which are seen to run our driver."""
@@ -124,7 +139,7 @@ class Servers(fixtures.Fixture):
                 f'{count} compute host(s) should be up, but these are: '
                 f'{", ".join(self.zones) or "none"}'
             )
-        chosen = [hosts.Host(name) for name in sorted(self.zones)[:count]]
+        chosen = [hosts.Host(name) for name in list(self.zones)[:count]]
         for host in chosen:
             host.confirm_driver()
         return chosen

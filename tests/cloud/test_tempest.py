@@ -3,7 +3,7 @@
 
 import json
 import pathlib
-import statistics
+import re
 import time
 
 import fixtures
@@ -14,20 +14,9 @@ WORKSPACE = pathlib.Path('/run/cloud/tempest')
 RESULTS = WORKSPACE / 'internalport-results'
 BRIEF = 'test_router_to_vm|test_security_groups|are_indexed'
 
-# After a conversion to internal, all that the link gives the guest is slowed.
-THROTTLE = """
-internalport "$@" || exit
-if [ "$1" = convert ]; then
-    tap=$(echo "tap$5" | cut -c -14)
-    tc qdisc del dev "$tap" root 2>/dev/null
-    [ "$3" = veth ] ||
-        tc qdisc add dev "$tap" root tbf rate {}mbit burst 32k latency 50ms
-fi
-"""
-
 
 class TempestTestCase(cloud.TestCase):
-    def tempest(self, regex, status, **options):
+    def tempest(self, regex, status, unjudged=0, **options):
         """Return what Tempest prints, with these options of ours changed."""
         variables = [
             f'OS_INTERNALPORT__{name.upper()}={value}'
@@ -43,52 +32,40 @@ class TempestTestCase(cloud.TestCase):
         with (WORKSPACE / 'runs.log').open('a') as log:
             log.write(done.stdout)
         self.assertEqual(status, done.returncode, done.stdout + done.stderr)
-        self.assertIn('Skipped: 0', done.stdout)
+        self.assertIn(f'Skipped: {unjudged}\n', done.stdout)
+        skips = re.findall('SKIPPED: measured, but cannot judge', done.stdout)
+        self.assertEqual(unjudged, len(skips), done.stdout)
         return done.stdout
 
     def script(self, text):
-        path = pathlib.Path(self.useFixture(fixtures.TempDir()).path, 'script')
+        # The lab VM sees the workspace, but has a /tmp of its own.
+        folder = self.useFixture(fixtures.TempDir(rootdir=WORKSPACE)).path
+        path = pathlib.Path(folder, 'script')
         path.write_text(f'#!/bin/sh\n{text}')
         path.chmod(0o755)
         return path
 
 
 class GateTest(TempestTestCase):
-    def veth_mbit_s(self, path):
-        result = json.loads((RESULTS / path / 'result.json').read_text())
-        self.assertFalse(result['partial'])
-        return statistics.median(
-            sample['value']
-            for series in result['series']
-            for sample in series['samples']
-            if series['cell']['case'] == 'veth'
-            and series['cell']['measure']['name'] == 'tcp'
-        )
+    """Only tests/kernel_cloud can show that it judges speed."""
 
-    def test_it_passes_until_the_internal_link_is_throttled(self):
+    def test_it_passes_behaviour_and_only_measures_speed(self):
         before = [host.leftovers() for host in cloud.HOSTS]
+        regex, unjudged = ('test', 5) if cloud.FULL else (BRIEF, 1)
         for _ in range(3 if cloud.FULL else 1):
             start = time.monotonic()
-            said = self.tempest('test' if cloud.FULL else BRIEF, 0)
+            self.tempest(regex, 0, unjudged, seconds=1)
             print(f'[{time.monotonic() - start:.0f} s]', end=' ', flush=True)
-        self.assertIn('Failed: 0', said)
+        result = json.loads((RESULTS / 'router-to-vm/result.json').read_text())
+        self.assertEqual((False, []), (result['partial'], result['checks']))
+        self.assertEqual(
+            {'router-to-vm', 'vm-to-router'},
+            {ratio['cell']['path'] for ratio in result['ratios']},
+        )
         cloud.wait_until(
             lambda: before == [host.leftovers() for host in cloud.HOSTS],
             'the hosts are as they were',
         )
-
-        if cloud.FULL:
-            self.assert_it_fails_when_throttled()
-
-    def assert_it_fails_when_throttled(self):
-        for path in ('router-to-vm', 'vm-to-vm'):
-            throttle = self.script(THROTTLE.format(self.veth_mbit_s(path) / 3))
-            said = self.tempest(path.replace('-', '_'), 1, command=throttle)
-            self.assertRegex(
-                said,
-                rf'too slow: in tcp, {path}, internal has 0\.\d+ of the speed '
-                r'of veth \(.* rounds\); the minimum is 0.7',
-            )
 
 
 class EarlyFaultTest(TempestTestCase):
@@ -117,6 +94,10 @@ class EarlyFaultTest(TempestTestCase):
 # Each of these boots guests.
 @cloud.full_only
 class LateFaultTest(TempestTestCase):
+    def test_a_gate_on_the_userspace_datapath_fails(self):
+        said = self.tempest('test_vm_to_vm', 1, gated_paths='vm-to-vm')
+        self.assertIn('cannot judge speed: compute1 has the userspace', said)
+
     def test_a_link_that_did_not_switch_is_named(self):
         idle = self.script('[ "$1" = convert ] || exec internalport "$@"')
         said = self.tempest('test_the_networks_mtu', 1, command=idle)

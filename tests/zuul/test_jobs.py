@@ -54,7 +54,9 @@ def speed_tests():
         f'{package}.tests.{path.stem}.{node.name}'
         for path in CHECKOUT.glob(f'tempest_plugin/{package}/tests/test_*.py')
         for node in ast.walk(ast.parse(path.read_text()))
-        if isinstance(node, ast.FunctionDef) and '_as_fast' in ast.dump(node)
+        if isinstance(node, ast.FunctionDef)
+        and node.name.startswith('test_')
+        and '_as_fast' in ast.dump(node)
     ]
 
 

@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: Apache-2.0
 """What the scenarios share."""
 
+from collections.abc import Mapping
 import dataclasses
 import pathlib
 from typing import TypeVar
@@ -10,6 +11,7 @@ from tempest import config
 from tempest import test
 from testtools import content
 
+from internalport_tempest_plugin import demands
 from internalport_tempest_plugin import links
 from internalport_tempest_plugin import networks
 from internalport_tempest_plugin import ratios
@@ -88,38 +90,59 @@ class Scenario(test.BaseTestCase):  # type: ignore[misc]
             server.host.name,
         ).at(server.port.network.gateway)
 
+    def is_routed_elsewhere(self, server: servers.Server) -> bool:
+        client, host = self.os_admin.routers_client, server.host.name
+        return routers.host_of(client, self.project.router_id, host) != host
+
     def assert_as_fast(
         self,
-        path: str,
-        client: shell.Shell,
-        target: shell.Shell,
+        paths: Mapping[str, tuple[shell.Shell, shell.Shell]],
         *on: servers.Server,
+        leaves_host: bool = False,
     ) -> None:
-        """Switch the links of the servers ``on`` the path, and compare."""
+        """Switch the links of the servers ``on`` the paths, and compare.
+
+        Each path has a client and a server. The first names them all.
+        """
+        name = next(iter(paths))
+        is_gated = name in CONF.internalport.gated_paths
         switch = self.links_of(*on)
-        port = on[0].port
-        facts = on[0].host.facts(port.device('qvb'), port.network.mtu)
-        settings = on[0].host.settings()
-        comparison = ratios.Comparison(
-            switch, {path: (client, target)}, ratios.demands_on(path)
+        in_userspace = ', '.join(switch.userspace_hosts())
+        cannot_judge = (
+            f'cannot judge speed: {in_userspace} has the userspace datapath, '
+            'where an internal port is a tap'
         )
+        if in_userspace and is_gated:
+            self.fail(
+                f'{cannot_judge}. To measure all the same, take {name} out of '
+                '[internalport] gated_paths'
+            )
+
+        wanted = demands.of(paths, is_gated=is_gated, leaves_host=leaves_host)
+        comparison = ratios.Comparison(switch, paths, wanted)
+        result = self._compare(name, comparison, on[0])
+        if failures := [c.detail for c in result.checks if not c.passed]:
+            self.fail('\n'.join(failures))
+        if in_userspace:
+            raise self.skipException(f'measured, but {cannot_judge}')
+
+    def _compare(
+        self, name: str, comparison: ratios.Comparison, server: servers.Server
+    ) -> model.Result:
+        """Publish what was measured, even after an error."""
+        host, port = server.host, server.port
+        facts = host.facts(port.device('qvb'), port.network.mtu)
+        settings = host.settings()
         try:
             comparison.run()
         finally:
-            result = comparison.result(facts)
+            result = dataclasses.replace(
+                comparison.result(facts), title=name, settings=settings
+            )
             verdicts = '\n'.join(check.detail for check in result.checks)
             self.addDetail('verdicts', content.text_content(verdicts))
-            self.publish(
-                path,
-                dataclasses.replace(result, title=path, settings=settings),
-            )
-        if failures := [c.detail for c in result.checks if not c.passed]:
-            self.fail('\n'.join(failures))
-
-    def assert_pair_as_fast(
-        self, path: str, first: servers.Server, second: servers.Server
-    ) -> None:
-        self.assert_as_fast(path, first.guest, second.guest, first, second)
+            self.publish(name, result)
+        return result
 
     def assert_filtered(self, server: servers.Server) -> None:
         router = self.router_of(server)
@@ -172,5 +195,4 @@ class Scenario(test.BaseTestCase):  # type: ignore[misc]
         if result.series:
             folder = pathlib.Path(CONF.internalport.output_dir, name)
             self.addDetail('result', content.text_content(store.dumps(result)))
-            store.write(result, folder)
-            formats.write(result, folder)
+            formats.publish(result, folder)

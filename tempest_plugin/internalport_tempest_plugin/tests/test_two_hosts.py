@@ -30,7 +30,11 @@ class TwoHostsTest(base.Scenario):
 
     @decorators.idempotent_id('c889bee1-674d-42bd-b5f7-759633ada5ee')
     def test_across_hosts(self) -> None:
-        self.assert_pair_as_fast('across-hosts', self.near, self.far)
+        self.assert_as_fast(
+            {'across-hosts': (self.near.guest, self.far.guest)},
+            *(self.near, self.far),
+            leaves_host=True,
+        )
 
     @decorators.idempotent_id('53802722-5461-46f5-911f-c19d01974d8c')
     def test_an_ingress_limit_holds(self) -> None:
