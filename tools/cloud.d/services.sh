@@ -8,6 +8,14 @@ describe() {
     local neutron=(--config-file /etc/neutron/neutron.conf)
     local ml2=/etc/neutron/plugins/ml2
 
+    # The lab VM has one CPU. On it OpenStack gives way to the guests' traffic,
+    # and a command that polls gives way to the agent for which it waits.
+    case $1 in
+    neutron-* | nova-*) niceness=12 ;;
+    preloaded) niceness=19 ;;
+    *) niceness=0 ;;
+    esac
+
     case $1 in
     glance-api)
         api 9292 glance.wsgi.api

@@ -14,7 +14,7 @@ import sys
 
 from os_vif_internalport.cmd import changing  # noqa: F401
 from os_vif_internalport.cmd import internalport
-from os_vif_internalport.cmd import on_host  # noqa: F401
+from os_vif_internalport.cmd import on_host
 from os_vif_internalport.cmd import settings  # noqa: F401
 
 SOCKET = '/run/services/internalport.sock'
@@ -40,6 +40,8 @@ class Server(socketserver.ForkingMixIn, socketserver.UnixStreamServer):
 
 if __name__ == '__main__':
     pathlib.Path(SOCKET).unlink(missing_ok=True)
+    # For its first parser, cliff reads every installed package's metadata.
+    on_host.Status(None, None).get_parser('internalport')
     gc.freeze()
     with Server(SOCKET, Call) as server:
         print('Listening', flush=True)
