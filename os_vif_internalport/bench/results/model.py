@@ -270,6 +270,10 @@ class Comparison:
     changes: tuple[Change, ...]
     differences: tuple[Difference, ...]
 
+    def __post_init__(self) -> None:
+        _require_amount('threshold', self.threshold)
+        _require_positive('confidence', self.confidence)
+
 
 def now() -> datetime.datetime:
     return datetime.datetime.now(datetime.UTC).replace(microsecond=0)

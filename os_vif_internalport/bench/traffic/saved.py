@@ -84,7 +84,7 @@ def import_files(
     pool, reports = pooling.Pool(case), rally.Reports()
     for name in dict.fromkeys(names):
         with _noting(name, faults):
-            text = _read(pathlib.Path(name))
+            text = _text(_read(pathlib.Path(name)))
             if rally_files.recognises(text):
                 reports.add(name, text)
             else:
@@ -124,10 +124,10 @@ def _noting(name: str, faults: list[str]) -> Iterator[None]:
         faults.append(f'{name}: there is not enough memory to read it')
 
 
-def _settings(text: str) -> tuple[model.Setting, ...]:
+def _settings(content: bytes) -> tuple[model.Setting, ...]:
     try:
         return decoding.decode(
-            tuple[model.Setting, ...], json.loads(text), 'it'
+            tuple[model.Setting, ...], json.loads(content), 'it'
         )
     except (ValueError, RecursionError) as exc:
         raise reading.MeasurementError(
@@ -135,7 +135,7 @@ def _settings(text: str) -> tuple[model.Setting, ...]:
         ) from exc
 
 
-def _read(path: pathlib.Path) -> str:
+def _read(path: pathlib.Path) -> bytes:
     try:
         with path.open('rb') as stream:
             content = stream.read(4096)
@@ -151,6 +151,10 @@ def _read(path: pathlib.Path) -> str:
         raise reading.MeasurementError(exc.strerror) from exc
     if max(size, len(content)) > mib * 2**20:
         raise reading.MeasurementError(f'over the limit of {mib} MiB')
+    return content
+
+
+def _text(content: bytes) -> str:
     text = charset_normalizer.from_bytes(content).best()
     if text is None:
         raise reading.MeasurementError('not the output of a tool: not text')

@@ -140,6 +140,11 @@ class TestRally(testtools.TestCase):
         names = [each.name for each in self.result.settings]
         self.assertEqual(['f1.kernel', 'f2.kernel'], names[:2])
 
+    def test_the_encoding_of_settings_is_not_guessed(self):
+        listed = '[{"name": "Net 👩‍💻 ✅", "value": "6.1"}]'
+        self.read(report([iteration(1)]), settings=[listed])
+        self.assertEqual('Net 👩‍💻 ✅', self.result.settings[0].name)
+
     def test_a_bad_report_is_named(self):
         good = report([iteration(1)])
         for cause, *texts in (
