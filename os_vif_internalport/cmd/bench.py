@@ -10,6 +10,7 @@ from os_vif_internalport.cmd import app
 _COMMANDS = {
     'fabrics': 'os_vif_internalport.cmd.fabrics:Fabrics',
     'run': 'os_vif_internalport.cmd.scenarios:Run',
+    'cleanup': 'os_vif_internalport.cmd.cleanup:Cleanup',
     'validate': 'os_vif_internalport.cmd.scenarios:Validate',
     'import': 'os_vif_internalport.cmd.importing:Import',
     'report': 'os_vif_internalport.cmd.results:Report',
@@ -19,7 +20,7 @@ _COMMANDS = {
 _EXTRA_MODULES = (
     *('jinja2', 'jsonschema', 'matplotlib', 'neutron', 'rich', 'scipy'),
     *('simpleeval', 'requests', 'msgspec', 'regex', 'tenacity'),
-    'charset_normalizer',
+    *('charset_normalizer', 'openstack'),
 )
 _INSTALL_EXTRA = """\
 needs the bench extra, which is not installed (no module {module}).

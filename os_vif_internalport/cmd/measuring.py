@@ -3,6 +3,7 @@
 
 import argparse
 from collections.abc import Generator
+from collections.abc import Iterable
 import contextlib
 import dataclasses
 import datetime
@@ -58,25 +59,24 @@ class Measuring(command.Command):
         datapath = launcher.Datapath(args.datapath)
         work = job.Job(plan, datapath, clock(args), args.guests)
         self.app.LOG.info('The lab runs on the %s clock', work.clock)
-        return self.measure(plan, work.run(), args.output, args.guests)
+        return self.measure(plan, work.run(), args.output, here(args.guests))
 
     def measure(
         self,
         plan: study.Study,
-        running: Generator[rounds.Event, None, None],
+        running: Generator[rounds.Event | model.Setting, None, None],
         output: pathlib.Path,
-        guests: str,
+        settings: Iterable[tuple[str, str]],
     ) -> model.Result:
         """Follow a run on any test bed, and write its result."""
         from os_vif_internalport.bench.measure import progress
         from os_vif_internalport.bench.measure import summary
         from os_vif_internalport.bench.scenario import records
-        from os_vif_internalport.operate import speed_settings
 
         _check_writable(output)
         # If it is missing, say so before the run and not after it.
         importlib.import_module('matplotlib')
-        settings = [*speed_settings.versions(), ('guests', guests)]
+        known = [model.Setting(*each) for each in settings]
         for number in (signal.SIGTERM, signal.SIGHUP):
             if signal.getsignal(number) is signal.SIG_DFL:
                 signal.signal(number, _stop)
@@ -85,6 +85,9 @@ class Measuring(command.Command):
             display = progress.Display(plan, self.app.stderr)
             with display, contextlib.closing(running):
                 for event in running:
+                    if isinstance(event, model.Setting):
+                        known.append(event)
+                        continue
                     if isinstance(event, rounds.Observation):
                         seen.append(event)
                     elif isinstance(event, model.HostFacts):
@@ -94,11 +97,18 @@ class Measuring(command.Command):
             # What was measured is worth keeping, however the run ended.
             result = dataclasses.replace(
                 records.judge(plan, seen, summary.summarise(plan, seen, host)),
-                settings=tuple(model.Setting(*each) for each in settings),
+                settings=tuple(known),
             )
             for line in formats.publish(result, output) if seen else ():
                 self.app.LOG.info('%s', line)
         return result
+
+
+def here(guests: str) -> list[tuple[str, str]]:
+    """Return the settings of a run on this machine."""
+    from os_vif_internalport.operate import speed_settings
+
+    return [*speed_settings.versions(), ('guests', guests)]
 
 
 def add_bed_options(parser: argparse.ArgumentParser) -> None:

@@ -6,9 +6,12 @@ from collections.abc import Generator
 from collections.abc import Iterable
 from collections.abc import Sequence
 from typing import Any
+from typing import Protocol
 
 from cliff import lister
 
+from os_vif_internalport.bench.cloud import remote
+from os_vif_internalport.bench.cloud import shell
 from os_vif_internalport.bench.lab.network import layout
 from os_vif_internalport.bench.measure import rounds
 from os_vif_internalport.bench.measure import study
@@ -25,25 +28,42 @@ _SCENARIO = (
 )
 
 
+class _RemoteBed(Protocol):
+    @property
+    def abilities(self) -> testbed.Abilities: ...
+
+    def run(self, plan: study.Study) -> remote.Running: ...
+
+
 class Run(measuring.Measuring):
-    """Run a Shaker scenario in the lab, against a baseline."""
+    """Run a Shaker scenario in the lab, on a cloud, or over SSH."""
 
     def get_parser(self, prog_name: str) -> Any:
         parser = super().get_parser(prog_name)
         parser.add_argument('scenario', metavar='SCENARIO', help=_SCENARIO)
         _add_choices(parser)
+        _add_remote_beds(parser)
         return parser
 
     def take_action(self, parsed_args: argparse.Namespace) -> int:
         args = parsed_args
-        plan = _read(args.scenario, args, args.seed)
+        bed = _remote_bed(args)
+        plan = _read(
+            args.scenario, args, args.seed, bed.abilities if bed else None
+        )
         # Imported late, so that a bad file is refused at once.
         from os_vif_internalport.bench.report import terminal
 
-        if plan.topology:
+        if bed and not plan.topology:
+            raise shell.Error(f'{args.scenario} has no deployment for a cloud')
+        if bed:
+            result = self.measure(plan, bed.run(plan), args.output, ())
+        elif plan.topology:
             result = self.in_lab(plan, args)
         else:
-            result = self.measure(plan, _here(plan), args.output, 'none')
+            result = self.measure(
+                plan, _here(plan), args.output, measuring.here('none')
+            )
         terminal.show(result, self.app.stdout)
         return app.FOUND_WRONG if result.has_failed else 0
 
@@ -122,7 +142,70 @@ def _add_choices(parser: argparse.ArgumentParser) -> None:
     )
 
 
-def _read(name: str, args: argparse.Namespace, seed: int = 0) -> study.Study:
+def _add_remote_beds(parser: argparse.ArgumentParser) -> None:
+    options = parser.add_argument_group('instead of the lab')
+    bed = options.add_mutually_exclusive_group()
+    bed.add_argument(
+        '--os-cloud', metavar='NAME', help='run on this entry of clouds.yaml'
+    )
+    bed.add_argument(
+        '--ssh',
+        nargs=2,
+        metavar=('A', 'B'),
+        help='run from one machine to another, named as for ssh',
+    )
+    add = options.add_argument
+    add('--image', help="the guests', which must have iperf3 and ping")
+    add('--flavor', help="the guests'")
+    add(
+        '--ssh-user',
+        metavar='USER',
+        help="the image's (default: its os_admin_user or os_distro, or root)",
+    )
+    add(
+        '--external-network',
+        metavar='NETWORK',
+        help='of floating IPs (default: the only one)',
+    )
+    add(
+        '--compute-nodes',
+        type=arguments.at_least(1),
+        default=2,
+        metavar='COUNT',
+        help="how many of a zone's hosts may be used (default: %(default)s)",
+    )
+    add(
+        '--addresses',
+        nargs=2,
+        default=(),
+        metavar=('A', 'B'),
+        help='where the machines reach each other (default: their host names)',
+    )
+
+
+def _remote_bed(args: argparse.Namespace) -> _RemoteBed | None:
+    if args.os_cloud and args.image and args.flavor:
+        from os_vif_internalport.bench.cloud import tenant
+
+        return tenant.Tenant(
+            tenant.Choices(
+                *(args.os_cloud, args.image, args.flavor, args.ssh_user),
+                *(args.external_network, args.compute_nodes),
+            )
+        )
+    if args.os_cloud or args.image or args.flavor:
+        raise shell.Error('--os-cloud, --image and --flavor go together')
+    if args.addresses and not args.ssh:
+        raise shell.Error('--addresses goes with --ssh')
+    return remote.Machines(args.ssh, args.addresses) if args.ssh else None
+
+
+def _read(
+    name: str,
+    args: argparse.Namespace,
+    seed: int = 0,
+    bed: testbed.Abilities | None = None,
+) -> study.Study:
     # Imported late, so that --help works without the bench extra.
     from os_vif_internalport.bench.scenario import reader
 
@@ -130,7 +213,7 @@ def _read(name: str, args: argparse.Namespace, seed: int = 0) -> study.Study:
         args.rounds, seed, args.time, args.allow_shell, args.allow_hosts
     )
     return reader.read(
-        name, layout.abilities(args.datapath, args.guests), choices
+        name, bed or layout.abilities(args.datapath, args.guests), choices
     )
 
 

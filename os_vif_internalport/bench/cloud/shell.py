@@ -4,7 +4,9 @@
 from collections.abc import Sequence
 import contextlib
 import dataclasses
+import pathlib
 import shlex
+import subprocess
 from typing import Self
 
 from os_vif_internalport.bench.traffic import endpoint
@@ -72,8 +74,46 @@ class Shell:
         if done.status:
             raise Error(f'{self.name} has no {program}. {done.output}'.strip())
 
+    def hang_up(self) -> None:
+        """Close the connection that all commands share, if there is one."""
+        ssh, *rest = self.login
+        subprocess.run([ssh, '-Oexit', *rest], capture_output=True)
+
     def _wrap(
         self, login: Sequence[str], argv: Sequence[str]
     ) -> Sequence[str]:
         words = (*self.prefix, *argv)
         return (*login, shlex.join(words)) if login else words
+
+
+def new_key(folder: pathlib.Path) -> str:
+    """Make the key with which ``guest`` logs in. Return its public half."""
+    key = folder / 'key'
+    subprocess.check_call(['ssh-keygen', '-qted25519', '-N', '', '-f', key])
+    return key.with_suffix('.pub').read_text().strip()
+
+
+def guest(
+    floating_ip: str, address: str, user: str, folder: pathlib.Path
+) -> Shell:
+    """Return a server that has just booted, with the key in ``folder``."""
+
+    def login(control_path: str) -> tuple[str, ...]:
+        return (
+            *('ssh', '-F/dev/null', *SSH_OPTIONS, '-oLogLevel=ERROR'),
+            *(f'-i{folder}/key', '-oIdentitiesOnly=yes'),
+            # Nobody knows the key of a host that has just been made.
+            *('-oStrictHostKeyChecking=no', '-oUserKnownHostsFile=/dev/null'),
+            *('-oControlMaster=auto', '-oControlPersist=600'),
+            *(f'-oControlPath="{control_path}"', '-l', user, floating_ip),
+        )
+
+    return Shell(
+        f'the guest at {floating_ip}',
+        address,
+        # A handshake for each command would load the guest.
+        login=login(f'{folder}/%h'),
+        # On a shared connection, dropbear takes the end of an abandoned
+        # command for that of the next one.
+        own_login=login('none'),
+    )

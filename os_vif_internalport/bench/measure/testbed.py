@@ -19,7 +19,7 @@ class Abilities:
     """What a test bed can do. A scenario that asks for more is refused."""
 
     name: str
-    #: The availability zone of each host.
+    #: The availability zone of each host, or '' for any.
     zones: Mapping[str, str]
     #: The axes of the matrix that it can vary.
     axes: tuple[str, ...]
@@ -27,6 +27,8 @@ class Abilities:
     wirings: Sequence[tuple[str, str]]
     #: Why it cannot run a study, if it cannot.
     objection: Callable[[study.Study], str | None] = lambda plan: None
+    #: Of a bed whose network is given: for a scenario that has none.
+    deployment: Mapping[str, object] | None = None
 
 
 class TestBed(Protocol):

@@ -62,6 +62,8 @@ def _hosts(wishes: Mapping[str, Any], bed: testbed.Abilities) -> list[str]:
         hosts = [host for two in zip(*zones, strict=False) for host in two]
     elif zones:
         hosts = [host for host in hosts if any(host in z for z in zones)]
+    else:
+        hosts = [host for host in hosts if not bed.zones[host]] or hosts
     count = wishes.get('compute_nodes', len(hosts))
     if not hosts or (count > len(hosts) and 'best_effort' not in wishes):
         raise _refusal(

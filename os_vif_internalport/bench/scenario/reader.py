@@ -56,6 +56,8 @@ class _Planner:
         self, file: document.Document, bed: testbed.Abilities, choices: Choices
     ) -> None:
         self._file, self._data = file, file.data
+        if bed.deployment:
+            self._data = {'deployment': bed.deployment} | file.data
         self._bed, self._choices = bed, choices
         self._refusals: list[document.Refusal] = []
         self._notes: list[str] = []
@@ -138,7 +140,10 @@ class _Planner:
                 f'{document.suggest(template, study.TOPOLOGIES)}',
             )
         self._notes += [
-            f"Shaker's stock topology stands for {template}, without Heat."
+            "The machines' own network stands for the scenario's topology."
+            if self._bed.deployment
+            else f"Shaker's stock topology stands for {template}, without "
+            'Heat.'
         ]
         placements = placement.placements(
             deployment['accommodation'], self._bed
