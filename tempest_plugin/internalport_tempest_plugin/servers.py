@@ -59,11 +59,6 @@ class Server:
         waiting.until(self._answers, f'{self.guest.name} answers SSH')
         self.guest.require('iperf3')
 
-    def hang_up(self) -> None:
-        """Close the connection that all commands share, if there is one."""
-        ssh, *rest = self.guest.login
-        subprocess.run([ssh, '-Oexit', *rest], capture_output=True)
-
     def is_gone(self) -> bool:
         try:
             self._show()
@@ -167,35 +162,16 @@ class Servers(fixtures.Fixture):
             networks=[{'port': port.id}],
             availability_zone=f'{self.zones[host.name]}:{host.name}',
         )['server']['id']
-        guest = shell.Shell(
-            f'the guest at {floating_ip}',
-            port.address,
-            # A handshake for each command would load the guest.
-            login=self._ssh(floating_ip, control_path=f'{self._folder}/%h'),
-            # On a shared connection, dropbear takes the end of an abandoned
-            # command for that of the next one.
-            own_login=self._ssh(floating_ip, control_path='none'),
-        )
+        user = options.image_ssh_user or CONF.validation.image_ssh_user
+        guest = shell.guest(floating_ip, port.address, user, self._folder)
         self._booted.append(
             Server(server_id, port, floating_ip, guest, client)
         )
         return self._booted[-1]
 
-    def _ssh(self, address: str, control_path: str) -> tuple[str, ...]:
-        user = CONF.internalport.image_ssh_user
-        return (
-            *('ssh', '-F/dev/null', *shell.SSH_OPTIONS, '-oLogLevel=ERROR'),
-            *(f'-i{self._folder}/key', '-oIdentitiesOnly=yes'),
-            # Nobody knows the key of a host that has just been made.
-            *('-oStrictHostKeyChecking=no', '-oUserKnownHostsFile=/dev/null'),
-            *('-oControlMaster=auto', '-oControlPersist=600'),
-            f'-oControlPath={control_path}',
-            *('-l', user or CONF.validation.image_ssh_user, address),
-        )
-
     def _delete_all(self) -> None:
         for server in self._booted:
-            server.hang_up()
+            server.guest.hang_up()
             server.client.delete_server(server.id)
         for server in self._booted:
             waiting.until(server.is_gone, f'the server {server.id} is gone')

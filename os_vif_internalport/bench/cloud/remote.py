@@ -73,10 +73,11 @@ def play(plan: study.Study, pairs: Sequence[endpoint.Pair]) -> Running:
     yield 'Looking for the tools'
     ends: dict[shell.Shell, set[str]] = {}
     senders = {flow.sender for test in plan.tests for flow in test.flows}
+    known = [_PROGRAMS[name] for name in senders if name in _PROGRAMS]
     for pair in pairs:
         for side, end in enumerate((pair.client, pair.server)):
             if isinstance(end, shell.Shell):
-                programs = (p for s in senders for p in _PROGRAMS[s][side])
+                programs = (p for each in known for p in each[side])
                 ends.setdefault(end, set()).update(programs)
     for end, needed in ends.items():
         for program in sorted(needed):

@@ -100,7 +100,7 @@ class BehaviourTest(base.Scenario):
         self.links_of(server).use(links.INTERNAL)
         boot_id = server.boot_id()
 
-        server.hang_up()
+        server.guest.hang_up()
         self.os_admin.servers_client.reboot_server(server.id, type='HARD')
         server.wait_until_ready()
 
