@@ -170,8 +170,10 @@ class TenantTest(BenchTestCase):
         self.assert_as_before()
 
     @cloud.full_only
-    def test_ctrl_c_leaves_nothing(self):
+    def test_ctrl_c_leaves_nothing_even_during_the_removal(self):
         process = self.start_until('Booting server-1')
+        process.send_signal(signal.SIGINT)
+        self.assertIn('Removing', process.stdout.readline())
         process.send_signal(signal.SIGINT)
         self.assertEqual(130, process.wait(600), process.stdout.read())
         self.assert_as_before()

@@ -82,10 +82,22 @@ class Tenant:
                 pairs = yield from self._deploy(plan, made, groups, folder)
                 yield from remote.play(plan, pairs)
             finally:
-                LOG.info('Removing what %s made', name)
-                self._logins.close()
-                leftovers.remove(api, name)
-                runs.forget(name)
+                self._remove(name)
+
+    def _remove(self, run: str) -> None:
+        try:
+            LOG.info('Removing what %s made', run)
+            self._logins.close()
+            leftovers.remove(self._api, run)
+        except (KeyboardInterrupt, SystemExit):
+            LOG.warning(
+                'Still removing. Ctrl-C again leaves the rest for '
+                '"internalport-bench cleanup"'
+            )
+            leftovers.remove(self._api, run)
+            runs.forget(run)
+            raise
+        runs.forget(run)
 
     def _deploy(
         self,
