@@ -13,6 +13,7 @@ import time
 
 from oslo_config import cfg
 import psutil
+from vif_plug_ovs import ovs
 
 from os_vif_internalport import conf
 from os_vif_internalport.bench.lab.network import bulk_ports
@@ -34,6 +35,7 @@ def cpu_s() -> float:
 
 
 def main() -> int:
+    ovs.OvsPlugin.load('ovs')  # This registers its options.
     conf.read()
     nova_conf.load(['/dev/null'], [])
     nova_conf.start_privsep()

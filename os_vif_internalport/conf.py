@@ -3,11 +3,15 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+import contextlib
 import dataclasses
+import importlib
 import math
+import sys
+from typing import Any
 
 from oslo_config import cfg
-from vif_plug_ovs import ovs
 
 from os_vif_internalport.host import host as host_
 from os_vif_internalport.wiring import identity
@@ -39,15 +43,35 @@ OPTS: list[cfg.Opt] = [
 _FOR_EVER_S = 7 * 24 * 3600
 
 
+# Importing the stock plugin is a third of the time of "internalport status",
+# which needs only these of its options.
+_STOCK_MODULE = 'vif_plug_ovs.ovs'
+_STOCK_GROUP = 'os_vif_ovs'
+ACCESS_OPTS: list[cfg.Opt] = [
+    cfg.StrOpt('ovsdb_connection', default='tcp:127.0.0.1:6640'),
+    cfg.IntOpt('ovs_vsctl_timeout', default=120),
+]
+
+
 @dataclasses.dataclass(frozen=True)
 class Settings:
     link_type: identity.Kind
     metrics_file: str | None
     ovsdb_connection: str
     timeout_s: float
-    default_mtu: int
-    isolate_vif: bool
-    qos_type: str | None
+
+    @property
+    def default_mtu(self) -> int:
+        return int(_stock().network_device_mtu)
+
+    @property
+    def isolate_vif(self) -> bool:
+        return bool(_stock().isolate_vif)
+
+    @property
+    def qos_type(self) -> str | None:
+        # os-vif has it from 3.2 on.
+        return getattr(_stock(), 'default_qos_type', None)
 
     def host(self, max_wait_s: float = math.inf) -> host_.Host:
         return host_.get(
@@ -58,16 +82,31 @@ class Settings:
 def read() -> Settings:
     """Return the settings in force."""
     cfg.CONF.register_opts(OPTS, group=GROUP)
-    stock = ovs.OvsPlugin.load('ovs').config
-    return Settings(
-        link_type=identity.Kind(cfg.CONF[GROUP].link_type),
-        metrics_file=cfg.CONF[GROUP].metrics_file,
-        ovsdb_connection=stock.ovsdb_connection,
-        timeout_s=stock.ovs_vsctl_timeout or _FOR_EVER_S,
-        default_mtu=stock.network_device_mtu,
-        isolate_vif=stock.isolate_vif,
-        qos_type=stock.default_qos_type,
-    )
+    with _access() as stock:
+        return Settings(
+            link_type=identity.Kind(cfg.CONF[GROUP].link_type),
+            metrics_file=cfg.CONF[GROUP].metrics_file,
+            ovsdb_connection=stock.ovsdb_connection,
+            timeout_s=stock.ovs_vsctl_timeout or _FOR_EVER_S,
+        )
+
+
+def _stock() -> Any:
+    plugin = importlib.import_module(_STOCK_MODULE).OvsPlugin
+    return plugin.load('ovs').config
+
+
+@contextlib.contextmanager
+def _access() -> Iterator[Any]:
+    if _STOCK_MODULE in sys.modules:
+        yield _stock()
+        return
+    cfg.CONF.register_opts(ACCESS_OPTS, group=_STOCK_GROUP)
+    try:
+        yield cfg.CONF[_STOCK_GROUP]
+    finally:
+        # Stock could not register its own beside them.
+        cfg.CONF.unregister_opts(ACCESS_OPTS, group=_STOCK_GROUP)
 
 
 def list_opts() -> list[tuple[str, list[cfg.Opt]]]:

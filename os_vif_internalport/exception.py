@@ -20,6 +20,10 @@ class HostError(Error):
     """The kernel or Open vSwitch refused a change."""
 
 
+class WouldBeOpen(HostError):
+    """A running guest was not connected, as it is not surely filtered."""
+
+
 class Timeout(HostError):
     """No answer came in time. A change that was asked for may still land."""
 

@@ -16,7 +16,6 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 import contextlib
-from typing import Self
 
 from os_vif import objects
 from os_vif import plugin
@@ -27,7 +26,7 @@ from os_vif_internalport import exception
 from os_vif_internalport import nova_path
 from os_vif_internalport import vif as vif_
 from os_vif_internalport.host import links
-from os_vif_internalport.wiring import reconcile
+from os_vif_internalport.wiring import plugging
 
 LOG = logging.getLogger(__name__)
 
@@ -40,14 +39,14 @@ class InternalPortPlugin(plugin.PluginBase):  # type: ignore[misc]
     CONFIG_OPTS = conf.OPTS
 
     @classmethod
-    def load(cls, plugin_name: str) -> Self:
+    def load(cls, plugin_name: str) -> InternalPortPlugin:
         # Every user of os-vif calls this, unguarded, also on hosts that have
         # not switched. It must not touch the host, and must not raise.
         try:
             nova_path.publish_driver()
         except Exception:
             LOG.exception('Nova will not find the internalport driver')
-        loaded: Self = super().load(plugin_name)
+        loaded: InternalPortPlugin = super().load(plugin_name)
         return loaded
 
     def describe(self) -> objects.host_info.HostPluginInfo:
@@ -74,7 +73,7 @@ class InternalPortPlugin(plugin.PluginBase):  # type: ignore[misc]
         with _naming_the_port(vif):
             settings = conf.read()
             wanted = vif_.wanted(vif, instance_info, settings)
-            reconcile.plug(settings.host(), wanted)
+            plugging.plug(settings.host(), wanted)
 
     def unplug(
         self,
@@ -85,12 +84,12 @@ class InternalPortPlugin(plugin.PluginBase):  # type: ignore[misc]
             port = vif_.identify(vif)
             settings = conf.read()
             if vif_.is_hybrid(vif):
-                reconcile.unplug(settings.host(), port, settings.link_type)
+                plugging.unplug(settings.host(), port, settings.link_type)
             elif links.exists(port.linux_bridge):
                 # Neutron has moved to the native firewall since the plug. We
                 # remove the hybrid wiring, and leave stock's tap row to it.
                 with contextlib.suppress(exception.Conflict):
-                    reconcile.unplug(settings.host(), port, settings.link_type)
+                    plugging.unplug(settings.host(), port, settings.link_type)
 
 
 @contextlib.contextmanager

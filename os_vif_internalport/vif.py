@@ -3,13 +3,13 @@
 
 from __future__ import annotations
 
-import re
 from typing import Any
 
 from os_vif import objects
 
 from os_vif_internalport import conf
 from os_vif_internalport import exception
+from os_vif_internalport.host import links
 from os_vif_internalport.wiring import identity
 from os_vif_internalport.wiring import wanted as wanted_
 
@@ -17,7 +17,16 @@ from os_vif_internalport.wiring import wanted as wanted_
 _MIN_MTU = 68
 _MAX_MTU = 65535
 
-_DEVICE_NAME = re.compile(r'\w[\w.-]{0,14}', re.ASCII)
+_AWAITS_AGENT = 'internalport_awaits_agent'
+
+
+def await_agent(vif: objects.vif.VIFBase) -> None:
+    """Have the plug keep a port closed until Neutron's agent takes it up.
+
+    Only Nova's driver knows that there is an agent, and a VIF has no field
+    for that.
+    """
+    setattr(vif, _AWAITS_AGENT, True)
 
 
 def is_hybrid(vif: objects.vif.VIFBase) -> bool:
@@ -26,7 +35,9 @@ def is_hybrid(vif: objects.vif.VIFBase) -> bool:
 
 def identify(vif: objects.vif.VIFBase) -> identity.Identity:
     """Return what it takes to find the port on the host."""
-    if not isinstance(vif, objects.vif.VIFBridge | objects.vif.VIFOpenVSwitch):
+    if not isinstance(
+        vif, (objects.vif.VIFBridge, objects.vif.VIFOpenVSwitch)
+    ):
         raise _not_hybrid(vif)
     profile = _required(vif, 'port_profile', 'port profile')
     if not isinstance(profile, objects.vif.VIFPortProfileOpenVSwitch):
@@ -44,9 +55,12 @@ def identify(vif: objects.vif.VIFBase) -> identity.Identity:
         ovs_bridge=_required(network, 'bridge', 'bridge in its network'),
         linux_bridge=linux_bridge or identity.device_name('qbr', port_id),
     )
-    for name in (port.qvb, port.linux_bridge):
-        if not _DEVICE_NAME.fullmatch(name):
-            raise exception.InvalidVIF(f'{name!r} cannot name a device')
+    usual = identity.device_name('qbr', port_id)
+    if not links.NAME.fullmatch(usual) or port.linux_bridge != usual:
+        raise exception.InvalidVIF(
+            f'{port.linux_bridge!r} cannot name a device of ours: it should '
+            'be "qbr" and the start of a port\'s UUID'
+        )
     return port
 
 
@@ -65,6 +79,7 @@ def wanted(
             f'its MTU of {mtu} is not between {_MIN_MTU} and {_MAX_MTU}'
         )
     datapath_type = _optional(vif.port_profile, 'datapath_type') or 'system'
+    awaits_agent = getattr(vif, _AWAITS_AGENT, False)
     return wanted_.Wanted(
         port=port,
         mac=str(_required(vif, 'address', 'MAC address')),
@@ -72,8 +87,9 @@ def wanted(
         mtu=mtu,
         datapath_type=datapath_type,
         kind_if_new=settings.link_type,
-        isolate=settings.isolate_vif,
+        isolate=settings.isolate_vif or awaits_agent,
         qos_type=settings.qos_type,
+        awaits_agent=awaits_agent,
     )
 
 

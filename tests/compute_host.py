@@ -22,10 +22,9 @@ from vif_plug_ovs import ovs
 from vif_plug_ovs import privsep as stock_privsep
 
 from os_vif_internalport.bench.lab.network import switch
+from os_vif_internalport.host import iptables
 from os_vif_internalport.host import privileged
 from tests import ports
-
-SILENCE = pathlib.Path(__file__).parents[1] / 'etc/silence.nft'
 
 
 def run(*argv):
@@ -57,6 +56,17 @@ def paused(daemon):
         os.kill(daemon.pid, signal.SIGCONT)
 
 
+@contextlib.contextmanager
+def on_one_cpu():
+    """On one CPU, frames keep their order."""
+    before = os.sched_getaffinity(0)
+    os.sched_setaffinity(0, [max(before)])
+    try:
+        yield
+    finally:
+        os.sched_setaffinity(0, before)
+
+
 def _decoded(value):
     if not isinstance(value, list):
         return value
@@ -71,15 +81,22 @@ def _shared_switch():
     """One for the process: the stock plugin keeps its first connection."""
     started = switch.Switch('/run/test-switch')
     started.start()
-    started.vsctl(
-        *('add-br', 'br-int', '--', 'set', 'Bridge', 'br-int'),
-        f'datapath_type={started.datapath_type}',
-    )
+    _add_integration_bridge(started)
     return started
+
+
+def _add_integration_bridge(to):
+    to.vsctl(
+        *('add-br', 'br-int', '--', 'set', 'Bridge', 'br-int'),
+        f'datapath_type={to.datapath_type}',
+    )
 
 
 class TestCase(testtools.TestCase):
     """Gives each test a running Open vSwitch with an empty ``br-int``."""
+
+    #: Looking for the host's guard after each test is slow in the lab VM.
+    may_be_guarded = False
 
     def setUp(self):
         super().setUp()
@@ -105,14 +122,9 @@ class TestCase(testtools.TestCase):
         if link_type:
             self.conf.config(group='os_vif_internalport', link_type=link_type)
 
-    def prepare_host(self):
-        run('nft', '-f', SILENCE)
-        self.addCleanup(self.unprepare_host)
-
-    def unprepare_host(self):
-        for family in ('inet', 'arp'):
-            table = f'table {family} internalport'
-            run('nft', f'add {table}; delete {table}')
+    def remove_integration_bridge(self):
+        self.switch.vsctl('del-br', 'br-int')
+        self.addCleanup(_add_integration_bridge, self.switch)
 
     def attach_tap(self, port):
         """Do as libvirt does."""
@@ -218,6 +230,8 @@ class TestCase(testtools.TestCase):
         vsctl(*' -- '.join(commands).split())
         vsctl('--no-wait', '--all', 'destroy', 'QoS')
         self._delete_devices()
+        if self.may_be_guarded:
+            iptables.lift_guard()
 
     def _delete_devices(self):
         while extra := links().keys() - self._at_start['devices']:

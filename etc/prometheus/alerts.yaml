@@ -9,8 +9,8 @@ groups:
         labels:
           severity: critical
         annotations:
-          summary: A port on {{ $labels.instance }} has no firewall rules
-          description: Run "internalport repair" there.
+          summary: A port on {{ $labels.instance }} is open
+          description: Run "internalport status" there, which says why.
 
       - alert: InternalPortUnhealthy
         expr: internalport_ports{health!~"healthy|unfiltered"} > 0

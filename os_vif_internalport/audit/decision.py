@@ -82,16 +82,18 @@ def of_chain(
 ) -> Node:
     """A packet is stopped at each rule, or name of a chain, in ``stops``."""
     chains = table.chains
-    known: dict[tuple[str, Node], Node] = {}
+    known: dict[tuple[str, int], tuple[Node, Node]] = {}
 
     def enter(name: str, on_return: Node) -> Node:
         if name in stops:
             return End.STOPPED
         if table.ignores(name, route):
             return on_return
-        if (name, on_return) not in known:
-            known[name, on_return] = walk(name, on_return)
-        return known[name, on_return]
+        key = (name, id(on_return))
+        if key not in known:
+            # Holding on_return keeps its id from being reused.
+            known[key] = (walk(name, on_return), on_return)
+        return known[key][0]
 
     def walk(name: str, on_return: Node) -> Node:
         node = on_return

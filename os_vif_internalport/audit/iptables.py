@@ -80,8 +80,13 @@ class Iptables:
         if reason := self.bypassed_because:
             return verdict.Verdict(Filtering.OPEN, reason, has_rules)
         found = verdict.Verdict(Filtering.FILTERED, has_rules=has_rules)
+        # Neutron checks sources only in the IP versions that a port has an
+        # address of, but in one at least.
+        has_sources = any(way.has_sources for way in ways)
         for way in ways:
-            for filtering, reason in way.flaws():
+            for filtering, reason in way.flaws(
+                way.has_sources or not has_sources
+            ):
                 if filtering is Filtering.OPEN:
                     return verdict.Verdict(filtering, reason, has_rules)
                 if found.is_filtered:
@@ -112,8 +117,9 @@ class _Way:
         self._chains = family.chains(port)
         self._own = self._chains.own(way)
         self.is_taken_up = self._is_taken_up('FORWARD')
+        self.has_sources = self._chains.sources is not None
 
-    def flaws(self) -> Iterator[_Flaw]:
+    def flaws(self, checks_sources: bool) -> Iterator[_Flaw]:
         family, own = self._family, self._own
         if self.is_taken_up and not own:
             return
@@ -125,6 +131,8 @@ class _Way:
         for duty in family.duties.of(
             self._chains, self._direction, is_tracked
         ):
+            if duty.breach is duties.Breach.FORGED and not checks_sources:
+                continue
             permits = {*duty.permits}
             if not (
                 own

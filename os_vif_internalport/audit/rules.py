@@ -78,11 +78,8 @@ class Rule:
     target: str = ''
     target_options: tuple[str, ...] = ()
     is_goto: bool = False
-
-    @property
-    def looks_inside(self) -> bool:
-        """Whether more than a packet's devices decides if it matches."""
-        return bool(self.tests or self.set_tests or self.unknown)
+    #: More than a packet's devices decides whether it matches.
+    looks_inside: bool = False
 
     def takes(self, route: packet.Route) -> bool:
         for slot, name, is_negated in self.devices:
@@ -107,7 +104,7 @@ class Rule:
 
 def parse(text: str) -> Rule:
     rule = Rule(text)
-    words = iter(_WORD.findall(text))
+    words = iter(_WORD.findall(text) if '"' in text else text.split())
     is_negated = False
     for word in words:
         if word == '!':
@@ -123,6 +120,7 @@ def parse(text: str) -> Rule:
         except (KeyError, OSError, StopIteration, ValueError):
             rule.unknown = rule.unknown or word
         is_negated = False
+    rule.looks_inside = bool(rule.tests or rule.set_tests or rule.unknown)
     return rule
 
 

@@ -74,7 +74,7 @@ class Family:
         if found is None or chain not in found.chains:
             return trace.Trace(trace.Fate.PASSED, ())
         if chain == 'PREROUTING':
-            route = route._replace(way_out=None)
+            route = _before_bridging(route)
         return trace.follow(found, chain, route, packet, self.ipsets)
 
     def tracking(
@@ -90,6 +90,11 @@ class Family:
                     has_zone='--zone' in options,
                 )
         return Tracking()
+
+
+@functools.lru_cache(maxsize=1)
+def _before_bridging(route: packet_.Route) -> packet_.Route:
+    return packet_.Route(route.bridge, route.way_in, None)
 
 
 def read(

@@ -32,6 +32,7 @@ class Chain:
         self.policy = policy
         self.texts: list[str] = []
         self._parse = parse
+        self._last: tuple[object, Sequence[rules_.Rule]] = (None, ())
 
     @functools.cached_property
     def rules(self) -> Sequence[rules_.Rule]:
@@ -42,13 +43,24 @@ class Chain:
         by_shape, others = self._by_device
         if not (by_shape or others):
             return self.rules
+        # A port's packets are followed through a chain several times running.
+        if route is not self._last[0]:
+            self._last = (route, self._look_up(route))
+        return self._last[1]
+
+    def _look_up(self, route: packet.Route) -> Sequence[rules_.Rule]:
+        by_shape, others = self._by_device
         positions = [*others]
         for (slot, length), by_name in by_shape.items():
             if device := route[slot]:
                 positions += by_name.get(device[:length], ())
         positions.sort()
         rules = self.rules
-        return [rules[at] for at in positions if rules[at].takes(route)]
+        return [
+            rule
+            for rule in map(rules.__getitem__, positions)
+            if not rule.devices or rule.takes(route)
+        ]
 
     @functools.cached_property
     def _by_device(
@@ -79,7 +91,10 @@ class Table:
 
     def ignores(self, chain: str, route: packet.Route) -> bool:
         """Whether the chain surely returns every packet of that route."""
-        devices = self._concerned(chain)
+        try:
+            devices = self._concerns[chain]
+        except KeyError:
+            devices = self._concerned(chain)
         return devices is not None and devices.isdisjoint(route)
 
     def _concerned(self, chain: str) -> Set[str] | None:

@@ -1,6 +1,8 @@
 # SPDX-License-Identifier: Apache-2.0
 """What the two commands share: cliff, with this project's exit statuses."""
 
+from __future__ import annotations
+
 from collections.abc import Mapping
 from collections.abc import Sequence
 import importlib.metadata

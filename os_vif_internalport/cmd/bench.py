@@ -2,6 +2,8 @@
 
 """The ``internalport-bench`` command."""
 
+from __future__ import annotations
+
 from collections.abc import Sequence
 import sys
 

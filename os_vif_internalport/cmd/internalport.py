@@ -1,6 +1,8 @@
 # SPDX-License-Identifier: Apache-2.0
 """The ``internalport`` command, for compute hosts."""
 
+from __future__ import annotations
+
 from collections.abc import Sequence
 import gc
 import os
@@ -9,10 +11,11 @@ import sys
 from os_vif_internalport.cmd import app
 
 _COMMANDS = {
-    'check': 'os_vif_internalport.cmd.on_host:Check',
-    'status': 'os_vif_internalport.cmd.on_host:Status',
-    'convert': 'os_vif_internalport.cmd.changing:Convert',
-    'repair': 'os_vif_internalport.cmd.changing:Repair',
+    'check': 'os_vif_internalport.cmd.check:Check',
+    'status': 'os_vif_internalport.cmd.status:Status',
+    'explain': 'os_vif_internalport.cmd.explain:Explain',
+    'convert': 'os_vif_internalport.cmd.convert:Convert',
+    'repair': 'os_vif_internalport.cmd.repair:Repair',
     'settings': 'os_vif_internalport.cmd.settings:Settings',
 }
 

@@ -1,6 +1,8 @@
 # SPDX-License-Identifier: Apache-2.0
 """What the commands that measure share: their options, and their output."""
 
+from __future__ import annotations
+
 import argparse
 from collections.abc import Generator
 from collections.abc import Iterable

@@ -1,11 +1,10 @@
 # SPDX-License-Identifier: Apache-2.0
 """Neutron's Open vSwitch agent, as far as OVSDB shows it."""
 
-import time
-
 from os_vif_internalport import exception
 from os_vif_internalport.host import ovsdb
 from os_vif_internalport.host import rows
+from os_vif_internalport.host import waiting
 
 _POLL_S = 0.05
 
@@ -44,14 +43,11 @@ def catch_up(
     def answered(api: ovsdb.Api) -> bool:
         return bool(api.lookup('Port', probe_name).tag == [rows.DEAD_VLAN])
 
-    deadline = time.monotonic() + timeout_s
     db.write(add)
     try:
-        while not db.read(answered):
-            if time.monotonic() > deadline:
-                raise exception.AgentSilent(
-                    f"Neutron's agent did not answer within {timeout_s:g} s"
-                )
-            time.sleep(_POLL_S)
+        if not waiting.until(lambda: db.read(answered), timeout_s, _POLL_S):
+            raise exception.AgentSilent(
+                f"Neutron's agent did not answer within {timeout_s:g} s"
+            )
     finally:
         db.write(lambda api, txn: rows.remove(api, txn, probe_name))

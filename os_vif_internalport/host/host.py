@@ -4,15 +4,22 @@
 import contextlib
 import threading
 
-from os_vif_internalport.host import links
+from os_vif_internalport.host import firewall
 from os_vif_internalport.host import locks
 from os_vif_internalport.host import ovsdb
+from os_vif_internalport.host import ovsdb_copy
+from os_vif_internalport.host import privileged
 
 
 class Host:
     def __init__(self, ovsdb_connection: str, timeout_s: float) -> None:
         self.ovsdb = ovsdb.Ovsdb(ovsdb_connection, timeout_s)
+        self.firewall = firewall.Firewall(timeout_s)
+        self.ovsdb_connection = ovsdb_connection
         self.timeout_s = timeout_s
+
+    def copy_ovsdb(self) -> ovsdb.Database:
+        return ovsdb_copy.take(self.ovsdb_connection, self.timeout_s)
 
     def lock(self, name: str) -> contextlib.AbstractContextManager[None]:
         return locks.hold(name, self.timeout_s)
@@ -24,7 +31,7 @@ class Host:
 
     def probe(self) -> None:
         """Raise unless privsep, OVSDB and ovs-vswitchd all answer."""
-        links.read(['lo'])
+        privileged.ping()
         self.ovsdb.ping()
 
 

@@ -1,175 +1,184 @@
 # SPDX-License-Identifier: Apache-2.0
-"""Which ports Neutron filters, and the guard for a port that it might not.
+"""Saves what iptables holds, and places our guard in it.
 
 Without Neutron's rules, a guest's traffic runs off the end of the FORWARD
-chain and is accepted. A guard drops it instead. It stands right after the
-jump to Neutron's rules, which accept or drop all of their ports' traffic, so
-while those are in place it sees no packet.
+chain and is accepted. The guard drops it instead. It stands right after
+Neutron's rules, which accept or drop all of their ports' traffic, so it sees
+only the packets of ports that have none.
 """
 
 from __future__ import annotations
 
+from concurrent import futures
 import contextlib
-import dataclasses
-import enum
 import errno
-import re
+import functools
+import pathlib
 import shutil
-import subprocess
+from typing import NamedTuple
 
+from os_vif_internalport.audit import duties
+from os_vif_internalport.audit import rules
+from os_vif_internalport.audit import snapshot
+from os_vif_internalport.audit import tables
 from os_vif_internalport.host import privileged
 from os_vif_internalport.host import sysctls
 
-_PROGRAMS = ('iptables', 'ip6tables')
 _COMMENT = 'internalport-guard'
-_TIMEOUT_S = 120
-_NO_IPTABLES = 'iptables is not installed here'
-
-# Each of Neutron's agents has a FORWARD chain. The firewall's has this too.
-_FIREWALL = re.compile(r'^:(\S+)-sg-fallback ', re.MULTILINE)
-_JUMP = re.compile(r'--physdev-(in|out) (tap[^\s+]+) --physdev-is-bridged')
-# Our firewall driver's word on each table.
-_MARKER = re.compile(r'^:(\S+-x-state) ', re.MULTILINE)
-_FLAT = re.compile(r'"internalport: flat: ([^"]*)"')
-_GUARD = re.compile(rf'^-A FORWARD -i (\S+) .*{_COMMENT}', re.MULTILINE)
+_GUARD = f'-i qbr+ -m comment --comment {_COMMENT} -j DROP'
+_LEGACY_TABLES = pathlib.Path('/proc/net/ip_tables_names')
+# Neutron's agent may move its rules between our look and our change.
+_TRIES = 4
 
 
-class Layout(enum.StrEnum):
-    """How Neutron's rules are arranged."""
+class _Forward(NamedTuple):
+    """The FORWARD chain, in one of the kernel's two kinds of iptables."""
 
-    INDEXED = 'indexed'
-    #: Our driver runs, but has loaded a table as Neutron wrote it.
-    FLAT = 'flat'
-    STOCK = 'stock'
-    #: iptables works, but shows no chain of Neutron's.
-    MISSING = 'missing'
-    UNKNOWN = 'unknown'
+    program: str
+    listed: list[rules.Rule]
+    #: Neutron's firewall's, if the chain leads there.
+    prefix: str | None
 
+    @property
+    def guards(self) -> list[rules.Rule]:
+        """Ours. A guard may also name one bridge, as hosts hold such too."""
+        return [rule for rule in self.listed if rule.comment == _COMMENT]
 
-@dataclasses.dataclass(frozen=True)
-class Firewall:
-    #: Why Neutron's rules cannot be seen, if they cannot.
-    unseen_because: str | None
-    #: The taps that have rules for both directions, in IPv4 and IPv6.
-    filtered_taps: frozenset[str] = frozenset()
-    guarded_bridges: frozenset[str] = frozenset()
-    layout: Layout = Layout.UNKNOWN
-    flat_because: str | None = None
-
-    def lacks_rules_for(self, tap: str) -> bool:
-        return not (self.unseen_because or tap in self.filtered_taps)
-
-
-def read() -> Firewall:
-    unseen_because, taps, bridges, markers = _read()
-    flat = _FLAT.search(markers)
-    if unseen_because:
-        is_blind = unseen_because == _NO_IPTABLES
-        layout = Layout.UNKNOWN if is_blind else Layout.MISSING
-    elif flat:
-        layout = Layout.FLAT
-    else:
-        layout = Layout.INDEXED if markers else Layout.STOCK
-    return Firewall(
-        unseen_because,
-        frozenset(taps),
-        frozenset(bridges),
-        layout,
-        flat[1] if flat else None,
-    )
-
-
-@privileged.context.entrypoint
-def add_guard(bridge: str) -> bool:
-    """Guard a bridge. Return whether Neutron's rules could be seen."""
-    tables = _filter_tables()
-    for program, saved in tables.items():
-        position = _position_after_neutron(saved)
-        if position and bridge not in _GUARD.findall(saved):
-            _run(program, '-w', '-I', 'FORWARD', str(position), *_rule(bridge))
-    return any(map(_position_after_neutron, tables.values()))
-
-
-@privileged.context.entrypoint
-def remove_guard(bridge: str) -> bool:
-    """Lift a guard. Return whether Neutron's rules could be seen."""
-    tables = _filter_tables()
-    for program, saved in tables.items():
-        if bridge in _GUARD.findall(saved):
-            _run(program, '-w', '-D', 'FORWARD', *_rule(bridge))
-    return any(map(_position_after_neutron, tables.values()))
-
-
-@privileged.context.entrypoint
-def _read() -> tuple[str | None, list[str], list[str], str]:
-    tables = _filter_tables()
-    guarded = [b for saved in tables.values() for b in _GUARD.findall(saved)]
-    if not tables:
-        return _NO_IPTABLES, [], [], ''
-    if not _position_after_neutron(tables['iptables']):
-        return (
-            "iptables shows no chain of Neutron's firewall (it may use the "
-            'other of iptables-nft and iptables-legacy, or have no port yet)',
-            [],
-            guarded,
-            '',
+    @property
+    def place(self) -> int:
+        """How many rules come before the guard."""
+        others = [rule for rule in self.listed if rule.comment != _COMMENT]
+        neutrons = (
+            position
+            for position, rule in enumerate(others, start=1)
+            if self.prefix and rule.target.startswith(f'{self.prefix}-')
         )
-    # On a host without IPv6, Neutron writes no IPv6 rules.
-    filtered = [
-        _filtered_taps(saved)
-        for saved in tables.values()
-        if _position_after_neutron(saved)
-    ]
-    return None, sorted(set.intersection(*filtered)), guarded, _markers(tables)
+        return max(neutrons, default=0)
+
+    @property
+    def is_guarded(self) -> bool:
+        here = self.listed[self.place :][:1]
+        return here == self.guards and [r.text for r in here] == [_GUARD]
 
 
-def _markers(filter_tables: dict[str, str]) -> str:
-    found = []
-    for program, saved in filter_tables.items():
-        if chain := _MARKER.search(saved):
-            found += re.findall(rf'^-A {chain[1]} .*', saved, re.MULTILINE)
-            for table in ('nat', 'raw'):
-                # Tables are loaded one by one, so it may not be there yet.
-                with contextlib.suppress(OSError):
-                    found.append(
-                        _run(program, '-w', '-t', table, '-S', chain[1])
-                    )
-    return '\n'.join(found)
+@privileged.entrypoint
+def save() -> tuple[list[tuple[int, str]], str]:
+    """Return the tables of each IP version, and the ipsets."""
+    kind = _kind_in_use()[0].program.removeprefix('iptables')
+    with futures.ThreadPoolExecutor() as pool:
+        saved = {
+            version: pool.submit(privileged.run, f'{program}{kind}-save')
+            for version, program in _programs().items()
+        }
+        ipsets = ''
+        # Without them, only a rule that names a set cannot be followed.
+        with contextlib.suppress(OSError):
+            ipsets = privileged.run('ipset', 'save')
+        return [(key, each.result()) for key, each in saved.items()], ipsets
 
 
-def _filter_tables() -> dict[str, str]:
-    if not shutil.which('iptables-save'):
-        return {}
-    programs = _PROGRAMS if sysctls.has_ipv6() else _PROGRAMS[:1]
-    return {each: _run(f'{each}-save', '-t', 'filter') for each in programs}
+@privileged.entrypoint
+def place_guard() -> bool:
+    """Return whether FORWARD leads to Neutron's rules."""
+    for _ in range(_TRIES):
+        in_use = _kind_in_use()
+        chains = [in_use[0], *_twins(in_use[0])]
+        unguarded = [each for each in chains if not each.is_guarded]
+        if not unguarded:
+            return all(each.prefix for each in chains)
+        for each in unguarded:
+            _replace_guards(each, f'-I FORWARD {each.place + 1} {_GUARD}')
+        # A packet meets both kinds, and in the other nothing accepts it first.
+        _lift(in_use[1:])
+    raise OSError(errno.EAGAIN, 'another program keeps moving the guard')
 
 
-def _filtered_taps(saved: str) -> set[str]:
-    jumps = set(_JUMP.findall(saved))
-    return {tap for way, tap in jumps if way == 'in' and ('out', tap) in jumps}
+@privileged.entrypoint
+def lift_guard() -> None:
+    _lift([*map(_forward, _kinds())])
 
 
-def _position_after_neutron(saved: str) -> int | None:
-    jumps = {f'-A FORWARD -j {x}-FORWARD' for x in _FIREWALL.findall(saved)}
-    rules = re.findall(r'^-A FORWARD .*', saved, re.MULTILINE)
-    for position, rule in enumerate(rules, start=1):
-        if rule in jumps:
-            return position + 1
-    return None
+def _programs() -> dict[int, str]:
+    return {
+        version: program
+        for version, program in snapshot.PROGRAMS.items()
+        if version == 4 or sysctls.has_ipv6()
+    }
 
 
-def _rule(bridge: str) -> tuple[str, ...]:
-    return ('-i', bridge, '-m', 'comment', '--comment', _COMMENT, '-j', 'DROP')
+def _kinds() -> list[str]:
+    """Return the default iptables, and the others that may hold rules."""
+    names = ['iptables', 'iptables-nft']
+    # Asking a kernel without legacy tables would load their modules.
+    if _has_legacy_tables():
+        names.append('iptables-legacy')
+    return [name for name in names if shutil.which(name)]
 
 
-def _run(*argv: str) -> str:
-    done = subprocess.run(
-        argv,
-        capture_output=True,
-        encoding='utf-8',
-        errors='replace',
-        timeout=_TIMEOUT_S,
+def _kind_in_use() -> list[_Forward]:
+    """Return the kind that the agent uses, and then those that it does not."""
+    if not shutil.which('iptables'):
+        raise OSError(errno.ENOENT, 'iptables is not installed here')
+    seen: list[_Forward] = []
+    for program in _kinds():
+        forward = _forward(program)
+        if forward.prefix:
+            return [forward, *seen]
+        seen.append(forward)
+    if _has_legacy_tables() and not shutil.which('iptables-legacy'):
+        raise OSError(
+            errno.ENOENT,
+            "Neutron's agent may use iptables-legacy, which is not installed "
+            'here',
+        )
+    return seen[:1]
+
+
+def _has_legacy_tables() -> bool:
+    return _LEGACY_TABLES.exists() and 'filter' in _LEGACY_TABLES.read_text()
+
+
+def _twins(forward: _Forward) -> list[_Forward]:
+    """Return the same chain for IPv6, if the kernel has that."""
+    program = forward.program.replace('iptables', 'ip6tables')
+    return [_forward(program)] if sysctls.has_ipv6() else []
+
+
+def _forward(program: str) -> _Forward:
+    listed = privileged.run(program, '-w', '-S', 'FORWARD')
+    chain = tables.read(f'*filter\n:FORWARD -\n{listed}')['filter']
+    found = [*chain.chains['FORWARD'].rules]
+    prefixes = (
+        rule.target.removesuffix('-FORWARD')
+        for rule in found
+        if rule.target.endswith('-FORWARD') and rule.text.startswith('-j ')
     )
-    if done.returncode:
-        raise OSError(errno.EIO, f'{argv[0]}: {done.stderr.strip()}')
-    return done.stdout
+    is_firewall = functools.partial(_is_firewall, program)
+    return _Forward(program, found, next(filter(is_firewall, prefixes), None))
+
+
+def _is_firewall(program: str, prefix: str) -> bool:
+    """Docker and Neutron's other agents have a FORWARD chain too."""
+    try:
+        privileged.run(program, '-w', '-S', prefix + duties.FALLBACK)
+    except OSError:
+        return False
+    return True
+
+
+def _lift(kinds: list[_Forward]) -> None:
+    for forward in kinds:
+        for each in (_forward(forward.program), *_twins(forward)):
+            if each.guards:
+                _replace_guards(each)
+
+
+def _replace_guards(forward: _Forward, *new: str) -> None:
+    # All go, so it does not matter which of them a "-D" is taken to mean.
+    old = [f'-D FORWARD {rule.text}' for rule in forward.guards]
+    privileged.run(
+        f'{forward.program}-restore',
+        '--noflush',
+        '-w',
+        stdin='\n'.join(['*filter', *old, *new, 'COMMIT', '']),
+    )

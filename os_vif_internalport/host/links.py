@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: Apache-2.0
-"""The host's network devices, as the kernel reports them."""
+"""The host's network devices, as the kernel reports them to anyone."""
 
 from __future__ import annotations
 
@@ -7,19 +7,33 @@ from collections.abc import Callable
 from collections.abc import Iterable
 import dataclasses
 import errno
-import json
 import re
 import socket
-import subprocess
-from typing import Any
+import struct
 
-from pyroute2.netlink import rtnl
+from os_vif_internalport.host import netlink
 
-from os_vif_internalport.host import privileged
-from os_vif_internalport.host import sysctls
+#: A hybrid port's device: its role, and the start of the port's id.
+NAME = re.compile(r'(qbr|qv[botp]|tap)([0-9a-f]{8}-[0-9a-f]{2})')
 
-_PORT_DEVICE = re.compile(rb'(qbr|qv[bo]|tap)[0-9a-f]{8}-')
+_ANY_NAME = re.compile(NAME.pattern.encode())
 _WATCH_TIMEOUT_S = 10
+
+# These are from linux/rtnetlink.h and linux/if_link.h.
+_LINK_NEWS = 1
+_GET, _SET = 18, 19
+_HEADER = struct.Struct('=4xiII')
+_UP = 1
+_NAME, _MTU, _PEER, _MASTER, _INFO, _PER_FAMILY = 3, 4, 5, 10, 18, 26
+_PEER_NAMESPACE = 37
+_KIND, _DATA = 1, 2
+_AGEING, _STP, _SNOOPING = 4, 5, 23
+# Where each sysctl stands in the arrays of settings, and its silent value.
+_SILENCE = (
+    (socket.AF_INET, 1, 18, 1),  # arp_ignore
+    (socket.AF_INET, 1, 17, 2),  # arp_announce
+    (socket.AF_INET6, 2, 26, 1),  # disable_ipv6
+)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -40,70 +54,48 @@ class Link:
 
 def read(names: Iterable[str]) -> dict[str, Link]:
     """Return those of the devices that exist, by name."""
-    found = privileged.read(list(names))
-    return {fields['name']: Link(**fields) for fields in found}
+    found = {}
+    for name in names:
+        body = _HEADER.pack(0, 0, 0) + netlink.attribute(_NAME, name)
+        request = netlink.Request(_GET, netlink.ACK, body)
+        try:
+            found[name] = _link(*netlink.ask(netlink.ROUTE, request))
+        except OSError as error:
+            if error.errno != errno.ENODEV:
+                raise
+    return found
 
 
 def read_all() -> dict[str, Link]:
-    """Return every device, by name."""
-    return {fields['name']: Link(**fields) for fields in _describe_all()}
+    """Return every device that is named as a hybrid port's, by name."""
+    request = netlink.Request(_GET, netlink.DUMP, _HEADER.pack(0, 0, 0))
+    listed = filter(_ANY_NAME.search, netlink.ask(netlink.ROUTE, request))
+    return {link.name: link for link in map(_link, listed)}
 
 
-@privileged.context.entrypoint
-def _describe_all() -> list[dict[str, Any]]:
-    # pyroute2 takes a millisecond or two to decode a device, and a full host
-    # has thousands. ip lists a thousand in 40 ms.
-    listing = json.loads(
-        subprocess.check_output(['ip', '-json', '-details', 'link', 'show'])
-    )
-    indexes = {each['ifname']: each['ifindex'] for each in listing}
-    return [_describe(each, indexes) for each in listing]
-
-
-def _describe(device: Any, indexes: dict[str, int]) -> dict[str, Any]:
-    info = device.get('linkinfo', {})
-    kind, data = info.get('info_kind'), info.get('info_data', {})
-    settings = map(data.get, ('ageing_time', 'stp_state', 'mcast_snooping'))
-    return {
-        'name': device['ifname'],
-        'index': device['ifindex'],
-        'kind': kind,
-        'up': 'UP' in device['flags'],
-        'mtu': device['mtu'],
-        'master_index': indexes.get(device.get('master')),
-        'peer_index': indexes.get(device.get('link')),
-        'silent': sysctls.is_silent(device['ifname']),
-        'is_plain_bridge': kind == 'bridge' and not any(settings),
-    }
-
-
-@privileged.context.entrypoint
-def reconnect(bridges: dict[str, str]) -> None:
-    """Silence, enslave and raise many devices, up to the first failure."""
-    commands = ''
-    for name, bridge in bridges.items():
-        sysctls.silence(name)
-        commands += f'link set {name} master {bridge}\nlink set {name} up\n'
-    done = subprocess.run(
-        ['ip', '-batch', '-'], input=commands, capture_output=True, text=True
-    )
-    if done.returncode:
-        raise OSError(errno.EIO, done.stderr.strip())
+def connect(index: int, bridge_index: int) -> None:
+    """Put a device in a bridge, and then raise it. This takes privilege."""
+    master = netlink.attribute(_MASTER, struct.pack('=I', bridge_index))
+    for body in (
+        _HEADER.pack(index, 0, 0) + master,
+        _HEADER.pack(index, _UP, _UP),
+    ):
+        netlink.ask(netlink.ROUTE, netlink.Request(_SET, netlink.ACK, body))
 
 
 def watch(on_change: Callable[[], None], is_over: Callable[[], bool]) -> None:
     """Call back whenever the kernel may have changed a port's device."""
     with socket.socket(socket.AF_NETLINK, socket.SOCK_RAW) as news:
-        news.bind((0, rtnl.RTMGRP_LINK))
+        news.bind((0, _LINK_NEWS))
         news.settimeout(_WATCH_TIMEOUT_S)
         # For all that changed before we were listening.
         on_change()
         while not is_over():
             try:
                 # Decoding each message would cost more than it could spare.
-                if _PORT_DEVICE.search(news.recv(65536)):
+                if _ANY_NAME.search(news.recv(65536)):
                     on_change()
-            except TimeoutError:
+            except socket.timeout:
                 continue
             except OSError as error:
                 if error.errno != errno.ENOBUFS:
@@ -112,9 +104,46 @@ def watch(on_change: Callable[[], None], is_over: Callable[[], bool]) -> None:
 
 
 def exists(name: str) -> bool:
-    """Answer without starting the privsep daemon."""
-    try:
-        socket.if_nametoindex(name)
-    except OSError:
-        return False
-    return True
+    return bool(read([name]))
+
+
+def _link(message: bytes) -> Link:
+    index, flags, _ = _HEADER.unpack_from(message)
+    found = netlink.attributes(message, _HEADER.size)
+    info = netlink.attributes(found.get(_INFO, b''))
+    kind = netlink.text(info.get(_KIND, b'')) or None
+    # An index in another namespace means nothing in this one.
+    peer = None if _PEER_NAMESPACE in found else found.get(_PEER)
+    return Link(
+        name=netlink.text(found[_NAME]),
+        index=index,
+        kind=kind,
+        up=bool(flags & _UP),
+        mtu=_number(found[_MTU]),
+        master_index=_number(found[_MASTER]) if _MASTER in found else None,
+        peer_index=_number(peer) if peer else None,
+        silent=_is_silent(netlink.attributes(found.get(_PER_FAMILY, b''))),
+        is_plain_bridge=kind == 'bridge' and _is_plain(info[_DATA]),
+    )
+
+
+def _is_silent(families: dict[int, bytes]) -> bool:
+    # A device has no IPv6 settings on a kernel without IPv6, or if its MTU is
+    # too small for that.
+    return all(
+        _number(netlink.attributes(families[family])[array], 4 * at) == value
+        for family, array, at, value in _SILENCE
+        if family in families
+    )
+
+
+def _is_plain(bridge: bytes) -> bool:
+    settings = netlink.attributes(bridge)
+    return not any(
+        any(settings.get(n, b'')) for n in (_AGEING, _STP, _SNOOPING)
+    )
+
+
+def _number(data: bytes, offset: int = 0) -> int:
+    number: int = struct.unpack_from('=I', data, offset)[0]
+    return number

@@ -4,6 +4,7 @@
 Each note is a key of the Open_vSwitch table's external_ids::
 
     internalport-kind-<port id>    = <kind>,<expiry in Unix time>
+    internalport-keep-<port id>    = <kind>
     internalport-convert-<port id> = <kind>,<MAC address>
     internalport-guard-<port id>   = <Linux bridge>
 
@@ -12,12 +13,15 @@ kind
     came back by its OVS name, and if that name has changed it handles the add
     first and the removal second, which deletes the running guest's firewall
     rules. So unplug notes the kind, and plug makes the same kind again.
+keep
+    A plugged port is not of the kind that new ports get. Its row says so too,
+    but neutron-ovs-cleanup deletes that at a boot of the host.
 convert
     A conversion to this kind is under way. It takes the MAC address off the
     port's row for a moment.
 guard
-    The port may have a guard in iptables. This spares every other plug and
-    unplug a look at iptables, which is slow on a full host.
+    The port may have a guard of its own in iptables. We write none such, and
+    put the host's guard in the place of any that we find.
 """
 
 from __future__ import annotations
@@ -33,24 +37,26 @@ from os_vif_internalport.host import ovsdb
 _KIND_LIFETIME_S = 24 * 3600
 
 
-class Topic(enum.StrEnum):
+class Topic(enum.Enum):
     KIND = 'kind'
+    KEEP = 'keep'
     CONVERT = 'convert'
     GUARD = 'guard'
 
     def key(self, port_id: str) -> str:
-        return f'internalport-{self}-{port_id}'
+        return f'internalport-{self.value}-{port_id}'
 
 
 @dataclasses.dataclass(frozen=True)
 class Notes:
     kind: str | None = None
+    kept_kind: str | None = None
     converting_to: str | None = None
     mac: str | None = None
     guarded: bool = False
 
 
-def read(api: ovsdb.Api) -> dict[str, Notes]:
+def read(api: ovsdb.Database) -> dict[str, Notes]:
     """Return the notes of every port that has any, by its id."""
     found: dict[str, Notes] = collections.defaultdict(Notes)
     for key, value in api.root.external_ids.items():
@@ -59,13 +65,15 @@ def read(api: ovsdb.Api) -> dict[str, Notes]:
             continue
         kind, _, rest = value.partition(',')
         noted = found[port_id]
-        if topic == Topic.KIND and not _expired(value):
+        if topic == Topic.KIND.value and not _expired(value):
             found[port_id] = dataclasses.replace(noted, kind=kind)
-        elif topic == Topic.CONVERT:
+        elif topic == Topic.KEEP.value:
+            found[port_id] = dataclasses.replace(noted, kept_kind=kind)
+        elif topic == Topic.CONVERT.value:
             found[port_id] = dataclasses.replace(
                 noted, converting_to=kind, mac=rest
             )
-        elif topic == Topic.GUARD:
+        elif topic == Topic.GUARD.value:
             found[port_id] = dataclasses.replace(noted, guarded=True)
     return dict(found)
 
@@ -86,8 +94,11 @@ def note_conversion(api: ovsdb.Api, port_id: str, kind: str, mac: str) -> None:
     _note(api, Topic.CONVERT, port_id, f'{kind},{mac}')
 
 
-def note_guard(api: ovsdb.Api, port_id: str, bridge: str) -> None:
-    _note(api, Topic.GUARD, port_id, bridge)
+def note_kept_kind(api: ovsdb.Api, port_id: str, kind: str | None) -> None:
+    if kind:
+        _note(api, Topic.KEEP, port_id, kind)
+    else:
+        forget(api, Topic.KEEP, port_id)
 
 
 def forget(api: ovsdb.Api, topic: Topic, port_id: str) -> None:

@@ -1,10 +1,13 @@
 # SPDX-License-Identifier: Apache-2.0
 """A connection to OVSDB that is never stale and never waits for ever."""
 
+from __future__ import annotations
+
 from collections.abc import Callable
 import threading
 import time
 from typing import Any
+from typing import Protocol
 from typing import TypeVar
 import uuid
 
@@ -24,9 +27,11 @@ from os_vif_internalport import exception
 
 T = TypeVar('T')
 
+NAME = 'Open_vSwitch'
+
 # Only what we use. In particular not the statistics, which ovs-vswitchd
 # rewrites for every interface every five seconds.
-_COLUMNS = {
+COLUMNS = {
     'Open_vSwitch': 'bridges cur_cfg external_ids next_cfg ovs_version',
     'Bridge': 'controller datapath_id datapath_type name ports',
     'Controller': 'is_connected',
@@ -45,6 +50,13 @@ _ID_KEYS = {'Interface': 'iface-id', 'QoS': 'id'}
 _RECONNECT_MS = 1000
 
 
+class Database(Protocol):
+    """A replica or a copy, for those who only walk it from its root."""
+
+    @property
+    def root(self) -> Any: ...
+
+
 class _Replica(connection.OvsdbIdl):  # type: ignore[misc]
     """Our copy of the database, with an index and ovs-vswitchd's progress."""
 
@@ -52,7 +64,7 @@ class _Replica(connection.OvsdbIdl):  # type: ignore[misc]
         self, address: str, schema: Any, listeners: set[Callable[[], None]]
     ) -> None:
         helper = idlutils.create_schema_helper(schema)
-        for table, columns in _COLUMNS.items():
+        for table, columns in COLUMNS.items():
             helper.register_columns(table, columns.split())
         super().__init__(address, helper)
         # The default backs off to 8 s, and would fail a plug that comes well
@@ -65,7 +77,7 @@ class _Replica(connection.OvsdbIdl):  # type: ignore[misc]
 
     def notify(self, event: str, row: Any, updates: Any = None) -> None:
         table = row._table.name
-        if table == 'Interface':
+        if table in ('Interface', 'Port'):
             for listener in tuple(self._listeners):
                 listener()
         if event == idl.ROW_DELETE:
@@ -90,9 +102,7 @@ class Api(impl_idl.OvsdbIdl):  # type: ignore[misc]
         """The one row of the Open_vSwitch table."""
         for row in self.tables['Open_vSwitch'].rows.values():
             return row
-        raise exception.HostError(
-            'OVSDB is empty: "ovs-vsctl init" has not been run'
-        )
+        raise is_empty()
 
     def named(self, table: str, name: str) -> Any:
         return idlutils.row_by_value(self.idl, table, 'name', name, None)
@@ -138,7 +148,7 @@ class Ovsdb:
         self._timeout_s = timeout_s
         self._connecting = threading.Lock()
         self._api: Api | None = None
-        #: Once connected, its thread calls these when an Interface changes.
+        #: Once connected, its thread calls these when a port's row changes.
         self.listeners: set[Callable[[], None]] = set()
 
     def read(self, look: Callable[[Api], T]) -> T:
@@ -206,7 +216,7 @@ class Ovsdb:
         try:
             txn.commit()
         except ovsdbapp_exceptions.TimeoutException as error:
-            raise self._no_answer() from error
+            raise no_answer(self._address, self._timeout_s) from error
         except RuntimeError as error:
             raise exception.HostError(str(error)) from error
         result: T = exchange.result
@@ -214,7 +224,7 @@ class Ovsdb:
 
     def _connect(self, deadline: float) -> Api:
         if not self._connecting.acquire(timeout=_left(deadline)):
-            raise self._no_answer()
+            raise no_answer(self._address, self._timeout_s)
         try:
             if self._api is None:
                 vlog.use_python_logger()
@@ -226,7 +236,7 @@ class Ovsdb:
                     )
                 except ovsdbapp_exceptions.OvsdbConnectionUnavailable as error:
                     replica.close()
-                    raise self._no_answer() from error
+                    raise no_answer(self._address, self._timeout_s) from error
                 self._api.ovsdb_connection.timeout = self._timeout_s
             return self._api
         finally:
@@ -234,15 +244,9 @@ class Ovsdb:
 
     def _schema(self, deadline: float) -> Any:
         # ovsdbapp's own fetch blocks for ever on a server that is paused.
-        remotes = idlutils.parse_connection(self._address)
-        if not all(map(stream.Stream.is_valid_name, remotes)):
-            raise exception.HostError(
-                f'ovsdb_connection is {self._address!r}, but should be '
-                'like "unix:PATH" or "tcp:ADDRESS:PORT"'
-            )
-        session = jsonrpc.Session.open_multiple(remotes)
+        session = jsonrpc.Session.open_multiple(remotes(self._address))
         session.reconnect.set_backoff(_RECONNECT_MS, _RECONNECT_MS)
-        request = jsonrpc.Message.create_request('get_schema', [Api.schema])
+        request = jsonrpc.Message.create_request('get_schema', [NAME])
         asked_on = None
         try:
             while time.monotonic() < deadline:
@@ -253,9 +257,7 @@ class Ovsdb:
                 reply = session.recv()
                 if reply is not None and reply.id == request.id:
                     if reply.error:
-                        raise exception.HostError(
-                            f'{self._address} serves no Open_vSwitch database'
-                        )
+                        raise is_another_database(self._address)
                     return reply.result
                 wake = poller.Poller()
                 session.wait(wake)
@@ -264,16 +266,37 @@ class Ovsdb:
                 wake.block()
         finally:
             session.close()
-        raise self._no_answer()
+        raise no_answer(self._address, self._timeout_s)
 
     def _deadline(self) -> float:
         return time.monotonic() + self._timeout_s
 
-    def _no_answer(self) -> exception.Timeout:
-        return exception.Timeout(
-            f'OVSDB at {self._address} did not answer within '
-            f'{self._timeout_s:g} s: is ovsdb-server running?'
+
+def remotes(address: str) -> list[str]:
+    found: list[str] = idlutils.parse_connection(address)
+    if not all(map(stream.Stream.is_valid_name, found)):
+        raise exception.HostError(
+            f'ovsdb_connection is {address!r}, but should be like '
+            '"unix:PATH" or "tcp:ADDRESS:PORT"'
         )
+    return found
+
+
+def no_answer(address: str, timeout_s: float) -> exception.Timeout:
+    return exception.Timeout(
+        f'OVSDB at {address} did not answer within {timeout_s:g} s: is '
+        'ovsdb-server running?'
+    )
+
+
+def is_another_database(address: str) -> exception.HostError:
+    return exception.HostError(f'{address} serves no {NAME} database')
+
+
+def is_empty() -> exception.HostError:
+    return exception.HostError(
+        'OVSDB is empty: "ovs-vsctl init" has not been run'
+    )
 
 
 def _change_nothing(api: Api, txn: Any) -> None:

@@ -1,28 +1,22 @@
 # SPDX-License-Identifier: Apache-2.0
 """How a process shows the rest of the host that it is running.
 
-It binds an abstract Unix socket, as for a port's lock. A setting in a file
-would not do: the service may not have been restarted since.
+It holds a lock that nobody else wants. A setting in a file would not do: the
+service may not have been restarted since.
 """
 
-import pathlib
-import socket
+import contextlib
 import uuid
+
+from os_vif_internalport.host import locks
 
 DRIVER = 'driver'
 
 
-def announce(role: str) -> socket.socket:
-    """Be present for as long as the socket stays open."""
-    held = socket.socket(socket.AF_UNIX)
-    held.bind(f'\0{_prefix(role)}{uuid.uuid4()}')
-    return held
+def announce(role: str) -> contextlib.AbstractContextManager[None]:
+    """Be present for as long as the context lasts."""
+    return locks.hold(f'{role}/{uuid.uuid4()}', 0)
 
 
 def is_present(role: str) -> bool:
-    sockets = pathlib.Path('/proc/net/unix').read_bytes()
-    return f' @{_prefix(role)}'.encode() in sockets
-
-
-def _prefix(role: str) -> str:
-    return f'os-vif-internalport/{role}/'
+    return any(name.startswith(f'{role}/') for name in locks.held())

@@ -67,16 +67,16 @@ class NewRow:
 def read(api: ovsdb.Api, names: Iterable[str], iface_id: str) -> list[Row]:
     """Return the rows that have one of these names, or this id."""
     interfaces = {api.named('Interface', name) for name in names} - {None}
-    interfaces.update(api.find('Interface', iface_id))
+    interfaces.update(filter(_is_no_patch, api.find('Interface', iface_id)))
     return [_row(each, *_holders(api, each)) for each in interfaces]
 
 
-def read_all(api: ovsdb.Api) -> list[Row]:
+def read_all(api: ovsdb.Database) -> list[Row]:
     return [
         _row(interface, port, bridge)
         for bridge in api.root.bridges
         for port in bridge.ports
-        for interface in port.interfaces
+        for interface in filter(_is_no_patch, port.interfaces)
     ]
 
 
@@ -183,6 +183,11 @@ def remove_bridge_if_unused(api: ovsdb.Api, txn: Any, name: str) -> None:
     ):
         bridge.verify('ports')
         api.del_br(name).run_idl(txn)
+
+
+def _is_no_patch(interface: Any) -> bool:
+    """A trunk's patch ports carry the id of its parent port."""
+    return bool(interface.type != 'patch')
 
 
 def _holders(api: ovsdb.Api, interface: Any) -> tuple[Any, Any]:

@@ -23,7 +23,7 @@ class Switch:
     bridges: tuple[Bridge, ...]
 
 
-def read(api: ovsdb.Api) -> Switch:
+def read(api: ovsdb.Database) -> Switch:
     return Switch(
         version=next(iter(api.root.ovs_version), None),
         bridges=tuple(

@@ -28,20 +28,16 @@ def has_ipv6() -> bool:
     return (_NET / 'ipv6').exists()
 
 
-def is_silent(device: str) -> bool:
-    return not _not_yet_silent(device)
+def filters_bridges(program: str) -> bool | None:
+    """Whether bridged packets meet iptables. None without br_netfilter."""
+    value = read(f'bridge/bridge-nf-call-{program}')
+    return None if value is None else value == '1'
 
 
 def silence(device: str) -> None:
-    for path, value in _not_yet_silent(device).items():
-        (_NET / path).write_text(value)
-
-
-def _not_yet_silent(device: str) -> dict[str, str]:
-    # A device has no IPv6 settings on a kernel without IPv6, or if its MTU is
-    # too small for that.
-    return {
-        path.format(device): value
-        for path, value in _SILENCE.items()
-        if read(path.format(device)) not in (value, None)
-    }
+    for pattern, value in _SILENCE.items():
+        path = pattern.format(device)
+        # A device has no IPv6 settings on a kernel without IPv6, or if its
+        # MTU is too small for that.
+        if read(path) not in (value, None):
+            (_NET / path).write_text(value)

@@ -5,21 +5,18 @@ import contextlib
 from typing import Any
 
 from nova import exception
-from nova.compute import task_states
 from nova.virt.libvirt import driver as libvirt_driver
 from oslo_log import log as logging
 
 from os_vif_internalport import conf
 from os_vif_internalport.host import presence
 from os_vif_internalport.nova import vif
-from os_vif_internalport.operate import binding
+from os_vif_internalport.operate import protection
 from os_vif_internalport.operate import watcher
 
 LOG = logging.getLogger(__name__)
 
-# In these, Nova unplugs and plugs a guest, and does not wait for Neutron.
-_RESTARTING = (task_states.REBOOT_STARTED_HARD, task_states.POWERING_ON)
-_FIREWALL_WAIT_S = 10
+_MAX_STOPPING_S = 10
 
 
 class InternalPortDriver(libvirt_driver.LibvirtDriver):  # type: ignore[misc]
@@ -48,6 +45,11 @@ class InternalPortDriver(libvirt_driver.LibvirtDriver):  # type: ignore[misc]
 
     def cleanup_host(self, host: str) -> None:
         self._running.close()
+        # This may be a roll-back, after which stock's driver starts.
+        try:
+            protection.lift_if_unneeded(conf.read().host(_MAX_STOPPING_S))
+        except Exception:
+            LOG.exception('Our guard may be left in the firewall')
         super().cleanup_host(host)
 
     def plug_vifs(self, instance: Any, network_info: Any) -> None:
@@ -66,17 +68,3 @@ class InternalPortDriver(libvirt_driver.LibvirtDriver):  # type: ignore[misc]
                 failures.append(f'Cannot plug {port["id"]}: {error}')
         if failures:
             raise exception.VirtualInterfacePlugException('\n'.join(failures))
-        if instance.task_state in _RESTARTING:
-            _await_firewall(instance, network_info)
-
-
-def _await_firewall(instance: Any, network_info: Any) -> None:
-    port_ids = [p['id'] for p in network_info if p.is_hybrid_plug_enabled()]
-    try:
-        if binding.wait(conf.read().host(), port_ids, _FIREWALL_WAIT_S):
-            return
-        cause = f'not within {_FIREWALL_WAIT_S} s'
-    except Exception as error:
-        cause = str(error)
-    # Stock would not have waited at all, so the guest starts regardless.
-    LOG.warning("Neutron's rules were not seen: %s", cause, instance=instance)

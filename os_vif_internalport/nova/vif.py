@@ -8,6 +8,7 @@ from nova.virt.libvirt import vif as libvirt_vif
 from os_vif import objects
 
 from os_vif_internalport import plugin
+from os_vif_internalport import vif as vif_
 
 
 class LibvirtHybridOVSBridgeDriverViaInternalPort(
@@ -42,4 +43,5 @@ def _is_ovs(vif: Any, *classes: type) -> bool:
 def _for_our_plugin(vif: Any) -> Any:
     ours = vif.obj_clone()
     ours.plugin = plugin.NAME
+    vif_.await_agent(ours)
     return ours

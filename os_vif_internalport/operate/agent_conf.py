@@ -15,6 +15,21 @@ USUAL_FILES = (
     '/etc/neutron/plugins/ml2/ml2_conf.ini',
     '/etc/neutron/plugins/ml2/openvswitch_agent.ini',
 )
+# A driver is named by its entry point or by its class.
+_OURS = (
+    'iptables_hybrid_indexed',
+    'os_vif_internalport.neutron.firewall.IndexedHybridFirewallDriver',
+)
+_NOT_HYBRID = (
+    None,
+    '',
+    'noop',
+    'neutron.agent.firewall.NoopFirewallDriver',
+    'iptables',
+    'neutron.agent.linux.iptables_firewall.IptablesFirewallDriver',
+    'openvswitch',
+    'neutron.agent.linux.openvswitch_firewall.OVSFirewallDriver',
+)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -25,9 +40,13 @@ class AgentConf:
     limits_with_meters: bool
 
     @property
-    def is_indexed(self) -> bool:
-        # A class path ends with IndexedHybridFirewallDriver.
-        return 'indexed' in str(self.firewall_driver).lower()
+    def is_ours(self) -> bool:
+        return self.firewall_driver in _OURS
+
+    @property
+    def may_be_hybrid(self) -> bool:
+        """Of a driver that we do not know, only its live rules can tell."""
+        return self.firewall_driver not in _NOT_HYBRID
 
 
 def read(files: Sequence[str]) -> AgentConf | None:

@@ -9,18 +9,22 @@ import enum
 
 from os_vif_internalport import conf
 from os_vif_internalport import exception
+from os_vif_internalport.audit import verdict
 from os_vif_internalport.host import host as host_
-from os_vif_internalport.host import iptables
-from os_vif_internalport.host import rows
+from os_vif_internalport.host import presence
+from os_vif_internalport.host import silence
 from os_vif_internalport.operate import nova_conf
 from os_vif_internalport.operate import status
-from os_vif_internalport.wiring import conversion
+from os_vif_internalport.wiring import conversion_plan
 from os_vif_internalport.wiring import identity
 from os_vif_internalport.wiring import observed
 from os_vif_internalport.wiring import plan
-from os_vif_internalport.wiring import reconcile
 from os_vif_internalport.wiring import steps
+from os_vif_internalport.wiring import suitability
 from os_vif_internalport.wiring import survey
+
+# Four waits must end before an unplug gives up on the port's lock.
+AGENT_TIMEOUT_S = 25
 
 
 class Outcome(enum.Enum):
@@ -37,28 +41,24 @@ class Refused(exception.Error):
     """The port was left as it is."""
 
 
-@dataclasses.dataclass(frozen=True)
+class KeepsVeth(Refused):
+    """An internal port would be less safe or right."""
+
+
+@dataclasses.dataclass
 class Converter:
     host: host_.Host
     settings: conf.Settings
     to: identity.Kind
-    agent_timeout_s: float
+    agent_timeout_s: float = AGENT_TIMEOUT_S
+    #: It serves for ports that are left alone, of which there may be many.
+    _last_firewall: verdict.Firewall | None = None
 
     def select(self, port_ids: Sequence[str]) -> list[identity.Identity]:
         """Return the named ports, or all. Half-converted ones come first."""
-        found = survey.survey(self.host)
-        known = {now.port.port_id for now in found}
-        if unknown := [each for each in port_ids if each not in known]:
-            raise exception.Error(
-                f'this host has no hybrid port {", ".join(unknown)}: '
-                '"internalport status" lists their ids'
-            )
+        found = survey.select(survey.survey(self.host), port_ids)
         found.sort(key=lambda now: not now.converting_to)
-        return [
-            now.port
-            for now in found
-            if not port_ids or now.port.port_id in port_ids
-        ]
+        return [now.port for now in found]
 
     def preview(self, port: identity.Identity) -> list[steps.Step]:
         """Return the steps that ``convert`` would take first."""
@@ -84,20 +84,23 @@ class Converter:
     def _take(self, now: observed.Observed, todo: list[steps.Step]) -> None:
         first, *rest = todo
         try:
-            reconcile.take(self.host, now.port, [first])
-        except exception.AgentSilent as silence:
-            raise Refused(f'{silence}, so no port is converted') from silence
-        reconcile.take(self.host, now.port, rest)
+            steps.take(self.host, now.port, [first])
+        except exception.AgentSilent as error:
+            raise Refused(f'{error}, so no port is converted') from error
+        steps.take(self.host, now.port, rest)
 
     def _plan(self, now: observed.Observed) -> list[steps.Step]:
         if now.is_absent and not now.conflicts:
             # Unplugged since it was listed, or only our notes are left.
             return plan.unplug(now, self.settings.link_type)
         if now.kind is self.to and not now.converting_to:
-            for problem in status.problems(now, iptables.read()):
+            firewall = self._last_firewall or self._read_firewall()
+            for problem in status.problems(now, firewall):
                 if problem.fault is not status.Fault.HALF_CONVERTED:
                     raise Refused(str(problem))
             return plan.tidy(now)
+        if self.to is identity.Kind.INTERNAL and not now.converting_to:
+            self._require_suitable(now)
         if reason := self._reason_to_refuse(now):
             raise Refused(reason)
         wanted = now.as_wanted()
@@ -107,16 +110,18 @@ class Converter:
             kind_if_new=now.converting_to or self.to,
             qos_type=self.settings.qos_type,
         )
-        return conversion.convert(now, wanted, self.agent_timeout_s)
+        return conversion_plan.convert(
+            now, wanted, self.settings.link_type, self.agent_timeout_s
+        )
 
     def _reason_to_refuse(self, now: observed.Observed) -> str | None:
-        firewall = iptables.read()
-        if firewall.unseen_because:
-            return f'it could not be guarded, as {firewall.unseen_because}'
+        firewall = self._read_firewall()
+        if firewall.blind_because:
+            return f'it could not be guarded, as {firewall.blind_because}'
         harmless = {status.Fault.HALF_CONVERTED, status.Fault.WRONG_DIRECTION}
         if now.converting_to:
             # The guard holds, and finishing restores the rules.
-            harmless.add(status.Fault.UNFILTERED)
+            harmless |= {status.Fault.UNFILTERED, status.Fault.BLOCKED}
         for problem in status.problems(now, firewall):
             if problem.fault not in harmless:
                 return str(problem)
@@ -131,27 +136,31 @@ class Converter:
                 "it is a trunk's parent, and Neutron's agent would take the "
                 'trunk apart. Migrate its instance to another host instead'
             )
-        if now.vlan in (None, rows.DEAD_VLAN):
+        if not now.is_bound:
             return 'it is unbound or disabled, so it is on no VLAN of its own'
-        if self.to is identity.Kind.INTERNAL:
-            return _reason_to_keep_veth(now)
         return None
 
     def _check(self, now: observed.Observed) -> None:
-        found = status.problems(now, iptables.read())
+        found = status.problems(now, self._read_firewall())
         if not now.is_absent and (problem := next(found, None)):
             raise Unhealthy(str(problem))
 
+    def _require_suitable(self, now: observed.Observed) -> None:
+        # A stock driver would add a second row at the next hard reboot.
+        if not presence.is_present(presence.DRIVER):
+            raise Refused(
+                'nova-compute is down or runs the stock driver, which cannot '
+                'handle an internal port. Set compute_driver = '
+                f'{nova_conf.DRIVER}, and restart it'
+            )
+        reason = suitability.of_port(now)
+        if now.row and not reason:
+            reason = suitability.of_host(self.host, now.port.ovs_bridge)
+        if not (reason or silence.is_loaded()):
+            reason = suitability.unsilenced("see nova-compute's log")
+        if reason:
+            raise KeepsVeth(reason.text)
 
-def _reason_to_keep_veth(now: observed.Observed) -> str | None:
-    if not nova_conf.uses_our_driver():
-        return (
-            f'compute_driver is not {nova_conf.DRIVER}, and stock '
-            'nova-compute cannot start with an internal port'
-        )
-    if now.is_limited_by_tc:
-        return (
-            'its bandwidth limit would act the wrong way round. '
-            + status.use_meters(now.port.qvo)
-        )
-    return None
+    def _read_firewall(self) -> verdict.Firewall:
+        self._last_firewall = self.host.firewall.read()
+        return self._last_firewall

@@ -7,7 +7,7 @@ import collections
 
 import prometheus_client
 
-from os_vif_internalport.host import iptables
+from os_vif_internalport.audit import verdict
 from os_vif_internalport.operate import status
 from os_vif_internalport.wiring import identity
 
@@ -48,12 +48,13 @@ class Metrics:
         counts: collections.Counter[tuple[str, str]] = collections.Counter(
             (port.now.kind or _NO_LINK, health)
             for port in found.ports
-            for health in {str(p.fault) for p in port.problems} or {_HEALTHY}
+            for health in {p.fault.value for p in port.problems} or {_HEALTHY}
         )
-        for layout in iptables.Layout:
-            self._firewall.labels(layout).set(layout is found.firewall.layout)
+        in_force = found.firewall.layout
+        for layout in verdict.Layout:
+            self._firewall.labels(layout.value).set(layout is in_force)
         for link in (*identity.Kind, _NO_LINK):
-            for health in (_HEALTHY, *status.Fault):
+            for health in (_HEALTHY, *(each.value for each in status.Fault)):
                 self._ports.labels(link, health).set(counts[link, health])
 
     def write(self) -> None:

@@ -35,7 +35,7 @@ def load(config_files: Sequence[str], config_dirs: Sequence[str]) -> None:
         raise exception.Error('found no nova.conf: name it with --config-file')
 
 
-def uses_our_driver() -> bool:
+def names_our_driver() -> bool:
     return bool(cfg.CONF.compute_driver == DRIVER)
 
 

@@ -1,24 +1,35 @@
 # SPDX-License-Identifier: Apache-2.0
 """What each hybrid port is, and what is wrong with it."""
 
+from __future__ import annotations
+
 from collections.abc import Iterator
+from collections.abc import Sequence
 from concurrent import futures
 import dataclasses
 import enum
 
+from os_vif_internalport.audit import verdict
 from os_vif_internalport.host import host as host_
-from os_vif_internalport.host import iptables
+from os_vif_internalport.host import locks
+from os_vif_internalport.host import presence
+from os_vif_internalport.host import silence
 from os_vif_internalport.wiring import identity
 from os_vif_internalport.wiring import observed
 from os_vif_internalport.wiring import plan
+from os_vif_internalport.wiring import suitability
 from os_vif_internalport.wiring import survey
 
+_REPAIR = '"internalport repair"'
 
-class Fault(enum.StrEnum):
+
+class Fault(enum.Enum):
     MISWIRED = 'miswired'
     ORPHANED = 'orphaned'
     HALF_CONVERTED = 'half-converted'
     UNFILTERED = 'unfiltered'
+    UNKNOWN = 'unknown'
+    BLOCKED = 'blocked'
     WRONG_DIRECTION = 'wrong-direction'
 
 
@@ -29,7 +40,7 @@ class Problem:
     detail: str
 
     def __str__(self) -> str:
-        return f'{self.fault}: {self.detail}'
+        return f'{self.fault.value}: {self.detail}'
 
 
 @dataclasses.dataclass(frozen=True)
@@ -37,53 +48,67 @@ class Port:
     now: observed.Observed
     problems: tuple[Problem, ...]
 
+    def has(self, *faults: Fault) -> bool:
+        return any(problem.fault in faults for problem in self.problems)
+
 
 @dataclasses.dataclass(frozen=True)
 class Status:
     ports: tuple[Port, ...]
-    firewall: iptables.Firewall
+    firewall: verdict.Firewall
 
 
-def read(host: host_.Host) -> Status:
+def read(
+    host: host_.Host,
+    port_ids: Sequence[str] = (),
+    instance_ids: Sequence[str] = (),
+) -> Status:
+    """Look at the ports of these ids and instances, or else at all."""
     with futures.ThreadPoolExecutor(1) as pool:
-        # Another process does this, so the two can overlap.
-        pending = pool.submit(iptables.read)
-        found = survey.survey(host)
+        # Other processes do most of this, so the two can overlap.
+        pending = pool.submit(host.firewall.read)
+        found = survey.select(survey.survey(host), port_ids, instance_ids)
         firewall = pending.result()
-    return Status(
-        tuple(Port(now, tuple(problems(now, firewall))) for now in found),
-        firewall,
+    busy = locks.held()
+    ports = (
+        Port(now, tuple(problems(now, firewall, now.port.qvb in busy)))
+        for now in found
     )
+    return Status(tuple(ports), firewall)
+
+
+def host_keeps_veths(
+    host: host_.Host, found: Status
+) -> suitability.Reason | None:
+    """Return why no port of this host may have an internal port, if so."""
+    if cause := found.firewall.blind_because:
+        return suitability.unseen(cause)
+    if presence.is_present(presence.DRIVER) and not silence.is_loaded():
+        return suitability.unsilenced("see nova-compute's log")
+    bridge = integration_bridge([port.now for port in found.ports])
+    if bridge is None:
+        return suitability.of_network_managers()
+    return suitability.of_host(host, bridge)
+
+
+def integration_bridge(ports: Sequence[observed.Observed]) -> str | None:
+    plain = (now for now in ports if now.row and not now.port.is_trunk_parent)
+    return next((now.port.ovs_bridge for now in plain), None)
 
 
 def problems(
-    now: observed.Observed, firewall: iptables.Firewall
+    now: observed.Observed, firewall: verdict.Firewall, is_busy: bool = False
 ) -> Iterator[Problem]:
+    """``is_busy`` says that another process holds the port's lock."""
     if now.conflicts:
         yield Problem(Fault.MISWIRED, '; '.join(now.conflicts))
     wanted = now.as_wanted()
-    if wanted is None:
-        if now.is_absent and now.has_scaffold:
-            yield Problem(
-                Fault.HALF_CONVERTED,
-                'the port is gone, and "internalport convert" removes what '
-                'its conversion left',
-            )
-        elif not now.is_absent:
-            yield Problem(
-                Fault.ORPHANED,
-                'no row in OVSDB says whose it is. If its instance is on this '
-                'host, restart nova-compute',
-            )
+    if wanted is None or now.is_orphan:
+        yield from _of_remains(now, has_row=wanted is not None)
         return
-    if now.is_orphan:
-        yield Problem(
-            Fault.ORPHANED,
-            'only its row is left. If its instance is on this host, restart '
-            'nova-compute. If not, run "internalport repair --remove-orphans"',
-        )
-        return
-    if now.converting_to:
+    if is_busy and (now.converting_to or now.has_probe):
+        yield Problem(Fault.HALF_CONVERTED, 'a conversion is running now')
+    elif now.converting_to:
         yield Problem(
             Fault.HALF_CONVERTED,
             f'run "internalport convert --to {now.converting_to} --port '
@@ -92,30 +117,58 @@ def problems(
     elif now.has_probe:
         yield Problem(
             Fault.HALF_CONVERTED,
-            'a conversion stopped before it began. Run it again',
+            f'a conversion stopped before it began. Run {_REPAIR}, or the '
+            'same "internalport convert" again',
         )
     elif todo := plan.wire(now, wanted):
         yield Problem(
             Fault.MISWIRED,
-            'run "internalport repair", which will '
+            f'run {_REPAIR}, which will '
             + ', '.join(step.text for step in todo),
         )
-    if firewall.lacks_rules_for(now.port.tap):
-        yield Problem(
-            Fault.UNFILTERED,
-            'it has no rules in iptables. Run "internalport repair"',
-        )
+    yield from _of_filtering(now, firewall)
     if now.kind is identity.Kind.INTERNAL and now.is_limited_by_tc:
         yield Problem(
             Fault.WRONG_DIRECTION,
-            'its bandwidth limit acts the wrong way round. '
-            + use_meters(now.port.qvb),
+            'its bandwidth limit acts the wrong way round. If nova-compute '
+            'does not make its link a veth, run "internalport convert --to '
+            f'veth --port {now.port.port_id}"',
         )
 
 
-def use_meters(row_name: str) -> str:
-    # With meters on, the agent no longer clears the policing that it set.
-    return (
-        "Set [OVS] qos_meter_bandwidth = true, restart Neutron's agent, and "
-        f'run "ovs-vsctl set Interface {row_name} ingress_policing_rate=0"'
-    )
+def _of_remains(now: observed.Observed, has_row: bool) -> Iterator[Problem]:
+    if has_row:
+        yield Problem(
+            Fault.ORPHANED,
+            'only its row is left. If its instance is on this host, restart '
+            'nova-compute. If not, run "internalport repair --remove-orphans"',
+        )
+    elif not now.is_absent:
+        yield Problem(
+            Fault.ORPHANED,
+            'no row in OVSDB says whose it is. If its instance is on this '
+            'host, restart nova-compute',
+        )
+    elif now.has_scaffold:
+        yield Problem(
+            Fault.HALF_CONVERTED,
+            f'the port is gone, and {_REPAIR} removes what its conversion '
+            'left',
+        )
+
+
+def _of_filtering(
+    now: observed.Observed, firewall: verdict.Firewall
+) -> Iterator[Problem]:
+    found = firewall.judge(now.port.in_firewall)
+    if found.filtering is verdict.Filtering.UNKNOWN:
+        yield Problem(Fault.UNKNOWN, found.reason)
+    elif found.filtering is verdict.Filtering.OPEN:
+        mend = '' if firewall.bypassed_because else f'. Run {_REPAIR}'
+        yield Problem(Fault.UNFILTERED, found.reason + mend)
+    elif not found.has_rules:
+        yield Problem(
+            Fault.BLOCKED,
+            "no rules of Neutron's take its IPv4 or its IPv6 packets, so "
+            f'those are dropped. If that lasts, run {_REPAIR}',
+        )

@@ -1,9 +1,11 @@
 # SPDX-License-Identifier: Apache-2.0
-"""Rewires ports as soon as the kernel or OVSDB says that they broke.
+"""Mends ports as soon as the kernel or OVSDB says that they broke.
 
 It runs in nova-compute, where its threads may be eventlet's. Nothing that
 goes wrong here leaves them.
 """
+
+from __future__ import annotations
 
 from collections.abc import Callable
 import math
@@ -13,10 +15,11 @@ import time
 from oslo_log import log as logging
 
 from os_vif_internalport import conf
-from os_vif_internalport.host import iptables
 from os_vif_internalport.host import links
+from os_vif_internalport.operate import errands
 from os_vif_internalport.operate import metrics
-from os_vif_internalport.operate import rewire
+from os_vif_internalport.operate import protection
+from os_vif_internalport.operate import reconnect
 from os_vif_internalport.operate import status
 from os_vif_internalport.wiring import observed
 
@@ -29,9 +32,14 @@ _RETRY_BUSY_S = 1
 # In case another program undoes each repair at once.
 _REST_S = 3
 _RETRY_FAILED_S = 10
+# Only a privileged process could be told of a flush, so we ask.
+_FLUSH_POLL_S = 5
+# The agent writes a port's tag, its flows and its rules one after another.
+_AGENT_LAG_S = 3
 _HEARTBEAT_S = 60
-# No event tells of a change in iptables, so the metrics look this often.
+# Legacy iptables gives no sign of a change, so the metrics look this often.
 _RECOUNT_S = 600
+_LAST_CONVERSION_S = 30
 
 
 class Watcher:
@@ -39,15 +47,19 @@ class Watcher:
         self._host = settings.host()
         self._metrics = metrics.Metrics(settings.metrics_file)
         self._changed = threading.Event()
+        self._has_errands = threading.Event()
         self._stopped = threading.Event()
+        self._on_errand = threading.Lock()
+        self._keeper = protection.Keeper(self._host)
+        self._errands = errands.Errands(settings, self._stopped.is_set)
         #: The time until which each of these ports is left alone.
         self._resting: dict[str, float] = {}
-        self._has_seen_firewall = False
         self._beat_at = self._recount_at = 0.0
 
     def start(self) -> None:
+        self._keeper.restore()
         self._host.ovsdb.listeners.add(self._changed.set)
-        for work in (self._listen, self._attend):
+        for work in (self._listen, self._attend, self._run_errands):
             threading.Thread(
                 target=self._keep_doing,
                 args=(work,),
@@ -56,9 +68,12 @@ class Watcher:
             ).start()
 
     def stop(self) -> None:
+        """Give a conversion that is under way the time to finish."""
         self._host.ovsdb.listeners.discard(self._changed.set)
-        self._stopped.set()
-        self._changed.set()
+        for event in (self._stopped, self._changed, self._has_errands):
+            event.set()
+        if self._on_errand.acquire(timeout=_LAST_CONVERSION_S):
+            self._on_errand.release()
 
     def _keep_doing(self, work: Callable[[], None]) -> None:
         while not self._stopped.is_set():
@@ -75,14 +90,32 @@ class Watcher:
     def _attend(self) -> None:
         retry_at = min(self._resting.values(), default=math.inf)
         pause_s = min(self._beat_at, retry_at) - time.monotonic()
-        has_changed = self._changed.wait(max(pause_s, 0))
+        has_changed = self._changed.wait(min(max(pause_s, 0), _FLUSH_POLL_S))
+        if not self._stopped.is_set() and self._keeper.is_due():
+            self._protect()
+            self._recount_at = 0
         if has_changed or time.monotonic() >= retry_at:
             self._await_quiet()
-            if self._stopped.is_set():
-                return
-            self._rewire()
-        if time.monotonic() >= self._beat_at:
+            if not self._stopped.is_set():
+                self._reconnect()
+                self._has_errands.set()
+        if not self._stopped.is_set() and time.monotonic() >= self._beat_at:
             self._beat()
+
+    def _run_errands(self) -> None:
+        self._has_errands.wait()
+        if self._stopped.wait(_AGENT_LAG_S):
+            return
+        self._has_errands.clear()
+        with self._on_errand:
+            if self._keeper.misses_neutron:
+                self._errands.ask_for_rules()
+            self._errands.give_back_veths()
+
+    def _protect(self) -> None:
+        self._keeper.restore()
+        if self._keeper.misses_neutron:
+            self._has_errands.set()
 
     def _await_quiet(self) -> None:
         deadline = time.monotonic() + _MAX_BURST_S
@@ -90,11 +123,9 @@ class Watcher:
             self._changed.clear()
             self._stopped.wait(_QUIET_S)
 
-    def _rewire(self) -> None:
+    def _reconnect(self) -> None:
         started = time.monotonic()
-        outcome = rewire.run(
-            self._host, self._is_due, expects_firewall=self._has_seen_firewall
-        )
+        outcome = reconnect.run(self._host, self._is_due)
         if outcome.rewired:
             LOG.warning('Rewired the ports %s', ', '.join(outcome.rewired))
         for port_id, cause in outcome.failed.items():
@@ -114,16 +145,17 @@ class Watcher:
 
     def _beat(self) -> None:
         self._beat_at = time.monotonic() + _HEARTBEAT_S
-        if not self._has_seen_firewall:
-            self._has_seen_firewall = not iptables.read().unseen_because
+        self._protect()
+        # Without OVSDB we could mend nothing, so the heart must stop. This
+        # also connects the replica, whose news we listen to.
+        self._host.ovsdb.read(lambda api: None)
+        if self._errands.has_unsuitable_host():
+            self._has_errands.set()
         if not self._metrics.path:
             return
         if time.monotonic() >= self._recount_at:
             self._metrics.count_ports(status.read(self._host))
             self._recount_at = time.monotonic() + _RECOUNT_S
-        else:
-            # Without OVSDB we could mend nothing, so the heart must stop.
-            self._host.ovsdb.read(lambda api: None)
         try:
             self._metrics.write()
         except OSError as error:

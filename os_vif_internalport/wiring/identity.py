@@ -5,12 +5,17 @@ import dataclasses
 import enum
 import uuid
 
+from os_vif_internalport.audit import verdict
 
-class Kind(enum.StrEnum):
+
+class Kind(str, enum.Enum):
     """What joins a port's Linux bridge to Open vSwitch."""
 
     INTERNAL = 'internal'
     VETH = 'veth'
+
+    def __str__(self) -> str:
+        return self.value
 
 
 def device_name(prefix: str, port_id: str) -> str:
@@ -61,6 +66,10 @@ class Identity:
     @property
     def devices(self) -> tuple[str, ...]:
         return (self.linux_bridge, self.qvb, self.qvo, self.spare, self.tap)
+
+    @property
+    def in_firewall(self) -> verdict.Port:
+        return verdict.Port(self.linux_bridge, self.tap, self.qvb)
 
     @property
     def is_trunk_parent(self) -> bool:

@@ -49,7 +49,8 @@ class Observed:
             return next(iter(self.rows))
         if self.rows:
             return identity.Kind.VETH if self.veth else identity.Kind.INTERNAL
-        return self.noted_kind or (identity.Kind.VETH if self.veth else None)
+        remembered = self.noted_kind or self.kept_kind
+        return remembered or (identity.Kind.VETH if self.veth else None)
 
     @property
     def has_guest(self) -> bool:
@@ -58,6 +59,14 @@ class Observed:
     @property
     def noted_kind(self) -> identity.Kind | None:
         return _as_kind(self.noted.kind)
+
+    @property
+    def kept_kind(self) -> identity.Kind | None:
+        return _as_kind(self.noted.kept_kind)
+
+    @property
+    def instance_id(self) -> str | None:
+        return self.row.external_ids.get('vm-uuid') if self.row else None
 
     @property
     def converting_to(self) -> identity.Kind | None:
@@ -97,6 +106,10 @@ class Observed:
         return self.row.tag if self.row else None
 
     @property
+    def is_bound(self) -> bool:
+        return self.vlan not in (None, rows_.DEAD_VLAN)
+
+    @property
     def is_limited_by_tc(self) -> bool:
         return bool(self.row and self.row.is_limited_by_tc)
 
@@ -124,7 +137,7 @@ class Observed:
         return wanted.Wanted(
             port=self.port,
             mac=mac,
-            instance_id=ids.get('vm-uuid', ''),
+            instance_id=self.instance_id or '',
             mtu=self.mtu or _USUAL_MTU,
             datapath_type=self.row.datapath_type,
             kind_if_new=self.kind,

@@ -31,8 +31,16 @@ def tidy(now: observed.Observed) -> list[steps.Step]:
     if now.spare:
         plan.append(steps.delete(now.spare[0]))
     if now.noted.guarded:
-        plan.append(steps.unguard_if_filtered(now.port))
+        plan.append(steps.retire_guard(now.port))
     return plan
+
+
+def remember(
+    now: observed.Observed, kind: identity.Kind, link_type: identity.Kind
+) -> list[steps.Step]:
+    """Note a kind that the port would not get again if its row were lost."""
+    kept = None if kind is link_type else kind
+    return [] if kept is now.kept_kind else [steps.keep_kind(now.port, kept)]
 
 
 def wire(now: observed.Observed, wanted: wanted_.Wanted) -> list[steps.Step]:
@@ -67,10 +75,10 @@ def unplug(
     plan = []
     # The OVS port goes first, and takes an internal port's device with it.
     # Without its bridge, that device would join the host to the network.
-    # A guarded port may have lost its rules, so it must come back isolated.
-    is_notable = now.kind is not link_type or now.noted.guarded
+    # A port in mid-change may have lost its rules, so it comes back isolated.
+    is_notable = now.kind is not link_type or now.has_scaffold
     note = now.kind if is_notable or now.noted_kind else None
-    if now.rows or note != now.noted_kind:
+    if now.rows or now.kept_kind or note != now.noted_kind:
         names = [row.name for row in now.rows.values()]
         plan.append(steps.remove_port(port, names, note))
     if port.is_trunk_parent and now.has_ovs_bridge:
@@ -80,7 +88,7 @@ def unplug(
     if now.pair:
         plan.append(steps.delete(now.pair[0]))
     if now.noted.guarded:
-        plan.append(steps.unguard(port))
+        plan.append(steps.retire_guard(port))
     if now.converting_to:
         plan.append(steps.end_conversion(port))
     if now.qos_names:
@@ -145,9 +153,6 @@ def _row(
     if _needs_new_row(now, kind):
         # An untagged port is a trunk of every tenant's VLAN. The guest is
         # spared that if it is already running, whatever the setting.
-        # The agent tags a port before it filters it, hence the guard.
-        if now.has_guest:
-            yield steps.guard(now.port)
         isolate = wanted.isolate or now.has_guest or bool(now.noted_kind)
         row = dataclasses.replace(wanted, isolate=isolate).row(kind)
         yield steps.add_row(now.port, row)

@@ -7,31 +7,38 @@ A step is one system call or one transaction, or is harmless when half done.
 from __future__ import annotations
 
 from collections.abc import Callable
+from collections.abc import Iterable
+import contextlib
 import dataclasses
-import time
 from typing import Any
 
 from oslo_log import log as logging
 
 from os_vif_internalport import exception
+from os_vif_internalport.audit import verdict
 from os_vif_internalport.host import agent
+from os_vif_internalport.host import devices
 from os_vif_internalport.host import host as host_
-from os_vif_internalport.host import iptables
 from os_vif_internalport.host import links
 from os_vif_internalport.host import notes
 from os_vif_internalport.host import ovsdb
-from os_vif_internalport.host import privileged
 from os_vif_internalport.host import rows
+from os_vif_internalport.host import silence as silence_
+from os_vif_internalport.host import waiting
 from os_vif_internalport.wiring import identity
 
 LOG = logging.getLogger(__name__)
+
+_POLL_S = 0.2
 
 
 @dataclasses.dataclass(frozen=True)
 class Step:
     #: In the imperative: "set qvb1234 up".
     text: str
-    action: Callable[[host_.Host], None]
+    action: Callable[[host_.Host], object]
+    #: After it, a running guest's packets may get through.
+    connects: bool = False
 
     def take(self, host: host_.Host) -> None:
         try:
@@ -42,53 +49,68 @@ class Step:
             ) from error
 
 
+def take(
+    host: host_.Host, port: identity.Identity, todo: Iterable[Step]
+) -> None:
+    for step in todo:
+        LOG.debug('Port %s: %s', port.port_id, step.text)
+        step.take(host)
+
+
 def _kernel(text: str, call: Callable[..., None], *args: Any) -> Step:
     return Step(text, lambda host: call(*args))
 
 
+def _connecting(step: Step) -> Step:
+    return dataclasses.replace(step, connects=True)
+
+
 def add_bridge(name: str) -> Step:
-    return _kernel(f'make the bridge {name}', privileged.add_bridge, name)
+    return _kernel(f'make the bridge {name}', devices.add_bridge, name)
 
 
 def configure_bridge(name: str) -> Step:
     text = f'turn off ageing, STP and snooping on {name}'
-    return _kernel(text, privileged.configure_bridge, name)
+    return _kernel(text, devices.configure_bridge, name)
 
 
 def add_veth(name: str, peer: str, mtu: int) -> Step:
     text = f'make the veth pair {name} and {peer}'
-    return _kernel(text, privileged.add_veth, name, peer, mtu)
+    return _kernel(text, devices.add_veth, name, peer, mtu)
 
 
 def silence(name: str) -> Step:
     text = f'turn off IPv6 and ARP answers on {name}'
-    return _kernel(text, privileged.silence, name)
+    return _kernel(text, devices.silence, name)
 
 
 def enslave(name: str, bridge: str) -> Step:
-    return _kernel(f'put {name} in {bridge}', privileged.enslave, name, bridge)
+    text = f'put {name} in {bridge}'
+    return _connecting(_kernel(text, devices.enslave, name, bridge))
 
 
 def set_up(name: str) -> Step:
-    return _kernel(f'set {name} up', privileged.set_up, name, True)
+    return _connecting(_kernel(f'set {name} up', devices.set_up, name, True))
 
 
 def set_down(name: str) -> Step:
-    return _kernel(f'set {name} down', privileged.set_up, name, False)
+    return _kernel(f'set {name} down', devices.set_up, name, False)
 
 
 def set_mtu(name: str, mtu: int) -> Step:
     text = f'set the MTU of {name} to {mtu}'
-    return _kernel(text, privileged.set_mtu, name, mtu)
+    return _kernel(text, devices.set_mtu, name, mtu)
 
 
 def rename(name: str, new_name: str) -> Step:
     text = f'rename {name} to {new_name}'
-    return _kernel(text, privileged.rename, name, new_name)
+    return _kernel(text, devices.rename, name, new_name)
 
 
 def delete(link: links.Link) -> Step:
-    return _kernel(f'delete {link.name}', privileged.delete, link.index)
+    return _kernel(
+        f'delete {link.name}', devices.delete, link.name, link.index
+    )
 
 
 def add_row(port: identity.Identity, row: rows.NewRow) -> Step:
@@ -96,7 +118,8 @@ def add_row(port: identity.Identity, row: rows.NewRow) -> Step:
         rows.add(api, txn, row)
         notes.note_kind(api, port.port_id, None)
 
-    return _checked(f'add {row.name} to {row.bridge}', port, row, change)
+    text = f'add {row.name} to {row.bridge}'
+    return _connecting(_checked(text, port, row, change))
 
 
 def update_row(port: identity.Identity, row: rows.NewRow) -> Step:
@@ -143,8 +166,16 @@ def remove_port(
         for name in names:
             rows.remove(api, txn, name)
         notes.note_kind(api, port.port_id, note)
+        notes.note_kept_kind(api, port.port_id, None)
 
     return _transaction('remove the port from Open vSwitch', change)
+
+
+def keep_kind(port: identity.Identity, kind: identity.Kind | None) -> Step:
+    return _bookkeeping(
+        f'note that its link is {kind or "of the usual kind"}',
+        lambda api: notes.note_kept_kind(api, port.port_id, kind),
+    )
 
 
 def remove_qos(names: list[str], *, and_limits: bool = False) -> Step:
@@ -172,48 +203,40 @@ def begin_conversion(
     )
 
 
-def end_conversion(port: identity.Identity) -> Step:
-    return _bookkeeping(
-        'note that no conversion is under way',
-        lambda api: notes.forget(api, notes.Topic.CONVERT, port.port_id),
-    )
+def end_conversion(
+    port: identity.Identity, kept: identity.Kind | None = None
+) -> Step:
+    def change(api: ovsdb.Api) -> None:
+        notes.forget(api, notes.Topic.CONVERT, port.port_id)
+        notes.note_kept_kind(api, port.port_id, kept)
+
+    return _bookkeeping('note that no conversion is under way', change)
 
 
-def guard(port: identity.Identity) -> Step:
-    bridge = port.linux_bridge
-
-    def action(host: host_.Host) -> None:
-        host.ovsdb.tidy(
-            lambda api, txn: notes.note_guard(api, port.port_id, bridge)
-        )
-        if not iptables.add_guard(bridge):
-            LOG.warning("%s has no guard: no chain of Neutron's shows", bridge)
-            _forget_guard(host, port)
-
+def guard() -> Step:
     return Step(
-        f'guard {bridge}: drop what no rule of Neutron accepts', action
+        'guard the host: drop the packets of a port without rules',
+        lambda host: host.firewall.guard(),
     )
 
 
-def unguard(port: identity.Identity) -> Step:
+def silence_the_host() -> Step:
+    return _kernel('keep the host silent on a loose qvb', silence_.load)
+
+
+def retire_guard(port: identity.Identity) -> Step:
     def action(host: host_.Host) -> None:
-        # Otherwise the note stays, for someone who can see the guard.
-        if iptables.remove_guard(port.linux_bridge):
-            _forget_guard(host, port)
+        # Otherwise the note stays, for someone who can see the firewall.
+        with contextlib.suppress(OSError):
+            host.firewall.guard()
+            host.ovsdb.tidy(
+                lambda api, txn: notes.forget(
+                    api, notes.Topic.GUARD, port.port_id
+                )
+            )
 
-    return Step(f'lift the guard of {port.linux_bridge}', action)
-
-
-def unguard_if_filtered(port: identity.Identity) -> Step:
-    lift = unguard(port)
-
-    def action(host: host_.Host) -> None:
-        firewall = iptables.read()
-        is_moot = port.linux_bridge not in firewall.guarded_bridges
-        if is_moot or port.tap in firewall.filtered_taps:
-            lift.action(host)
-
-    return Step(f'{lift.text}, if its rules are in place', action)
+    text = f"put the host's guard in place of that of {port.linux_bridge}"
+    return Step(text, action)
 
 
 def await_agent(
@@ -229,22 +252,16 @@ def await_agent(
 
 def await_rules(port: identity.Identity, timeout_s: float) -> Step:
     def action(host: host_.Host) -> None:
-        deadline = time.monotonic() + timeout_s
-        while port.tap not in iptables.read().filtered_taps:
-            if time.monotonic() > deadline:
-                raise exception.Timeout(
-                    f"Neutron's agent gave {port.tap} no firewall rules "
-                    f'within {timeout_s:g} s'
-                )
-            time.sleep(0.2)
+        def judged() -> verdict.Verdict:
+            return host.firewall.read().judge(port.in_firewall)
+
+        if not waiting.until(lambda: judged().is_sound, timeout_s, _POLL_S):
+            cause = judged().reason or "Neutron's agent wrote no rules for it"
+            raise exception.Timeout(
+                f'{port.tap} was not filtered within {timeout_s:g} s: {cause}'
+            )
 
     return Step(f'wait until {port.tap} has its firewall rules', action)
-
-
-def _forget_guard(host: host_.Host, port: identity.Identity) -> None:
-    host.ovsdb.tidy(
-        lambda api, txn: notes.forget(api, notes.Topic.GUARD, port.port_id)
-    )
 
 
 def _bookkeeping(text: str, change: Callable[[ovsdb.Api], None]) -> Step:

@@ -1,10 +1,12 @@
 # SPDX-License-Identifier: Apache-2.0
 """Every hybrid port of the host, from one look at OVSDB and the devices."""
 
-import collections
-from concurrent import futures
-import re
+from __future__ import annotations
 
+import collections
+from collections.abc import Sequence
+
+from os_vif_internalport import exception
 from os_vif_internalport.host import host as host_
 from os_vif_internalport.host import links
 from os_vif_internalport.host import notes
@@ -13,19 +15,14 @@ from os_vif_internalport.wiring import identity
 from os_vif_internalport.wiring import observed
 
 # Names end with the stem: the first 11 characters of the port's id.
-_PART = re.compile(r'(?:qbr|qv[botp])([0-9a-f]{8}-[0-9a-f]{2})')
 _STEM_LENGTH = 11
 
 
 def survey(host: host_.Host) -> list[observed.Observed]:
     """Observe all ports. One whose id is lost has its stem for an id."""
-    with futures.ThreadPoolExecutor(1) as pool:
-        # The privsep daemon does this, so the two can overlap.
-        pending = pool.submit(links.read_all)
-        all_rows, all_notes = host.ovsdb.read(
-            lambda api: (rows.read_all(api), notes.read(api))
-        )
-        all_links = pending.result()
+    database = host.copy_ovsdb()
+    all_rows, all_notes = rows.read_all(database), notes.read(database)
+    all_links = links.read_all()
 
     port_ids = {
         port_id[:_STEM_LENGTH]: port_id
@@ -34,16 +31,16 @@ def survey(host: host_.Host) -> list[observed.Observed]:
     }
     stems = set(port_ids)
     for name in (*all_links, *(row.name for row in all_rows)):
-        if part := _PART.fullmatch(name):
-            stems.add(part[1])
+        if own_stem := _stem(name):
+            stems.add(own_stem)
 
     rows_by_stem = collections.defaultdict(list)
     for row in all_rows:
-        part = _PART.fullmatch(row.name)
+        own_stem = _stem(row.name)
         iface_id = row.external_ids.get('iface-id', '')
-        stem = part[1] if part else iface_id[:_STEM_LENGTH]
+        stem = own_stem or iface_id[:_STEM_LENGTH]
         rows_by_stem[stem].append(row)
-        if part and iface_id.startswith(stem):
+        if own_stem and iface_id.startswith(stem):
             port_ids[stem] = iface_id
 
     found = []
@@ -52,8 +49,7 @@ def survey(host: host_.Host) -> list[observed.Observed]:
         own_rows = [
             row
             for row in rows_by_stem[stem]
-            if _PART.fullmatch(row.name)
-            or row.external_ids['iface-id'] == port_id
+            if _stem(row.name) or row.external_ids['iface-id'] == port_id
         ]
         port = identity.Identity(
             port_id=port_id,
@@ -67,3 +63,40 @@ def survey(host: host_.Host) -> list[observed.Observed]:
         noted = all_notes.get(port_id, notes.Notes())
         found.append(observed.classify(port, own_rows, own_links, noted))
     return found
+
+
+def select(
+    found: Sequence[observed.Observed],
+    port_ids: Sequence[str],
+    instance_ids: Sequence[str] = (),
+) -> list[observed.Observed]:
+    """Return the ports that are named, or all if none is.
+
+    A port's name is its id, its stem, or the name of one of its devices.
+    """
+    named = {_bare(each): 'hybrid port' for each in port_ids}
+    named |= {each.lower(): 'instance' for each in instance_ids}
+    chosen, unknown = [], set(named)
+    for now in found:
+        port_id = now.port.port_id
+        own = {port_id, port_id[:_STEM_LENGTH], now.instance_id}
+        unknown -= own
+        if not named or own & named.keys():
+            chosen.append(now)
+    if unknown:
+        listed = ', '.join(f'{named[each]} {each}' for each in sorted(unknown))
+        raise exception.Error(
+            f'this host has no {listed}: "internalport status" lists its ports'
+        )
+    return chosen
+
+
+def _bare(name: str) -> str:
+    device = links.NAME.fullmatch(name.lower())
+    return device[2] if device else name.lower()
+
+
+def _stem(name: str) -> str | None:
+    """Every kind of port has a tap, so that alone shows no hybrid one."""
+    device = links.NAME.fullmatch(name)
+    return device[2] if device and device[1] != 'tap' else None

@@ -21,6 +21,8 @@ class Wanted:
     #: Start on the dead VLAN, until Neutron's agent has bound the port.
     isolate: bool
     qos_type: str | None
+    #: Neutron's agent will bind and filter it, and until then it is closed.
+    awaits_agent: bool = False
 
     def row(self, kind: identity.Kind) -> rows.NewRow:
         external_ids = {

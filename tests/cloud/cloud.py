@@ -240,10 +240,12 @@ class NovaOption(fixtures.Fixture):
         self.host.service('restart', self.service)
 
 
-class StockFirewall(NovaOption):
+class AgentOption(NovaOption):
     file = AGENT_CONF
     service = AGENT
 
+
+class StockFirewall(AgentOption):
     def __init__(self, host):
         driver = 'iptables_hybrid'
         super().__init__(host, 'securitygroup', 'firewall_driver', driver)
@@ -265,7 +267,8 @@ class StockHost(NovaOption):
 class Guest(fixtures.Fixture):
     """A guest that answers SSH. Only SSH, ICMP and OPEN_UDP_PORT are open."""
 
-    def __init__(self, host, ports=1, image='guest'):
+    def __init__(self, host, ports=1, image='guest', boots=True):
+        self._boots = boots
         self._image = image
         self._first_host = host
         self._port_count = ports
@@ -273,6 +276,10 @@ class Guest(fixtures.Fixture):
     def _setUp(self):
         self.security_group = self._create_security_group()
         self.ports = [self.create_port() for _ in range(self._port_count)]
+        if self._boots:
+            self.boot()
+
+    def boot(self):
         server = api().compute.create_server(
             name='guest',
             image_id=image_id(self._image),
@@ -301,13 +308,12 @@ class Guest(fixtures.Fixture):
             )
         return group
 
-    def create_port(self):
+    def create_port(self, **attributes):
         """Make a port in the guest's security group, without attaching it."""
         network = api().network
         private = network.find_network('private', ignore_missing=False)
-        port = network.create_port(
-            network_id=private.id, security_group_ids=[self.security_group.id]
-        )
+        attributes.setdefault('security_group_ids', [self.security_group.id])
+        port = network.create_port(network_id=private.id, **attributes)
         self.addCleanup(network.delete_port, port)
         return port
 

@@ -11,7 +11,7 @@ import os
 import signal
 import sys
 
-from os_vif_internalport.cmd import changing  # noqa: F401 (for all forks)
+from os_vif_internalport.cmd import convert as preloaded  # noqa: F401 (for all forks)
 from os_vif_internalport.cmd import internalport
 from os_vif_internalport.wiring import steps
 

@@ -14,6 +14,5 @@ compute:
     internalport_restart_nova: cloud-service restart nova-compute
     internalport_restart_agent: cloud-service restart neutron-openvswitch-agent
     internalport_verify_nova: cloud-service start nova-compute
-    internalport_use_systemd: false
     internalport_metrics_file: /var/lib/nova/internalport.prom
     internalport_health_tries: 2

@@ -49,16 +49,14 @@ class Probe:
         self._limit_s = limit_s
         self._mark = secrets.token_urlsafe(3)
         self._final_counts = None
-        self._on_arrival = 0
 
     @property
     def leaked(self):
-        leaked = sum(
+        return sum(
             count
             for (_, _, number), count in self._counts().items()
             if number == cloud.CLOSED_UDP_PORT
         )
-        return leaked - self._on_arrival
 
     @property
     def passed(self):
@@ -68,15 +66,6 @@ class Probe:
     def reached(self):
         """How many of the Neutron ports have got a packet."""
         return sum(map(bool, self._passed_by_port()))
-
-    def allow_for_arrival(self):
-        """Count leaks from now on, after a port has come to a host.
-
-        Neutron's agent gives such a port its VLAN before its rules, so it is
-        open for a moment, with the stock driver too.
-        """
-        print(f'[{self.leaked} passed on arrival]', end=' ', flush=True)
-        self._on_arrival += self.leaked
 
     def wait_until_passing(self):
         """Wait for a further packet to get through to the open port."""

@@ -3,9 +3,13 @@
 
 import itertools
 import json
+import os
 import pathlib
+import signal
 import statistics
+import subprocess
 import sys
+import time
 
 from tests.cloud import cloud
 from tests.cloud import outage
@@ -32,11 +36,7 @@ def convert_at_once(kind, ports):
 
 class ConvertTestCase(cloud.TestCase):
     def assert_no_scaffold(self):
-        self.assertNotIn(
-            'internalport-guard',
-            HOST.output('sh', '-c', 'iptables -S; ip6tables -S'),
-        )
-        parts = ('internalport-convert', 'internalport-guard', 'qvt', 'qvp')
+        parts = ('internalport-convert', 'qvt', 'qvp')
         self.assertEqual(
             [], [n for n in HOST.leftovers() if any(p in n for p in parts)]
         )
@@ -56,41 +56,36 @@ class ConvertTest(ConvertTestCase):
             **options,
         )
 
-    def limit_bandwidth(self):
+    def mark_packets(self):
         network = cloud.api().network
-        policy = network.create_qos_policy(name='limited')
+        policy = network.create_qos_policy(name='marked')
         self.addCleanup(network.delete_qos_policy, policy)
-        rule = network.create_qos_bandwidth_limit_rule(policy, max_kbps=7000)
-        network.create_qos_dscp_marking_rule(policy, dscp_mark=26)
+        rule = network.create_qos_dscp_marking_rule(policy, dscp_mark=26)
         network.update_port(self.port.id, qos_policy_id=policy.id)
         self.addCleanup(network.update_port, self.port.id, qos_policy_id=None)
-        self.wait_for_qos(7000)
+        self.wait_for_mark(26)
         return policy, rule
 
-    def wait_for_qos(self, kbit_s):
-        """The port's ofport has a meter of that rate, and its DSCP mark."""
-        ofctl = ('ovs-ofctl', '-O', 'OpenFlow13')
+    def interface(self, column):
+        return HOST.output(
+            *('ovs-vsctl', '--bare', f'--columns={column}', 'find'),
+            *('Interface', f'external_ids:iface-id={self.port.id}'),
+        )
+
+    def wait_for_mark(self, dscp):
+        """The port's ofport has that mark, and its flows against spoofing."""
 
         def in_place():
-            ofport = HOST.output(
-                *('ovs-vsctl', '--bare', '--columns=ofport', 'find'),
-                *('Interface', f'external_ids:iface-id={self.port.id}'),
-            )
             flows = HOST.output(
-                *ofctl, 'dump-flows', 'br-int', f'in_port={ofport}'
+                *('ovs-ofctl', '-O', 'OpenFlow13', 'dump-flows', 'br-int'),
+                f'in_port={self.interface("ofport")}',
             )
-            meter = flows.partition('meter:')[2].partition(',')[0]
             return (
-                meter
-                and '26->ip_dscp' in flows
+                f'{dscp}->ip_dscp' in flows
                 and f'arp_spa={cloud.address(self.port)}' in flows
-                and f'rate={kbit_s}'
-                in HOST.output(
-                    *ofctl, 'dump-meter', 'br-int', f'meter={meter}'
-                )
             )
 
-        cloud.wait_until(in_place, f'the port is limited to {kbit_s}', 30)
+        cloud.wait_until(in_place, f'the port marks with {dscp}', 30)
 
     def swap_the_obvious_way(self):
         """Change the row in one event, so the agent sees it in one poll.
@@ -126,7 +121,7 @@ class ConvertTest(ConvertTestCase):
 
     def test_conversions_leak_nothing_and_keep_connections_and_qos(self):
         self.convert('internal')
-        policy, rule = self.limit_bandwidth()
+        policy, rule = self.mark_packets()
         assert_alive = self.open_connection(self.guest)
         outages_ms = []
         with probe_.Probe(self.port, limit_s=1800) as probe:
@@ -142,40 +137,100 @@ class ConvertTest(ConvertTestCase):
         self.assert_filtered(probe)
         self.assert_plugged(HOST, self.port, 'internal')
         self.assert_no_scaffold()
-        self.wait_for_qos(7000)
+        self.wait_for_mark(26)
         self.convert('veth')
         # The agent must know the port by its new name to follow a change.
-        cloud.api().network.update_qos_bandwidth_limit_rule(
-            rule, policy, max_kbps=9000
+        cloud.api().network.update_qos_dscp_marking_rule(
+            rule, policy, dscp_mark=34
         )
-        self.wait_for_qos(9000)
+        self.wait_for_mark(34)
         self.convert('internal')
         self.assertGreater(min(outages_ms), 0, 'the measure saw no outage')
         if cloud.FULL:
             self.assertLess(statistics.median(outages_ms), 100)
 
-    def test_the_probe_catches_the_obvious_swap(self):
+    def test_a_port_that_is_limited_gets_a_veth_by_itself(self):
+        self.convert('internal')
+        assert_alive = self.open_connection(self.guest)
+        network = cloud.api().network
+        policy = network.create_qos_policy(name='limited')
+        self.addCleanup(network.delete_qos_policy, policy)
+        network.create_qos_bandwidth_limit_rule(policy, max_kbps=7000)
+        self.addCleanup(self.lift_limit)
+        with probe_.Probe(self.port) as probe:
+            start = time.monotonic()
+            network.update_port(self.port.id, qos_policy_id=policy.id)
+            cloud.wait_until(
+                lambda: HOST.link_kind(self.port) == 'veth', 'it is a veth', 30
+            )
+            print(f'[{time.monotonic() - start:.0f} s]', end=' ', flush=True)
+            # This waits for the port's lock, and so for the conversion's end.
+            done = self.convert('internal', check=False)
+            assert_alive()
+        self.assert_filtered(probe)
+        self.assertIn('keeps its veth: it has a bandwidth limit', done.stdout)
+        self.assertEqual('7000', self.interface('ingress_policing_rate'))
+
+    def lift_limit(self):
+        cloud.api().network.update_port(self.port.id, qos_policy_id=None)
+        cloud.wait_until(
+            lambda: self.interface('ingress_policing_rate') == '0',
+            'the limit is gone',
+        )
+
+    def test_the_obvious_swap_loses_the_rules_and_the_guard_holds(self):
         self.convert('veth')
         self.addCleanup(internalport, 'repair')
         with probe_.Probe(self.port) as probe:
-            # Its watcher would guard the port, and so end the leak.
-            HOST.service('pause', 'nova-compute')
-            try:
-                self.swap_the_obvious_way()
-                cloud.wait_until(
-                    lambda: probe.leaked > 200, 'the port leaks', 30
-                )
-                done = internalport('status', check=False)
-            finally:
-                HOST.service('resume', 'nova-compute')
-        self.assertEqual(1, done.returncode)
-        self.assertIn('unfiltered', done.stdout)
-
-        internalport('repair')
-        with probe_.Probe(self.port) as probe:
+            self.swap_the_obvious_way()
+            cloud.wait_until(
+                lambda: not HOST.has_rules(self.port), 'the rules go', 30
+            )
+            done = internalport('status', check=False)
+            self.assertEqual(1, done.returncode)
+            self.assertIn('blocked', done.stdout)
+            internalport('repair')
             probe.wait_until_passing()
         self.assert_filtered(probe)
         self.assert_plugged(HOST, self.port, 'internal')
+        self.assert_no_scaffold()
+
+    def test_after_a_flush_the_rules_come_back_by_themselves(self):
+        self.convert('internal')
+        HOST.run('nft', 'flush', 'ruleset')
+        cloud.wait_until(
+            lambda: HOST.has_rules(self.port), 'the rules are back'
+        )
+        with probe_.Probe(self.port) as probe:
+            probe.wait_until_passing()
+        self.assert_filtered(probe)
+        cloud.wait_until(
+            lambda: not internalport('check', check=False).returncode,
+            'the host is healthy',
+        )
+
+    def test_ctrl_c_finishes_the_port_in_hand(self):
+        self.convert('internal')
+        command = ['internalport', 'convert', '--to', 'veth']
+        notes = ('ovs-vsctl', 'get', 'Open_vSwitch', '.', 'external_ids')
+        with subprocess.Popen(
+            ['runuser', '-u', 'nova', '--', 'setsid', 'sh', '-c']
+            + ['echo $$; exec "$@"', 'sh', *command, '--port', self.port.id],
+            stdout=subprocess.PIPE,
+            text=True,
+        ) as converting:
+            group = int(converting.stdout.readline())
+            cloud.wait_until(
+                lambda: 'internalport-convert' in cloud.run(*notes).stdout,
+                'the conversion has begun',
+                poll_s=0.05,
+            )
+            # As a terminal does, to every process of the job.
+            os.killpg(group, signal.SIGINT)
+            said = converting.stdout.read()
+        self.assertEqual(128 + signal.SIGINT, converting.returncode)
+        self.assertRegex(said, 'now veth\nStopped.')
+        self.assert_plugged(HOST, self.port, 'veth')
         self.assert_no_scaffold()
 
     def test_repair_finishes_a_killed_conversion(self):
@@ -228,6 +283,9 @@ class ConvertTest(ConvertTestCase):
             internalport(*check)
             self.assertNotIn('openvswi-x', HOST.output('iptables-save'))
             self.useFixture(cloud.StockHost(HOST))
+            self.assertNotIn(
+                'internalport', HOST.output('nft', 'list', 'ruleset')
+            )
             assert_alive()
             probe.wait_until_passing()
         self.assert_filtered(probe)
@@ -238,9 +296,9 @@ class ConvertTest(ConvertTestCase):
 class KilledTest(ConvertTestCase):
     """Each of a guest's ports has its conversion killed at another step."""
 
-    # A conversion has 18 or 20 steps. These few leave the port guarded, down,
+    # A conversion has 18 or 19 steps. These few leave the port guarded, down,
     # hidden, swapped, and nearly done.
-    STEPS = range(1, 20) if cloud.FULL else (3, 6, 10, 11, 16)
+    STEPS = range(1, 19) if cloud.FULL else (3, 7, 10, 11, 16)
 
     def test_a_rerun_finishes_whatever_came_between(self):
         self.guest = self.useFixture(cloud.Guest(HOST, len(self.STEPS)))
@@ -260,7 +318,7 @@ class KilledTest(ConvertTestCase):
             'convert', '--to', kind, '--port', ports[0].id, '--dry-run'
         )
         step_count = len(plan.stdout.splitlines()) - 1
-        self.assertIn(step_count - 1, (17, 19))
+        self.assertIn(step_count, (18, 19))
         killed = [
             f'{port.id}:{min(number, step_count - 1)}'
             for number, port in zip(self.STEPS, ports, strict=True)

@@ -118,6 +118,42 @@ class PlaybookTest(cloud.TestCase):
         self.assert_filtered(probe)
 
 
+@cloud.full_only
+class ReadmeTest(cloud.TestCase):
+    def test_its_lines_alone_switch_a_host_and_no_sooner(self):
+        self.useFixture(NeverSwitched())
+        guest = self.useFixture(cloud.Guest(CANARY))
+        readme = (CHECKOUT / 'README.rst').read_text()
+        settings = re.findall(
+            r'# (\S+\.(?:ini|conf)).*\n +(.*)\n +(.*)', readme
+        )
+        [restarts] = re.findall(r'# systemctl restart (.*)', readme)
+        convert = ('internalport', 'convert', '--to', 'internal')
+
+        def hard_reboot_twice():
+            for _ in range(2):
+                cloud.api().compute.reboot_server(guest.id, 'HARD')
+                guest.wait_for_status('ACTIVE')
+
+        CANARY.run('cloud-package', 'install')
+        self.assertEqual(2, len(settings))
+        for name, *lines in settings:
+            [path] = [each for each in FILES if each.endswith(name)]
+            CANARY.run('tee', '-a', path, stdin='\n'.join(['', *lines, '']))
+        done = CANARY.run(*convert, check=False)
+        self.assertIn('runs the stock driver', done.stdout)
+        self.assertEqual('veth', CANARY.link_kind(guest.port))
+
+        with probe_.Probe(guest.port) as probe:
+            CANARY.service('restart', *restarts.split())
+            CANARY.run(*convert)
+            hard_reboot_twice()
+            self.assert_plugged(CANARY, guest.port, 'internal')
+            probe.wait_until_passing()
+        self.assert_filtered(probe)
+        CANARY.run('internalport', 'check', '--switched')
+
+
 class RescueTest(cloud.TestCase):
     def recipe(self, port):
         guide = (CHECKOUT / 'doc/source/admin/rescue.rst').read_text()

@@ -18,7 +18,7 @@ def hard_reboot(guest):
 
 class LifecycleTestCase(cloud.TestCase):
     @contextlib.contextmanager
-    def staying_filtered(self, guest, kind='internal', *, arrives=False):
+    def staying_filtered(self, guest, kind='internal'):
         """Probe throughout. The guest ends up working, with no more left."""
         before = self._leftovers()
         with probe.Probe(guest.port) as probed:
@@ -27,8 +27,6 @@ class LifecycleTestCase(cloud.TestCase):
             guest.wait_for_status('ACTIVE')
             guest.wait_for_ssh()
             self.assert_plugged(guest.host, guest.port, kind)
-            if arrives:
-                probed.allow_for_arrival()
             probed.wait_until_passing()
         self.assert_filtered(probed)
         for host in set(cloud.HOSTS) - {guest.host}:
@@ -47,9 +45,9 @@ class OneGuestTest(LifecycleTestCase):
         cls.guest = cls.use_class_fixture(cloud.Guest(cloud.COMPUTE2))
 
     @contextlib.contextmanager
-    def booting_again(self, **options):
+    def booting_again(self):
         boot_id = self.guest.boot_id()
-        with self.staying_filtered(self.guest, **options):
+        with self.staying_filtered(self.guest):
             yield
         self.assertNotEqual(boot_id, self.guest.boot_id())
 
@@ -80,11 +78,11 @@ class OneGuestTest(LifecycleTestCase):
 
     @cloud.full_only
     def test_a_rebuild_leaves_the_port_filtered(self):
-        with self.booting_again(arrives=True):
+        with self.booting_again():
             self.compute.rebuild_server(self.guest.id, cloud.image_id())
 
     def test_resize_and_revert_leave_the_port_filtered(self):
-        with self.booting_again(arrives=True):
+        with self.booting_again():
             self.compute.resize_server(self.guest.id, 'larger')
             self.guest.wait_for_status('VERIFY_RESIZE')
             self.guest.wait_for_ssh()
@@ -93,7 +91,7 @@ class OneGuestTest(LifecycleTestCase):
 
     def test_a_shelved_guest_leaves_nothing_and_comes_back_filtered(self):
         host = self.guest.host
-        with self.booting_again(arrives=True):
+        with self.booting_again():
             self.compute.shelve_server(self.guest.id)
             self.guest.wait_for_status('SHELVED_OFFLOADED')
             self.assert_nothing_left(host, self.guest.port)
@@ -107,7 +105,6 @@ class OneGuestTest(LifecycleTestCase):
                 self.guest.id, port_id=port.id
             )
             self.assert_plugged(host, port, 'internal')
-            probed.allow_for_arrival()
             probed.wait_until_passing()
             self.compute.delete_server_interface(port.id, self.guest.id)
             self.assert_nothing_left(host, port)
@@ -123,13 +120,13 @@ class OneGuestTest(LifecycleTestCase):
 
 
 class DeleteTest(cloud.TestCase):
-    def test_a_deleted_guest_is_filtered_to_the_end_and_leaves_nothing(self):
+    def test_a_guest_is_filtered_from_first_to_last_and_leaves_nothing(self):
         host = cloud.COMPUTE2
-        guest = self.useFixture(cloud.Guest(host, ports=2))
-        for port in guest.ports:
-            self.assert_plugged(host, port, 'internal')
-
+        guest = self.useFixture(cloud.Guest(host, ports=2, boots=False))
         with probe.Probe(*guest.ports) as probed:
+            guest.boot()
+            for port in guest.ports:
+                self.assert_plugged(host, port, 'internal')
             probed.wait_until_passing()
             guest.delete()
             for port in guest.ports:

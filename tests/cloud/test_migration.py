@@ -38,7 +38,7 @@ class LiveMigrationTest(cloud.TestCase):
         )
         network.update_port(port.id, name=f'on-{destination.name}')
 
-    def _move(self, guest, destination):
+    def _move(self, guest, destination, is_steered):
         """Migrate it paused, which plugs and unplugs as when it runs.
 
         Without KVM, a guest that runs while it is copied now and then panics
@@ -47,7 +47,8 @@ class LiveMigrationTest(cloud.TestCase):
         compute = cloud.api().compute
         compute.pause_server(guest.id)
         guest.wait_for_status('PAUSED')
-        self._announce(guest.port, destination)
+        if is_steered:
+            self._announce(guest.port, destination)
         compute.live_migrate_server(
             guest.id, host=destination.name, block_migration=True
         )
@@ -55,13 +56,13 @@ class LiveMigrationTest(cloud.TestCase):
         compute.unpause_server(guest.id)
         guest.wait_for_status('ACTIVE')
 
-    def _assert_migrates(self, guest, destination, kind):
+    def _assert_migrates(self, guest, destination, kind, is_steered=False):
         source = guest.host
         boot_id = guest.boot_id()
 
         with probe.Probe(guest.port) as probed:
             probed.wait_until_passing()
-            self._move(guest, destination)
+            self._move(guest, destination, is_steered)
             self.assertEqual(destination, guest.host)
             self._touch(guest.port, destination)
             self.assert_plugged(destination, guest.port, kind)
@@ -82,7 +83,8 @@ class LiveMigrationTest(cloud.TestCase):
         self.assertIn('ModuleNotFoundError', imported.stderr)
         guest = self.useFixture(cloud.Guest(SWITCHED))
 
-        self._assert_migrates(guest, STOCK, 'veth')
+        # A stock host would leak, where a switched one needs no help.
+        self._assert_migrates(guest, STOCK, 'veth', is_steered=True)
         self._assert_migrates(guest, SWITCHED, 'internal')
 
 

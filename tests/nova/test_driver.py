@@ -2,6 +2,7 @@
 """From Nova's own VIF model to a wired port, through Nova's own classes."""
 
 import pathlib
+import shutil
 import sys
 from unittest import mock
 import uuid
@@ -65,6 +66,8 @@ def instance_with(*vifs):
 
 
 class DriverTest(compute_host.TestCase):
+    may_be_guarded = True
+
     def start_privsep(self):
         # As nova-compute does it, where sudoers allows only nova-rootwrap.
         programs = pathlib.Path(sys.executable).parent
@@ -99,6 +102,45 @@ class DriverTest(compute_host.TestCase):
         self.assertEqual(instance.uuid, ids['vm-uuid'])
         self.driver.unplug_vifs(instance, vifs)
         self.assertNothingLeft()
+
+    def plug(self, port):
+        self.driver.plug_vifs(instance_with(), [nova_vif(port)])
+        return port
+
+    def test_a_new_port_is_on_no_vlan_whatever_isolate_vif_says(self):
+        self.configure(isolate_vif=False)
+        self.assertEqual(
+            4095, self.row('Port', self.plug(self.port()).qvb)['tag']
+        )
+
+    def test_a_trunks_parent_gets_a_veth_and_no_dead_vlan(self):
+        port = self.plug(self.port(bridge='tbr-0a1b2c3d-4'))
+        self.assertWired(port, 'veth')
+        self.assertEqual([], self.row('Port', port.qvo)['tag'])
+
+    def assertGetsVeth(self, because):
+        self.assertWired(self.plug(self.port()), 'veth')
+        self.assertIn(because, self.log.output)
+
+    def test_beside_tap_as_a_service_a_port_gets_a_veth(self):
+        self.switch.vsctl(
+            *('add-br', 'br-tap', '--', 'set', 'Bridge', 'br-tap'),
+            f'datapath_type={self.switch.datapath_type}',
+        )
+        self.assertGetsVeth('Tap-as-a-Service')
+
+    def test_where_a_network_manager_would_claim_it_a_port_gets_a_veth(self):
+        running = pathlib.Path('/run/NetworkManager')
+        running.mkdir()
+        self.addCleanup(running.rmdir)
+        self.assertGetsVeth('NetworkManager may claim')
+
+    def test_where_the_firewall_cannot_be_seen_a_port_gets_a_veth(self):
+        # The lab has mounts of its own.
+        path = pathlib.Path(shutil.which('iptables')).resolve()
+        compute_host.run('mount', '--bind', '/bin/false', path)
+        self.addCleanup(compute_host.run, 'umount', '--lazy', path)
+        self.assertGetsVeth('the firewall cannot be seen')
 
     def test_any_other_port_goes_to_stock(self):
         port = self.port()

@@ -3,6 +3,7 @@
 
 import json
 import pathlib
+import shutil
 import subprocess
 import sys
 
@@ -18,23 +19,21 @@ class TestCase(compute_host.TestCase):
     """A host with Neutron's firewall rules, but without its agent."""
 
     firewall_driver = firewall.STOCK
+    may_be_guarded = True
 
     def setUp(self):
         super().setUp()
         self.folder = pathlib.Path(self.useFixture(fixtures.TempDir()).path)
         self.write_nova_conf()
-        self.prepare_host()
         self.firewall = self.enterContext(
             firewall.Firewall(self.firewall_driver)
         )
 
-    def write_nova_conf(
-        self, driver='internalport.InternalPortDriver', isolate_vif=True
-    ):
+    def write_nova_conf(self, driver='internalport.InternalPortDriver'):
         (self.folder / 'nova.conf').write_text(
             f'[DEFAULT]\ncompute_driver = {driver}\n'
             f'[os_vif_ovs]\novsdb_connection = {self.switch.connection}\n'
-            f'isolate_vif = {isolate_vif}\novs_vsctl_timeout = 3\n'
+            'ovs_vsctl_timeout = 3\n'
         )
 
     def bound_port(self, kind='internal', *, filtered=True, **kwargs):
@@ -60,6 +59,11 @@ class TestCase(compute_host.TestCase):
         self.assertEqual(status, done.returncode, done.stdout + done.stderr)
         self.assertNotIn('Traceback', done.stderr)
         return done
+
+    def without_iptables(self):
+        """Return the options that run the command where it has none."""
+        (self.folder / 'ovs-ofctl').symlink_to(shutil.which('ovs-ofctl'))
+        return {'env': {'PATH': str(self.folder)}}
 
     def listing(self, arguments, key, status=0, **kwargs):
         done = self.internalport(f'{arguments} -f json', status, **kwargs)

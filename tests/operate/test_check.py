@@ -8,8 +8,6 @@ from tests.operate import commands
 GOOD_AGENT = """
 [agent]
 extensions = qos
-[ovs]
-qos_meter_bandwidth = True
 [securitygroup]
 firewall_driver = iptables_hybrid
 """
@@ -33,7 +31,7 @@ class CheckTest(commands.TestCase):
     def assertSays(self, check, text):
         self.assertIn(text, self.found[check]['detail'])
 
-    def test_a_prepared_host_lacks_only_its_agent(self):
+    def test_a_host_that_nobody_prepared_lacks_only_its_agent(self):
         self.bound_port()
         self.assertEqual({}, self.check())
         self.assertSays('agent', 'Start neutron-openvswitch-agent')
@@ -42,7 +40,6 @@ class CheckTest(commands.TestCase):
     def test_each_failure_says_how_to_mend_it(self):
         self.bound_port()
         self.bound_port(filtered=False)
-        self.write_nova_conf(isolate_vif=False)
         sysctl = pathlib.Path('/proc/sys/net/bridge/bridge-nf-call-ip6tables')
         sysctl.write_text('0')
         self.addCleanup(sysctl.write_text, '1')
@@ -50,15 +47,13 @@ class CheckTest(commands.TestCase):
         mends = {
             'firewall': 'firewall_driver = iptables_hybrid',
             'bridge_filtering': 'net.bridge.bridge-nf-call-ip6tables=1',
-            'isolate_vif': 'isolate_vif = true',
-            'silence': 'nft -f etc/silence.nft',
-            'bandwidth_limits': 'qos_meter_bandwidth = true',
+            'security_groups': '2 of 2 ports are open',
+            'silence': 'Start nova-compute',
             'ports': 'internalport status',
         }
-        agent_conf = GOOD_AGENT.replace('True', 'False')
         self.assertEqual(
             dict.fromkeys(mends, 'failed'),
-            self.check(agent_conf.replace('iptables_hybrid', 'openvswitch')),
+            self.check(GOOD_AGENT.replace('iptables_hybrid', 'openvswitch')),
         )
         for check, mend in mends.items():
             self.assertSays(check, mend)
@@ -67,7 +62,7 @@ class CheckTest(commands.TestCase):
         self.bound_port()
         compute_host.run('nft', 'flush', 'ruleset')
         self.assertEqual('failed', self.check()['firewall'])
-        self.assertSays('firewall', 'every port is open')
+        self.assertSays('firewall', 'no port has its rules')
 
     def test_a_firewall_that_is_named_by_its_class_is_hybrid(self):
         self.bound_port()
@@ -76,13 +71,30 @@ class CheckTest(commands.TestCase):
         conf = GOOD_AGENT.replace('iptables_hybrid', path)
         self.assertEqual({}, self.check(conf))
 
-    def test_without_the_agents_settings_limits_are_unknown_until_seen(self):
-        port = self.bound_port('veth')
-        self.assertEqual({'bandwidth_limits': 'unknown'}, self.check(None))
+    def test_a_limit_fails_only_on_an_internal_port_and_meters_warn(self):
+        limit = 'ingress_policing_rate=1000'
         self.switch.vsctl(
-            'set', 'Interface', port.qvo, 'ingress_policing_rate=1000'
+            'set', 'Interface', self.bound_port('veth').qvo, limit
         )
-        self.assertEqual({'bandwidth_limits': 'failed'}, self.check(None))
+        self.assertEqual({}, self.check(None))
+        self.assertEqual(
+            {'bandwidth_limits': 'warning'},
+            self.check(f'{GOOD_AGENT}[ovs]\nqos_meter_bandwidth = true\n'),
+        )
+        self.switch.vsctl('set', 'Interface', self.bound_port().qvb, limit)
+        self.assertEqual('failed', self.check(None)['bandwidth_limits'])
+
+    def test_a_check_that_cannot_see_the_firewall_does_not_exit_0(self):
+        # Without the agent's bridge, that check is unknown and not failed.
+        self.remove_integration_bridge()
+        self.internalport('check --firewall')
+        found = self.listing(
+            'check --firewall', 'check', status=1, **self.without_iptables()
+        )
+        self.assertEqual(
+            {'ok', 'unknown'}, {row['result'] for row in found.values()}
+        )
+        self.assertIn('iptables is not inst', found['firewall']['detail'])
 
     def test_without_ovsdb_all_that_needs_it_is_unknown(self):
         with compute_host.paused(self.switch.database):

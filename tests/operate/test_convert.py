@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: Apache-2.0
 """What ``convert`` refuses. Conversions themselves need the cloud."""
 
+from os_vif_internalport.host import presence
 from tests import compute_host
 from tests.compute_host import ip
 from tests.operate import commands
@@ -24,23 +25,25 @@ class RefusalTest(commands.TestCase):
         return done
 
     def test_each_port_that_would_come_to_harm_is_refused(self):
+        self.enterContext(presence.announce(presence.DRIVER))
         vsctl = self.switch.vsctl
         dead, policed, loose = (self.bound_port('veth') for _ in range(3))
         vsctl('set', 'Port', dead.qvo, 'tag=4095')
         vsctl('set', 'Interface', policed.qvo, 'ingress_policing_rate=1000')
         ip(f'link set {loose.qvb} down')
+        parent = self.bound_port('veth', bridge='tbr-1')
         reasons = {
-            dead: 'it is unbound or disabled',
-            policed: 'its bandwidth limit would act the wrong way',
-            loose: 'miswired',
-            self.bound_port('veth', bridge='tbr-1'): "it is a trunk's parent",
-            self.bound_port('veth', filtered=False): 'unfiltered',
-            self.bound_port('internal', filtered=False): 'unfiltered',
+            dead: 'refused: it is unbound or disabled',
+            policed: 'keeps its veth: it has a bandwidth limit',
+            loose: 'refused: miswired',
+            parent: "keeps its veth: it is a trunk's parent",
+            self.bound_port('veth', filtered=False): 'refused: unfiltered',
+            self.bound_port('internal', filtered=False): 'refused: unfiltered',
         }
         done = self.bound_port()
         output = self.convert('--to internal', 1).stdout
         for port, reason in reasons.items():
-            self.assertIn(f'{port.id}: refused: {reason}', output)
+            self.assertIn(f'{port.id}: {reason}', output)
         self.assertIn(f'{done.id}: already internal', output)
 
     def test_an_agent_that_does_not_answer_stops_the_run(self):
@@ -50,16 +53,20 @@ class RefusalTest(commands.TestCase):
         self.assertIn("refused: Neutron's agent did not answer", output)
         self.assertNotIn('[2/2]', output)
 
-    def test_a_host_with_the_stock_driver_keeps_its_veths(self):
+    def test_a_port_that_must_keep_its_veth_fails_only_if_it_is_named(self):
+        self.enterContext(presence.announce(presence.DRIVER))
+        port = self.bound_port('veth', bridge='tbr-1')
+        self.convert('--to internal', 0)
+        self.convert(f'--to internal --port {port.id}', 1)
+
+    def test_a_driver_that_is_only_configured_gets_no_internal_port(self):
         self.bound_port('veth')
-        self.write_nova_conf(driver='libvirt.LibvirtDriver')
         output = self.convert('--to internal', 1).stdout
-        self.assertIn('stock nova-compute cannot start', output)
+        self.assertIn('nova-compute is down or runs the stock driver', output)
 
     def test_without_iptables_no_port_could_be_guarded(self):
         self.bound_port()
-        (self.folder / 'ip').symlink_to(compute_host.run('which', 'ip')[:-1])
-        done = self.convert('--to veth', 1, env={'PATH': str(self.folder)})
+        done = self.convert('--to veth', 1, **self.without_iptables())
         self.assertIn('iptables is not installed', done.stdout)
 
     def test_an_unknown_port_is_named_before_any_is_touched(self):
@@ -68,8 +75,9 @@ class RefusalTest(commands.TestCase):
         self.assertIn('no hybrid port other', done.stderr)
 
     def test_a_dry_run_prints_the_steps_of_the_chosen_port(self):
-        port, other = self.bound_port('veth'), self.bound_port('veth')
-        arguments = f'--to internal --port {port.id} --dry-run'
+        self.enterContext(presence.announce(presence.DRIVER))
+        port, other = self.bound_port('veth'), self.bound_port()
+        arguments = f'--to internal --port {port.id[:11]} --dry-run'
         output = self.convert(arguments, 0).stdout
         self.assertIn(f'replace {port.qvo} with {port.qvb} on br-int', output)
         self.assertNotIn(other.id, output)

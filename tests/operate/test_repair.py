@@ -1,8 +1,6 @@
 # SPDX-License-Identifier: Apache-2.0
 """What ``repair`` mends by itself. What takes the agent needs the cloud."""
 
-import subprocess
-
 from tests import compute_host
 from tests.compute_host import ip
 from tests.operate import commands
@@ -34,39 +32,6 @@ class RepairTest(commands.TestCase):
         self.assertEqual(bridgeless.qbr, tap['master'])
         self.assertEqual(7, self.row('Port', cut.qvo)['tag'])
         self.internalport('status')
-
-    def test_a_guest_without_rules_is_guarded_before_it_is_rewired(self):
-        self.bound_port()
-        port = self.attach_tap(self.bound_port(filtered=False))
-        other = self.bound_port(filtered=False)
-        for each in (port, other):
-            self.addCleanup(each.unplug)
-        ip(f'link set {port.qvb} nomaster')
-
-        said = self.internalport('repair --agent-timeout 1', 1).stdout
-
-        self.assertEqual(1, said.count("Neutron's agent did not answer"))
-        self.assertWired(port)
-        for program in ('iptables', 'ip6tables'):
-            rules = compute_host.run(program, '-S', 'FORWARD')
-            for each in (port, other):
-                self.assertRegex(rules, f'-i {each.qbr} .* -j DROP')
-
-    def test_a_guest_stays_cut_off_while_neutron_has_no_chains(self):
-        port = self.attach_tap(self.bound_port())
-        ip(f'link set {port.qvb} nomaster')
-        saved = compute_host.run('iptables-save')
-        compute_host.run('iptables', '--flush', 'FORWARD')
-
-        said = self.internalport('repair', 1).stdout
-        self.assertIn('not mended: its guest would be open', said)
-        self.assertNotIn('master', compute_host.links()[port.qvb])
-
-        subprocess.run(
-            'iptables-restore', input=saved + '\n', text=True, check=True
-        )
-        self.internalport('repair')
-        self.assertWired(port)
 
     def test_the_row_of_a_departed_guest_is_not_revived(self):
         port = self.bound_port('veth', filtered=False)

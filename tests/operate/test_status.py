@@ -1,5 +1,7 @@
 # SPDX-License-Identifier: Apache-2.0
-from os_vif_internalport.host import links
+import os
+
+from os_vif_internalport.host import locks
 from tests import compute_host
 from tests.compute_host import ip
 from tests.operate import commands
@@ -18,6 +20,7 @@ class StatusTest(commands.TestCase):
                     'mtu': mtu,
                     'vlan': 7,
                     'problems': [],
+                    'veth_because': None,
                 }
                 for port, kind, mtu in (
                     (ours, 'internal', 1450),
@@ -66,6 +69,31 @@ class StatusTest(commands.TestCase):
             },
         )
         self.assertIn(f'put {loose.qvb} in', found[loose.id]['problems'][0])
+        self.assertIn('convert --to veth', found[half.id]['problems'][0])
+        self.assertIn('limit', found[policed_veth.id]['veth_because'])
+        with locks.hold(half.qvb, 1):
+            said = self.internalport(f'status --port {half.id} -f value', 1)
+        self.assertIn('a conversion is running now', said.stdout)
+
+    def test_it_selects_by_id_stem_device_or_instance(self):
+        ports = [self.bound_port() for _ in range(5)]
+        names = (ports[0].id.upper(), ports[1].id[:11], ports[2].tap)
+        arguments = ''.join(f' --port {name}' for name in names)
+        arguments += f' --instance {ports[3].instance.uuid}'
+        self.assertEqual(
+            {port.id for port in ports[:4]},
+            self.listing(f'status{arguments}', 'port').keys(),
+        )
+        done = self.internalport('status --instance other', 2)
+        self.assertIn('this host has no instance other', done.stderr)
+
+    def test_it_needs_no_ip_program(self):
+        port = self.bound_port()
+        broken = self.folder / 'ip'
+        broken.write_text('#!/bin/sh\necho "[{bad"\n')
+        broken.chmod(0o755)
+        path = {'PATH': f'{self.folder}:{os.environ["PATH"]}'}
+        self.assertIn(port.id, self.listing('status', 'port', env=path))
 
     def test_text_from_ovsdb_cannot_drive_the_terminal(self):
         port = self.bound_port()
@@ -76,8 +104,7 @@ class StatusTest(commands.TestCase):
 
     def test_without_iptables_the_rules_are_unknown(self):
         self.bound_port(filtered=False)
-        (self.folder / 'ip').symlink_to(compute_host.run('which', 'ip')[:-1])
-        done = self.internalport('status', env={'PATH': str(self.folder)})
+        done = self.internalport('status', 1, **self.without_iptables())
         self.assertIn('unknown: iptables is not installed', done.stderr)
 
     def test_without_ovsdb_it_cannot_do_its_job(self):
@@ -90,12 +117,3 @@ class StatusTest(commands.TestCase):
         self.assertIn('nova.conf', self.internalport('status', 2).stderr)
         (self.folder / 'nova.conf').unlink()
         self.assertIn('nova.conf', self.internalport('status', 2).stderr)
-
-    def test_it_sees_devices_just_as_a_plug_does(self):
-        ours, stocks = self.bound_port(), self.bound_port('veth')
-        ip(f'link set {ours.qbr} down type bridge stp_state 1')
-        names = [ours.qbr, ours.qvb, stocks.qbr, stocks.qvb, stocks.qvo]
-        everything = links.read_all()
-        self.assertEqual(
-            links.read(names), {name: everything[name] for name in names}
-        )

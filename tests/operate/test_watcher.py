@@ -3,7 +3,7 @@ import pathlib
 import time
 
 from os_vif_internalport import conf
-from os_vif_internalport.operate import rewire
+from os_vif_internalport.operate import reconnect
 from os_vif_internalport.operate import watcher
 from tests import compute_host
 from tests.compute_host import ip
@@ -14,7 +14,8 @@ class WatcherTest(commands.TestCase):
     def setUp(self):
         super().setUp()
         self.patch(watcher, '_HEARTBEAT_S', 0.5)
-        self.patch(watcher, '_RETRY_FAILED_S', 0.5)
+        for name in ('_RETRY_FAILED_S', '_FLUSH_POLL_S', '_AGENT_LAG_S'):
+            self.patch(watcher, name, 0.5)
         self.metrics = pathlib.Path(self.folder, 'internalport.prom')
         self.conf.config(
             group='os_vif_internalport', metrics_file=str(self.metrics)
@@ -42,7 +43,7 @@ class WatcherTest(commands.TestCase):
             'repairs_total{outcome="rewired"} 1.0',
             'firewall{layout="stock"} 1.0',
             'ports{health="healthy",link="internal"} 2.0',
-            'ports{health="unfiltered",link="veth"} 1.0',
+            'ports{health="blocked",link="veth"} 1.0',
         ):
             self.eventually(self.assertMetric, line)
 
@@ -58,26 +59,37 @@ class WatcherTest(commands.TestCase):
         self.switch.vsctl('set', 'Open_vSwitch', '.', f'external_ids:{note}')
         self.assertLeftLoose()
 
-    def test_no_link_is_restored_while_the_whole_firewall_is_gone(self):
+    def test_the_metrics_see_a_rule_that_opens_every_port(self):
         self.eventually(self.assertMetric, 'firewall{layout="stock"} 1.0')
-        compute_host.run('nft', 'flush', 'ruleset')
-        ip(f'link set {self.target.qvb} nomaster')
-        self.eventually(self.assertMetric, 'firewall{layout="missing"} 1.0')
-        self.eventually(lambda: self.assertIn('has gone', self.log.output))
-        self.assertNotIn('master', compute_host.links()[self.target.qvb])
+        rule = ('FORWARD', '-p', 'udp', '-j', 'ACCEPT')
+        compute_host.run('ip6tables', '-I', *rule)
+        self.addCleanup(compute_host.run, 'ip6tables', '-D', *rule)
+        self.eventually(
+            self.assertMetric, 'ports{health="unfiltered",link="internal"} 2.0'
+        )
 
-        self.firewall.apply([])
-        self.eventually(self.assertWired, self.target)
+    def test_it_puts_back_the_guard_and_the_silence_after_a_flush(self):
+        def assert_protected():
+            listed = compute_host.run('nft', '--stateless', 'list', 'ruleset')
+            self.assertEqual(4, listed.count('ifname "qvb*" drop'))
+            self.assertEqual(2, listed.count('iifname "qbr*"'))
+
+        # Without the heartbeat, so that only the poll can have noticed.
+        self.patch(watcher, '_HEARTBEAT_S', 600)
+        time.sleep(1)
+        for damage in ('flush ruleset', 'flush chain arp internalport out'):
+            compute_host.run('nft', damage)
+            self.eventually(assert_protected, timeout_s=20)
 
     def test_it_outlives_its_own_faults(self):
-        run, faults = rewire.run, [KeyError('one'), MemoryError('two')]
+        run, faults = reconnect.run, [KeyError('one'), MemoryError('two')]
 
         def faulty(*args, **kwargs):
             if faults:
                 raise faults.pop()
             return run(*args, **kwargs)
 
-        self.patch(rewire, 'run', faulty)
+        self.patch(reconnect, 'run', faulty)
         ip(f'link set {self.target.qvb} nomaster')
         self.eventually(self.assertWired, self.target)
         self.assertEqual([], faults)

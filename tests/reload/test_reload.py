@@ -24,6 +24,8 @@ class SilenceTest(test_silence.SilenceTest):
 
 
 class HealingTimeTest(compute_host.TestCase):
+    may_be_guarded = True
+
     def setUp(self):
         super().setUp()
         self.port_ids = bulk_ports.add(self.switch, 'internal', PORT_COUNT)

@@ -8,7 +8,9 @@ import types
 import fixtures
 import os_vif
 import testtools
+from vif_plug_ovs import ovs
 
+from os_vif_internalport import conf
 from os_vif_internalport import plugin
 
 LOAD = """
@@ -44,6 +46,11 @@ class LoadTest(testtools.TestCase):
         sys.modules['nova'] = types.ModuleType('nova')
         plugin.InternalPortPlugin.load('internalport')
         self.assertIn('Nova will not find', log.output)
+
+    def test_our_copies_of_stocks_options_have_its_defaults(self):
+        stocks = {opt.dest: opt.default for opt in ovs.OvsPlugin.CONFIG_OPTS}
+        for opt in conf.ACCESS_OPTS:
+            self.assertEqual(stocks[opt.dest], opt.default)
 
     def test_it_offers_only_the_hybrid_plug(self):
         os_vif.initialize()

@@ -40,6 +40,8 @@ def watch():
 
 
 class RandomTest(compute_host.TestCase):
+    may_be_guarded = True
+
     def setUp(self):
         super().setUp()
         self.chance = random.Random(2026)

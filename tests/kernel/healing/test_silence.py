@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: Apache-2.0
-"""A prepared host says nothing on an internal port that is up and loose."""
+"""The host says nothing on an internal port that is up and loose."""
 
 import ipaddress
 import socket
@@ -22,11 +22,13 @@ class SilenceTest(test_traffic.HostOnTheNetworkTestCase):
         self.switch.vswitchd.start()
         ip(f'link set {self.target.qvb} up')
 
-    def answers(self):
+    def answers(self, is_flushed=False):
         """Return all that the host answers or takes in from the tenant."""
         qvb = self.target.qvb
         # Only the target is to be loose.
         self.neighbour.plug()
+        if is_flushed:
+            compute_host.run('nft', 'flush', 'ruleset')
         link_local = self.link_local(qvb)
         self.advertise_a_router()
         advertised = link_local.replace('fe80::', '2001:db8::')
@@ -80,14 +82,13 @@ class SilenceTest(test_traffic.HostOnTheNetworkTestCase):
             except TimeoutError:
                 return False
 
-    def test_only_an_unprepared_host_answers(self):
-        self.loosen()
-        self.assertEqual({'ARP', 'ND', 'IP'}, self.answers())
-
-        self.prepare_host()
-        self.target.plug()
+    def test_the_host_answers_only_without_the_rules_that_a_plug_loads(self):
         self.loosen()
         self.assertEqual(set(), self.answers())
+
+        self.target.plug()
+        self.loosen()
+        self.assertEqual({'ARP', 'ND', 'IP'}, self.answers(is_flushed=True))
 
         self.target.plug()
         self.assertTrue(self.answers_arp('192.0.2.2'))

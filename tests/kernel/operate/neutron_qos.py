@@ -82,6 +82,5 @@ class Qos(fixtures.Fixture):
 
     def _back_to_plain_switching(self):
         self.switch.vsctl('del-controller', 'br-int')
-        self.switch.ofctl('-O', 'OpenFlow13', 'del-meters', 'br-int')
         self.switch.ofctl('del-flows', 'br-int')
         self.switch.ofctl('add-flow', 'br-int', 'priority=0,actions=normal')

@@ -8,8 +8,8 @@ waits for it are cut out. Its firewall rules are real.
 from os_vif_internalport import conf
 from os_vif_internalport.bench.lab.network import firewall
 from os_vif_internalport.host import agent
+from os_vif_internalport.host import presence
 from os_vif_internalport.operate import convert
-from os_vif_internalport.operate import nova_conf
 from os_vif_internalport.wiring import identity
 from tests import compute_host
 from tests.kernel.plugin import test_reconcile
@@ -17,11 +17,13 @@ from tests.kernel.plugin import test_traffic
 
 
 class ConversionTest(test_traffic.TrafficTestCase):
+    may_be_guarded = True
+
     def setUp(self):
         super().setUp()
         self.patch(agent, 'catch_up', lambda *args: None)
-        self.patch(nova_conf, 'uses_our_driver', lambda: True)
-        _, self.client = self.boot(test_traffic.CLIENT, mtu=1450)
+        self.enterContext(presence.announce(presence.DRIVER))
+        client, self.client = self.boot(test_traffic.CLIENT, mtu=1450)
         self.target, self.server = self.boot(
             test_traffic.SERVER, kind='veth', mtu=1450
         )
@@ -30,7 +32,15 @@ class ConversionTest(test_traffic.TrafficTestCase):
             self.target.id, 'net', self.target.mac, test_traffic.SERVER, icmp
         )
         self.firewall = self.enterContext(firewall.Firewall())
-        self.firewall.apply([self.rules])
+        anything = [firewall.Rule(way) for way in ('ingress', 'egress')]
+        self.firewall.apply(
+            [
+                self.rules,
+                firewall.Port(
+                    client.id, 'net', client.mac, test_traffic.CLIENT, anything
+                ),
+            ]
+        )
 
     def convert(self, kind):
         settings = conf.read()
@@ -43,13 +53,10 @@ class ConversionTest(test_traffic.TrafficTestCase):
         [port] = converter.select([self.target.id])
         converter.convert(port)
 
-    def guards(self):
-        return [
-            line
-            for program in ('iptables', 'ip6tables')
-            for line in compute_host.run(program, '-S', 'FORWARD').splitlines()
-            if self.target.qbr in line
-        ]
+    def assertNoConversionNoted(self):
+        self.assertNotIn(
+            f'internalport-convert-{self.target.id}', self.notes()
+        )
 
     def test_a_port_keeps_its_ofport_vlan_and_settings_both_ways(self):
         def kept(name):
@@ -69,7 +76,7 @@ class ConversionTest(test_traffic.TrafficTestCase):
             self.assertWired(port, kind)
             self.assertEqual(before, kept(name))
             self.assertTrue(self.ping(self.client, self.server.address))
-            self.assertEqual(([], {}), (self.guards(), self.notes()))
+            self.assertNoConversionNoted()
             self.assertNotIn(f'qvt{port.id[:11]}', compute_host.links())
 
     def test_the_guard_drops_what_a_later_rule_would_accept(self):
@@ -78,18 +85,16 @@ class ConversionTest(test_traffic.TrafficTestCase):
             compute_host.run, 'iptables', '-D', 'FORWARD', '-j', 'ACCEPT'
         )
         test_reconcile.survives(lambda: self.convert('internal'), 3)
-        self.assertEqual(2, len(self.guards()))
         self.assertTrue(self.ping(self.client, self.server.address))
 
-        self.firewall.__exit__()
+        self.firewall.driver.remove_port_filter({'device': self.target.id})
         self.assertFalse(self.ping(self.client, '-w2', self.server.address))
         self.target.unplug()
-        self.assertEqual([], self.guards())
         self.assertWired(self.target.plug(), 'veth')
         self.assertEqual(4095, self.row('Port', self.target.qvo)['tag'])
 
     def test_a_plug_leaves_a_running_guests_conversion_to_a_rerun(self):
-        test_reconcile.survives(lambda: self.convert('internal'), 7)
+        test_reconcile.survives(lambda: self.convert('internal'), 8)
         before = self.table('Port'), set(compute_host.links())
         self.target.plug()
         self.assertEqual(
@@ -98,20 +103,10 @@ class ConversionTest(test_traffic.TrafficTestCase):
         # Even a rerun the other way first rolls forward.
         self.convert('veth')
         self.assertWired(self.target, 'veth')
-        self.assertEqual(([], {}), (self.guards(), self.notes()))
+        self.assertNoConversionNoted()
 
     def test_a_plug_without_a_guest_starts_afresh(self):
-        test_reconcile.survives(lambda: self.convert('internal'), 6)
+        test_reconcile.survives(lambda: self.convert('internal'), 7)
         compute_host.ip(f'link set {self.target.tap} down nomaster')
         self.assertWired(self.target.plug(), 'veth')
-        self.assertEqual(([], {}), (self.guards(), self.notes()))
-
-    def test_a_running_guests_lost_row_comes_back_guarded(self):
-        self.switch.vsctl('del-port', self.target.qvo)
-        self.firewall.__exit__()
-        for _ in range(2):
-            self.target.plug()
-            self.assertEqual(2, len(self.guards()))
-        self.firewall.apply([self.rules])
-        self.target.plug()
-        self.assertEqual(([], {}), (self.guards(), self.notes()))
+        self.assertNoConversionNoted()

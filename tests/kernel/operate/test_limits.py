@@ -1,13 +1,12 @@
 # SPDX-License-Identifier: Apache-2.0
-"""Bandwidth limits hold in the right direction where ``check`` says so."""
+"""Bandwidth limits act the right way round just where ``status`` says so."""
 
 import json
 
 import fixtures
 
 from os_vif_internalport import conf
-from os_vif_internalport.operate import agent_conf
-from os_vif_internalport.operate import check
+from os_vif_internalport.operate import status
 from tests.kernel.operate import neutron_qos
 from tests.kernel.plugin import test_traffic
 
@@ -16,12 +15,10 @@ OFFERED_KBIT_S = 3 * LIMIT_KBIT_S
 
 
 class LimitTest(test_traffic.TrafficTestCase):
-    def setUp(self):
-        super().setUp()
+    def limit(self, kind, direction):
+        """Have Neutron set a limit. Return if ``status`` objects to it."""
         vsctl = self.switch.vsctl
-        self.target, self.guest = self.boot(test_traffic.SERVER)
-
-        vsctl('set', 'Port', self.target.qvb, 'other_config:tag=1')
+        target, self.guest = self.boot(test_traffic.SERVER, kind=kind)
 
         # The peer is on another host's bridge, as it were: its packets reach
         # br-int tagged, through a patch port.
@@ -37,19 +34,10 @@ class LimitTest(test_traffic.TrafficTestCase):
                 'OVS_RUNDIR', str(self.switch.directory)
             )
         )
-        self.qos = self.useFixture(neutron_qos.Qos(self.conf, self.switch))
-
-    def limit(self, direction, *, meters):
-        """Have Neutron set a limit. Return what ``check`` makes of it."""
-        self.conf.config(group='OVS', qos_meter_bandwidth=meters)
-        self.qos.limit(self.target.id, direction, LIMIT_KBIT_S)
-        settings = conf.read()
-        checks = check.Checks(
-            settings.host(),
-            settings,
-            agent_conf.AgentConf('br-int', 'iptables_hybrid', True, meters),
-        )
-        return checks.bandwidth_limits()[0]
+        qos = self.useFixture(neutron_qos.Qos(self.conf, self.switch))
+        qos.limit(target.id, direction, LIMIT_KBIT_S)
+        [port] = status.read(conf.read().host(), [target.id]).ports
+        return port.has(status.Fault.WRONG_DIRECTION)
 
     def received_kbit_s(self, sender, receiver):
         self.assertTrue(self.ping(sender, receiver.address))
@@ -70,14 +58,10 @@ class LimitTest(test_traffic.TrafficTestCase):
         self.assertAlmostEqual(1, limited / LIMIT_KBIT_S, delta=0.15)
         self.assertGreater(free, 2 * LIMIT_KBIT_S)
 
-    def test_a_metered_egress_limit_holds_what_the_guest_sends(self):
-        self.assertEqual('ok', self.limit('egress', meters=True))
+    def test_on_a_veth_an_egress_limit_holds_what_the_guest_sends(self):
+        self.assertFalse(self.limit('veth', 'egress'))
         self.assertLimitsOnly(self.guest, self.peer)
 
-    def test_a_metered_ingress_limit_holds_what_the_guest_receives(self):
-        self.assertEqual('ok', self.limit('ingress', meters=True))
-        self.assertLimitsOnly(self.peer, self.guest)
-
-    def test_without_meters_check_fails_as_the_limit_is_backwards(self):
-        self.assertEqual('failed', self.limit('egress', meters=False))
+    def test_on_an_internal_port_it_is_backwards(self):
+        self.assertTrue(self.limit('internal', 'egress'))
         self.assertLimitsOnly(self.peer, self.guest)

@@ -26,7 +26,20 @@ class KindTest(compute_host.TestCase):
             port.unplug()
             port.unplug()
             self.assertWired(port.plug(), kind)
-        self.assertEqual({}, self.notes())
+            self.assertNotIn(f'internalport-kind-{port.id}', self.notes())
+
+    def test_through_a_host_reboot_with_neutron_ovs_cleanup(self):
+        for port, kind in self.ports_from_before_a_switch():
+            # nova-compute plugs every port when it starts.
+            port.plug()
+            name = port.qvb if kind == 'internal' else port.qvo
+            self.switch.vsctl('del-port', name)
+            compute_host.ip(f'link delete {port.qbr}')
+            if kind == 'veth':
+                compute_host.ip(f'link delete {port.qvb}')
+            self.assertWired(port.plug(), kind)
+            port.unplug()
+            self.assertNotIn(f'internalport-keep-{port.id}', self.notes())
 
     def test_through_a_host_reboot(self):
         for port, kind in self.ports_from_before_a_switch():

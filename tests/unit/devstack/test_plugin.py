@@ -158,7 +158,6 @@ class PluginTest(testtools.TestCase):
         self.assertEqual(
             {
                 'compute_driver': 'internalport.InternalPortDriver',
-                'isolate_vif': 'true',
                 'link_type': 'internal',
             },
             self.changes('nova.conf', 'phase stack post-config'),
@@ -171,7 +170,6 @@ class PluginTest(testtools.TestCase):
         self.assertEqual(
             {
                 'firewall_driver': 'iptables_hybrid_indexed',
-                'qos_meter_bandwidth': 'true',
                 'extensions': 'qos',
             },
             self.changes('ml2_conf.ini', 'phase stack post-config'),

@@ -24,8 +24,8 @@ tests:
         exp_alerts:
           - exp_labels: {instance: host, health: unfiltered, severity: critical}
             exp_annotations:
-              summary: A port on host has no firewall rules
-              description: Run "internalport repair" there.
+              summary: A port on host is open
+              description: Run "internalport status" there, which says why.
       - alertname: InternalPortUnhealthy
         eval_time: 11m
         exp_alerts:

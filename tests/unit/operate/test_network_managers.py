@@ -4,7 +4,7 @@ import pathlib
 import fixtures
 import testtools
 
-from os_vif_internalport.operate import network_managers
+from os_vif_internalport.host import network_managers
 
 
 class ClaimsTest(testtools.TestCase):

@@ -12,10 +12,13 @@ import socket
 import socketserver
 import sys
 
-from os_vif_internalport.cmd import changing  # noqa: F401
+from vif_plug_ovs import ovs  # noqa: F401
+
+from os_vif_internalport.cmd import check  # noqa: F401
+from os_vif_internalport.cmd import convert  # noqa: F401
 from os_vif_internalport.cmd import internalport
-from os_vif_internalport.cmd import on_host
 from os_vif_internalport.cmd import settings  # noqa: F401
+from os_vif_internalport.cmd import status
 
 SOCKET = '/run/services/internalport.sock'
 
@@ -27,11 +30,11 @@ class Call(socketserver.BaseRequestHandler):
             os.dup2(stream, number)
             os.close(stream)
         try:
-            status = internalport.main(json.loads(arguments))
+            outcome = internalport.main(json.loads(arguments))
         except SystemExit as stop:
-            status = stop.code
+            outcome = stop.code
         sys.stdout.flush()
-        self.request.send(bytes([status]))
+        self.request.send(bytes([outcome]))
 
 
 class Server(socketserver.ForkingMixIn, socketserver.UnixStreamServer):
@@ -41,7 +44,7 @@ class Server(socketserver.ForkingMixIn, socketserver.UnixStreamServer):
 if __name__ == '__main__':
     pathlib.Path(SOCKET).unlink(missing_ok=True)
     # For its first parser, cliff reads every installed package's metadata.
-    on_host.Status(None, None).get_parser('internalport')
+    status.Status(None, None).get_parser('internalport')
     gc.freeze()
     with Server(SOCKET, Call) as server:
         print('Listening', flush=True)

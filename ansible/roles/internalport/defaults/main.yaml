@@ -23,7 +23,6 @@ internalport_restart_nova: systemctl restart nova-compute
 internalport_restart_agent: systemctl restart neutron-openvswitch-agent
 # Fails unless stock nova-compute has survived its start.
 internalport_verify_nova: sh -c 'sleep 30 && systemctl is-active nova-compute'
-internalport_use_systemd: true
 
 internalport_metrics_file: ""
 # How often to look, 5 s apart, for a host to become healthy.

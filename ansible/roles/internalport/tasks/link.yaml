@@ -1,45 +1,5 @@
 # SPDX-License-Identifier: Apache-2.0
 ---
-- name: Make the host fail closed
-  ansible.builtin.import_tasks: silence.yaml
-
-- name: Limit bandwidth with meters
-  ansible.builtin.import_tasks: settings.yaml
-  vars:
-    internalport_service: "{{ internalport_agent }}"
-    internalport_block: meters
-    internalport_settings: |
-      [OVS]
-      qos_meter_bandwidth = true
-
-- name: Restart the agent
-  ansible.builtin.import_tasks: restart.yaml
-  vars:
-    internalport_service: "{{ internalport_agent }}"
-
-# Once it uses meters, the agent no longer clears what it set before.
-- name: Clear the limits that meters replace
-  ansible.builtin.shell:
-    cmd: |
-      set -eo pipefail
-      ovs-vsctl --bare --columns=name find Interface 'ingress_policing_rate>0' |
-          sed -n '/^qv[bo]/p' | while read -r name; do
-              ovs-vsctl set Interface "$name" ingress_policing_rate=0
-              echo "$name"
-          done
-    executable: /bin/bash
-  register: internalport_cleared
-  changed_when: internalport_cleared.stdout != ''
-
-- name: Isolate new ports
-  ansible.builtin.import_tasks: settings.yaml
-  vars:
-    internalport_service: "{{ internalport_nova }}"
-    internalport_block: isolation
-    internalport_settings: |
-      [os_vif_ovs]
-      isolate_vif = true
-
 - name: Stop unless the host can switch
   ansible.builtin.import_tasks: check.yaml
   vars:
@@ -66,6 +26,9 @@
   ansible.builtin.import_tasks: check.yaml
   vars:
     internalport_check: --switched
+
+- name: Remove the preparations that our driver does without
+  ansible.builtin.import_tasks: retire.yaml
 
 - name: Convert the running guests
   ansible.builtin.import_tasks: convert.yaml

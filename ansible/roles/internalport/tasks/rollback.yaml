@@ -14,8 +14,5 @@
 
 - name: Remove our files
   ansible.builtin.file:
-    path: "{{ item }}"
+    path: /etc/internalport
     state: absent
-  loop:
-    - /etc/internalport
-    - /etc/systemd/system/internalport-silence.service

@@ -3,10 +3,14 @@
 - name: Look at the host
   ansible.builtin.import_tasks: look.yaml
 
-- name: Install the package
+- name: Install or upgrade the package
   ansible.builtin.command: "{{ internalport_install_command }}"
-  when: internalport_installed.rc != 0
-  changed_when: true
+  changed_when: false
+
+- name: See which version that left
+  ansible.builtin.command: "{{ internalport_command }} --version"
+  register: internalport_version
+  changed_when: internalport_version.stdout != internalport_installed.stdout
 
 - name: Make our folder
   ansible.builtin.file:

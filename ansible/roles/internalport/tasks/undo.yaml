@@ -1,7 +1,6 @@
 # SPDX-License-Identifier: Apache-2.0
 #
 # Stock nova-compute cannot start with an internal port, so the order matters.
-# isolate_vif and the meters stay: they are as good for veths.
 ---
 - name: Make our folder
   ansible.builtin.file:
@@ -62,13 +61,16 @@
   vars:
     internalport_check: --uninstall
 
-- name: See whether the host was prepared for internal ports
-  ansible.builtin.stat:
-    path: /etc/internalport/silence.nft
-  register: internalport_prepared
+- name: Remove the preparations that stock does without
+  ansible.builtin.import_tasks: retire.yaml
 
-- name: Undo that
-  when: internalport_prepared.stat.exists
+- name: See whether we have ever restarted nova-compute
+  ansible.builtin.stat:
+    path: /etc/internalport/{{ internalport_nova.file | basename }}.started
+  register: internalport_restarted
+
+- name: Start stock's driver
+  when: internalport_restarted.stat.exists
   block:
     - name: Restart nova-compute
       ansible.builtin.import_tasks: restart.yaml
@@ -78,20 +80,6 @@
     - name: Stop unless nova-compute is running
       ansible.builtin.command: "{{ internalport_verify_nova }}"
       changed_when: false
-
-    - name: Disable the unit that keeps the host silent
-      ansible.builtin.systemd_service:
-        name: internalport-silence
-        enabled: false
-        state: stopped
-      when: internalport_use_systemd
-
-    - name: Unload its rules
-      ansible.builtin.command: >-
-        nft 'add table {{ item }} internalport;
-        delete table {{ item }} internalport'
-      loop: [inet, arp]
-      changed_when: true
 
 - name: Uninstall the package
   ansible.builtin.command: "{{ internalport_uninstall_command }}"

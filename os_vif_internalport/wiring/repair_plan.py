@@ -1,14 +1,13 @@
 # SPDX-License-Identifier: Apache-2.0
 """The steps that mend a port from what the host knows of it, without a VIF."""
 
-from os_vif_internalport.host import iptables
 from os_vif_internalport.wiring import identity
 from os_vif_internalport.wiring import observed
 from os_vif_internalport.wiring import plan
 from os_vif_internalport.wiring import steps
 
 
-def rewire(now: observed.Observed) -> list[steps.Step]:
+def wire(now: observed.Observed) -> list[steps.Step]:
     """Plan nothing for a port that is going, changing, or of unknown owner.
 
     An unplug removes the row first, and a conversion leaves a note first.
@@ -19,23 +18,18 @@ def rewire(now: observed.Observed) -> list[steps.Step]:
     return plan.wire(now, wanted)
 
 
-def rewire_safely(
-    now: observed.Observed, firewall: iptables.Firewall
-) -> list[steps.Step]:
-    """A broken link may be all that shields a guest without its rules."""
-    todo = rewire(now)
-    if todo and now.has_guest and firewall.lacks_rules_for(now.port.tap):
-        return [steps.guard(now.port), *todo]
-    return todo
-
-
 def is_only_recreated(now: observed.Observed) -> bool:
     """Whether all that is amiss is what OVS forgets with its datapath."""
     if not (now.internal and now.bridge):
         return False
     needed = plan.bring_up(now.port.qvb, now.internal, into=now)
-    texts = [step.text for step in rewire(now)]
+    texts = [step.text for step in wire(now)]
     return bool(texts) and texts == [step.text for step in needed]
+
+
+def can_refilter(now: observed.Observed) -> bool:
+    """The agent would take a trunk apart, and passes over an unbound port."""
+    return now.is_bound and not now.port.is_trunk_parent
 
 
 def refilter(
@@ -44,12 +38,12 @@ def refilter(
     """Have Neutron's agent write the port's rules anew."""
     port, wanted = now.port, now.as_wanted()
     assert wanted and now.row, 'An orphan has no rules to restore'
+    kind = wanted.kind_if_new
     return [
-        steps.guard(port),
+        steps.guard(),
         steps.await_agent(port, now.row, agent_timeout_s),
-        steps.renew_row(port, wanted.row(wanted.kind_if_new)),
+        steps.renew_row(port, wanted.row(kind)),
         steps.await_rules(port, agent_timeout_s),
-        steps.unguard(port),
     ]
 
 

@@ -3,7 +3,7 @@
 
 Neutron's agent deletes a port's firewall rules when it sees the port's row
 go, even if another row has come in its place. So we hide the old row from it
-first, and keep a guard on the port until we know that the rules have stayed.
+first. The host's guard closes the port if they go all the same.
 
 A conversion that was cut short is only ever rolled forward.
 """
@@ -20,7 +20,10 @@ from os_vif_internalport.wiring import wanted as wanted_
 
 
 def convert(
-    now: observed.Observed, wanted: wanted_.Wanted, agent_timeout_s: float
+    now: observed.Observed,
+    wanted: wanted_.Wanted,
+    link_type: identity.Kind,
+    agent_timeout_s: float,
 ) -> list[steps.Step]:
     """Plan a conversion to ``wanted.kind_if_new``, or the rest of one."""
     port, kind = now.port, wanted.kind_if_new
@@ -34,9 +37,12 @@ def convert(
     todo = [catch_up]
     if not now.converting_to:
         todo.append(steps.begin_conversion(port, kind, wanted.mac))
-    todo.append(steps.guard(port))
+    todo.append(steps.guard())
+    if now.noted.guarded:
+        todo.append(steps.retire_guard(port))
 
     if kind is identity.Kind.INTERNAL:
+        todo.append(steps.silence_the_host())
         swap, connect = _to_internal(now, row)
     else:
         swap, connect = _to_veth(now, row, wanted.mtu)
@@ -58,7 +64,9 @@ def convert(
         spare = dataclasses.replace(now.pair[0], name=port.spare)
         todo.append(steps.delete(spare))
     todo.append(steps.remove_qos([other_name], and_limits=True))
-    todo += [steps.unguard(port), steps.end_conversion(port)]
+    todo.append(
+        steps.end_conversion(port, None if kind is link_type else kind)
+    )
     return todo
 
 

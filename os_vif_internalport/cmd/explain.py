@@ -1,0 +1,140 @@
+# SPDX-License-Identifier: Apache-2.0
+"""``internalport explain``."""
+
+from __future__ import annotations
+
+import argparse
+from collections.abc import Callable
+import ipaddress
+import json
+from typing import Any
+
+from os_vif_internalport import exception
+from os_vif_internalport.audit import packet
+from os_vif_internalport.audit import trace
+from os_vif_internalport.audit import verdict
+from os_vif_internalport.cmd import host_command
+from os_vif_internalport.operate import nova_conf
+from os_vif_internalport.wiring import survey
+
+_FATES = {
+    trace.Fate.PASSED: 'It passes.',
+    trace.Fate.DROPPED: 'It is dropped.',
+    trace.Fate.UNKNOWN: 'What becomes of it is unknown.',
+}
+
+
+def _below(limit: int) -> Callable[[str], int]:
+    def number(text: str) -> int:
+        if not (text.isdecimal() and int(text) < limit):
+            raise ValueError(f'{text!r} is not between 0 and {limit - 1}')
+        return int(text)
+
+    return number
+
+
+#: Each option's type, its metavar and its meaning. The first four are needed.
+_OPTIONS: dict[str, tuple[Callable[[str], Any], str, str]] = {
+    '--port': (str, 'ID', host_command.PORT_HELP),
+    '--direction': (
+        verdict.Direction,
+        'ingress|egress',
+        'to the guest, or from it',
+    ),
+    '--protocol': (
+        lambda text: packet.protocol_number(text.lower()),
+        'NAME',
+        'such as tcp, udp or icmp, or a number',
+    ),
+    '--address': (ipaddress.ip_address, 'IP', "the other party's address"),
+    '--dst-port': (_below(65536), 'NUMBER', 'the port that it is sent to'),
+    '--src-port': (_below(65536), 'NUMBER', 'the port that it is sent from'),
+    '--icmp-type': (_below(256), 'NUMBER', 'by default an echo request'),
+    '--icmp-code': (_below(256), 'NUMBER', 'by default 0'),
+    '--guest-address': (ipaddress.ip_address, 'IP', "by default the port's"),
+    '--guest-mac': (packet.mac_number, 'MAC', "by default the port's"),
+}
+
+
+class Explain(host_command.Command):
+    """Say what the live rules do to a packet, and which one decides."""
+
+    def get_parser(self, prog_name: str) -> Any:
+        parser = super().get_parser(prog_name)
+        for number, (option, described) in enumerate(_OPTIONS.items()):
+            read, metavar, meaning = described
+            parser.add_argument(
+                option,
+                required=number < 4,
+                type=_saying_why(read),
+                metavar=metavar,
+                help=meaning,
+            )
+        parser.add_argument(
+            '--established',
+            action='store_true',
+            help='it belongs to a connection that the firewall knows',
+        )
+        parser.add_argument(
+            '-f', '--format', choices=['text', 'json'], default='text'
+        )
+        return parser
+
+    def take_action(self, parsed_args: argparse.Namespace) -> None:
+        asked = question(parsed_args)
+        nova_conf.start_privsep()
+        host = self.settings.host(host_command.MAX_LOOKING_S)
+        [now] = survey.select(survey.survey(host), [parsed_args.port])
+        firewall = host.firewall.read()
+        if firewall.blind_because:
+            raise exception.HostError(firewall.blind_because)
+        told = firewall.explain(now.port.in_firewall, asked)
+        self.found_wrong = told.fate is trace.Fate.UNKNOWN
+        if parsed_args.format == 'json':
+            fields = vars(told) | {'fate': told.fate.value}
+            print(json.dumps(fields, indent=2), file=self.app.stdout)
+            return
+        self.say(f'{asked.direction.value.capitalize()}: {told.packet}')
+        for sentence in told.path:
+            self.say(f'  - {sentence}')
+        self.say(_FATES[told.fate])
+        if told.decided_by:
+            self.say(f'Decided by: {told.decided_by}')
+
+
+def question(args: argparse.Namespace) -> verdict.Question:
+    version, protocol = args.address.version, args.protocol
+    if args.guest_address and args.guest_address.version != version:
+        raise exception.Error(
+            '--address and --guest-address are of different IP versions'
+        )
+    if protocol in packet.WITH_PORTS and args.dst_port is None:
+        raise exception.Error(
+            f'{packet.protocol_name(protocol)} needs --dst-port'
+        )
+    given = {
+        'destination_port': args.dst_port,
+        'source_port': args.src_port,
+        'icmp_code': args.icmp_code,
+    }
+    return verdict.Question(
+        direction=args.direction,
+        # As in a security group's rule, "icmp" serves for both versions.
+        protocol=packet.ICMP[version] if protocol == 1 else protocol,
+        remote=args.address,
+        icmp_type=args.icmp_type,
+        guest=args.guest_address,
+        guest_mac=args.guest_mac,
+        is_established=args.established,
+        **{name: value for name, value in given.items() if value is not None},
+    )
+
+
+def _saying_why(read: Callable[[str], Any]) -> Callable[[str], Any]:
+    def checked(text: str) -> Any:
+        try:
+            return read(text)
+        except ValueError as error:
+            raise argparse.ArgumentTypeError(str(error)) from None
+
+    return checked

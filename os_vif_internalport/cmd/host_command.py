@@ -1,0 +1,123 @@
+# SPDX-License-Identifier: Apache-2.0
+"""What the commands on a compute host share."""
+
+from __future__ import annotations
+
+import argparse
+from collections.abc import Iterable
+from collections.abc import Sequence
+import logging
+import signal
+import textwrap
+from typing import Any
+
+from cliff import command
+
+from os_vif_internalport import conf
+from os_vif_internalport.cmd import app
+from os_vif_internalport.cmd import arguments
+from os_vif_internalport.operate import convert
+from os_vif_internalport.operate import nova_conf
+from os_vif_internalport.wiring import steps
+
+Table = tuple[Sequence[str], Iterable[Sequence[Any]]]
+
+#: Someone is waiting for a command that looks, unlike for nova-compute.
+MAX_LOOKING_S = 10
+PORT_HELP = "a Neutron port's id, or the 11 characters in its devices' names"
+
+
+class Command(command.Command):
+    """A command that reads nova.conf, and has a verdict for exit status."""
+
+    found_wrong = False
+
+    def get_parser(self, prog_name: str) -> Any:
+        parser = super().get_parser(prog_name)
+        for option, what in (('file', 'a file'), ('dir', 'a directory')):
+            add_list(
+                parser,
+                f'--config-{option}',
+                'PATH',
+                f'{what} with the settings of nova-compute',
+                'where nova-compute looks',
+            )
+        return parser
+
+    def run(self, parsed_args: argparse.Namespace) -> int:
+        for library in ('oslo.privsep', 'oslo_privsep', 'ovsdbapp'):
+            logging.getLogger(library).setLevel(logging.WARNING)
+        nova_conf.load(parsed_args.config_file, parsed_args.config_dir)
+        self.settings = conf.read()
+        super().run(parsed_args)
+        return app.FOUND_WRONG if self.found_wrong else 0
+
+    def say(self, text: str, end: str = '\n') -> None:
+        print(app.as_text(text), end=end, file=self.app.stdout, flush=True)
+
+
+class PortByPort(Command):
+    """A command that changes ports. Ctrl-C stops it between two of them."""
+
+    is_interrupted = False
+
+    def get_parser(self, prog_name: str) -> Any:
+        parser = super().get_parser(prog_name)
+        parser.add_argument(
+            '--dry-run',
+            action='store_true',
+            help='print the steps, and take none',
+        )
+        parser.add_argument(
+            '--agent-timeout',
+            metavar='SECONDS',
+            type=arguments.at_least(1),
+            default=convert.AGENT_TIMEOUT_S,
+            help="how long to wait for each answer of Neutron's agent "
+            '(default: %(default)s)',
+        )
+        return parser
+
+    def run(self, parsed_args: argparse.Namespace) -> int:
+        status = super().run(parsed_args)
+        if self.is_interrupted:
+            self.say('Stopped. Run the same command again for the rest.')
+            return 128 + signal.SIGINT
+        return status
+
+    def start_privsep(self) -> None:
+        # The terminal signals the daemon and its programs too, and they
+        # inherit this. The port in hand is also finished if the line drops.
+        stopping = (signal.SIGINT, signal.SIGHUP, signal.SIGTERM)
+        for number in stopping[:2]:
+            signal.signal(number, signal.SIG_IGN)
+        nova_conf.start_privsep()
+        for number in stopping:
+            signal.signal(number, self._interrupt)
+
+    def list_steps(self, heading: str, todo: Sequence[steps.Step]) -> None:
+        self.say(heading)
+        for step in todo:
+            self.say(f'    {step.text}')
+
+    def _interrupt(self, number: int, frame: object) -> None:
+        self.is_interrupted = True
+
+
+def add_list(
+    parser: Any, option: str, metavar: str, what: str, default: str
+) -> None:
+    parser.add_argument(
+        option,
+        metavar=metavar,
+        action='append',
+        default=[],
+        help=f'{what}; can be repeated (default: {default})',
+    )
+
+
+def cell(sentences: Sequence[str], args: argparse.Namespace) -> str:
+    lines = map(app.as_text, sentences)
+    if args.formatter == 'table':
+        return '\n'.join(textwrap.fill(line, 46) for line in lines)
+    return '; '.join(lines)

@@ -1,0 +1,75 @@
+# SPDX-License-Identifier: Apache-2.0
+"""``internalport status``."""
+
+from __future__ import annotations
+
+import argparse
+from collections.abc import Sequence
+from typing import Any
+
+from cliff import lister
+
+from os_vif_internalport.cmd import app
+from os_vif_internalport.cmd import host_command
+from os_vif_internalport.operate import nova_conf
+from os_vif_internalport.operate import status
+from os_vif_internalport.wiring import identity
+from os_vif_internalport.wiring import suitability
+
+_COLUMNS = ('port', 'instance', 'link', 'mtu', 'vlan', 'problems')
+
+
+class Status(host_command.Command, lister.Lister):
+    """List the hybrid ports, and what is wrong with them."""
+
+    def get_parser(self, prog_name: str) -> Any:
+        parser = super().get_parser(prog_name)
+        for option, what in (
+            ('--port', host_command.PORT_HELP),
+            ('--instance', "an instance's id"),
+        ):
+            host_command.add_list(parser, option, 'ID', what, 'all')
+        return parser
+
+    def take_action(
+        self, parsed_args: argparse.Namespace
+    ) -> host_command.Table:
+        nova_conf.start_privsep()
+        host = self.settings.host(host_command.MAX_LOOKING_S)
+        found = status.read(host, parsed_args.port, parsed_args.instance)
+        if blind := found.firewall.blind_because:
+            self.app.LOG.warning('Firewall rules are unknown: %s', blind)
+        if flat := found.firewall.flat_because:
+            self.app.LOG.warning('The firewall is not indexed: %s', flat)
+        self.found_wrong = bool(blind or flat) or any(
+            port.problems for port in found.ports
+        )
+        has_veths = any(p.now.kind is identity.Kind.VETH for p in found.ports)
+        reason = status.host_keeps_veths(host, found) if has_veths else None
+        rows = [_row(port, reason, parsed_args) for port in found.ports]
+        return (*_COLUMNS, 'veth_because'), rows
+
+
+def _row(
+    port: status.Port,
+    host_reason: suitability.Reason | None,
+    args: argparse.Namespace,
+) -> Sequence[Any]:
+    now = port.now
+    problems = [str(problem) for problem in port.problems]
+    reason = suitability.of_port(now) or host_reason
+    why = reason.text if reason and now.kind is identity.Kind.VETH else None
+    row = (
+        now.port.port_id,
+        now.instance_id,
+        now.kind and now.kind.value,
+        now.mtu,
+        now.vlan,
+    )
+    if args.formatter in ('json', 'yaml'):
+        return (*row, problems, why)
+    return (
+        *(app.as_text('' if each is None else str(each)) for each in row),
+        host_command.cell(problems, args),
+        host_command.cell([why or ''], args),
+    )

@@ -1,0 +1,114 @@
+# SPDX-License-Identifier: Apache-2.0
+"""Netlink, for what pyroute2 is too slow for.
+
+It takes a millisecond or two to decode a device, and a full host has
+thousands. This decodes only the attributes that are asked for, and uses
+nothing but a socket, so it is safe under eventlet.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from collections.abc import Sequence
+import errno
+import os
+import socket
+import struct
+from typing import NamedTuple
+
+ROUTE = 0
+NETFILTER = 12
+
+ACK = 0x4
+DUMP = 0x300
+CREATE = 0x400
+
+_REQUEST = 0x1
+_INTERRUPTED = 0x10
+_ERROR, _DONE = 2, 3
+_NESTED = 0x8000
+_HEADER = struct.Struct('=IHHII')
+_ATTRIBUTE = struct.Struct('=HH')
+_TIMEOUT_S = 120
+_DUMP_TRIES = 20
+
+
+class Request(NamedTuple):
+    type: int
+    flags: int
+    body: bytes
+
+
+def ask(protocol: int, *requests: Request) -> list[bytes]:
+    """Return the bodies of the answers, or raise the first refusal.
+
+    Each request with the flag ACK or DUMP is waited for.
+    """
+    # The kernel flags a dump during which something changed, as it may have
+    # left entries out.
+    for _ in range(_DUMP_TRIES):
+        bodies, is_whole = _exchange(protocol, requests)
+        if is_whole:
+            return bodies
+    raise OSError(errno.EAGAIN, 'the kernel kept changing what it listed')
+
+
+def attributes(data: bytes, offset: int = 0) -> dict[int, bytes]:
+    found = {}
+    while offset < len(data):
+        length, kind = _ATTRIBUTE.unpack_from(data, offset)
+        found[kind & 0x3FFF] = data[offset + 4 : offset + length]
+        offset += max(_padded(length), 4)
+    return found
+
+
+def attribute(kind: int, value: bytes | str) -> bytes:
+    data = os.fsencode(value) + b'\0' if isinstance(value, str) else value
+    packed = _ATTRIBUTE.pack(4 + len(data), kind) + data
+    return packed.ljust(_padded(len(packed)), b'\0')
+
+
+def nest(kind: int, *members: bytes) -> bytes:
+    return attribute(kind | _NESTED, b''.join(members))
+
+
+def text(value: bytes) -> str:
+    return os.fsdecode(value.rstrip(b'\0'))
+
+
+def _exchange(
+    protocol: int, requests: Sequence[Request]
+) -> tuple[list[bytes], bool]:
+    awaited = sum(bool(r.flags & ACK) or r.flags == DUMP for r in requests)
+    bodies, is_whole = [], True
+    with socket.socket(socket.AF_NETLINK, socket.SOCK_RAW, protocol) as kernel:
+        kernel.settimeout(_TIMEOUT_S)
+        kernel.send(b''.join(map(_packed, requests)))
+        while awaited:
+            for kind, flags, body in _messages(kernel.recv(1 << 16)):
+                is_whole = is_whole and not flags & _INTERRUPTED
+                if kind not in (_ERROR, _DONE):
+                    bodies.append(body)
+                elif code := -struct.unpack_from('=i', body)[0]:
+                    raise OSError(code, os.strerror(code))
+                else:
+                    awaited -= 1
+    return bodies, is_whole
+
+
+def _packed(request: Request) -> bytes:
+    kind, flags, body = request
+    length = _HEADER.size + len(body)
+    return _HEADER.pack(length, kind, flags | _REQUEST, 0, 0) + body
+
+
+def _messages(data: bytes) -> Iterator[tuple[int, int, bytes]]:
+    offset = 0
+    while offset < len(data):
+        length, kind, flags, _, _ = _HEADER.unpack_from(data, offset)
+        yield kind, flags, data[offset + _HEADER.size : offset + length]
+        offset += _padded(length)
+
+
+def _padded(length: int) -> int:
+    return (length + 3) & ~3

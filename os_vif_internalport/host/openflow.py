@@ -1,0 +1,32 @@
+# SPDX-License-Identifier: Apache-2.0
+"""What the flows of Neutron's agent tell of its extensions.
+
+Its configuration would tell more, but Nova's container does not have that.
+"""
+
+from __future__ import annotations
+
+import errno
+import re
+
+from os_vif_internalport.host import privileged
+
+# With the Local IP extension, each guest's port gets a flow in this table.
+_LOCAL_EGRESS_TABLE = 30
+_BRIDGE = re.compile(r'\w[\w.-]{0,14}', re.ASCII)
+
+
+@privileged.entrypoint
+def has_local_ips(bridge: str, ovsdb_connection: str) -> bool:
+    if not _BRIDGE.fullmatch(bridge):
+        raise OSError(errno.EPERM, f'{bridge!r} cannot name a bridge')
+    target = bridge
+    # A bridge's socket lies beside the database's.
+    if ovsdb_connection.startswith('unix:/'):
+        target = f'{ovsdb_connection.rpartition("/")[0]}/{bridge}.mgmt'
+    flows = privileged.run(
+        *('ovs-ofctl', '--timeout=10', '--no-names'),
+        *('--protocols=OpenFlow10,OpenFlow13', 'dump-flows', target),
+        f'table={_LOCAL_EGRESS_TABLE}',
+    )
+    return 'in_port=' in flows

@@ -1,0 +1,65 @@
+# SPDX-License-Identifier: Apache-2.0
+"""What we put on the host as a whole: the guard, and the rules for silence."""
+
+from __future__ import annotations
+
+import contextlib
+
+from oslo_log import log as logging
+
+from os_vif_internalport.host import host as host_
+from os_vif_internalport.host import presence
+from os_vif_internalport.host import silence
+from os_vif_internalport.operate import status
+from os_vif_internalport.wiring import identity
+
+LOG = logging.getLogger(__name__)
+
+
+class Keeper:
+    """Puts both back when they are flushed."""
+
+    def __init__(self, host: host_.Host) -> None:
+        self._host = host
+        self._generation: int | None = None
+        self._failures: set[str] = set()
+        #: FORWARD did not lead to Neutron's rules when it was last seen.
+        self.misses_neutron = False
+
+    def is_due(self) -> bool:
+        """Whether nftables has changed. Legacy iptables gives no sign."""
+        return silence.generation() != self._generation
+
+    def restore(self) -> None:
+        self._generation = silence.generation()
+        failures = set()
+        try:
+            silence.load()
+        except OSError as error:
+            failures.add(f'The host cannot be kept silent: {error.strerror}')
+        try:
+            self.misses_neutron = not self._host.firewall.guard()
+        except OSError as error:
+            failures.add(f'A port without rules is open: {error.strerror}')
+        for failure in failures - self._failures:
+            LOG.error('%s', failure)
+        self._failures = failures
+
+
+def lift_if_unneeded(host: host_.Host) -> None:
+    """Leave nothing on a host that is stock again.
+
+    The guard would cut guests off from a firewall that is not in iptables.
+    """
+    if presence.is_present(presence.DRIVER):
+        return
+    ports = status.read(host).ports
+    if any(port.now.kind is identity.Kind.INTERNAL for port in ports):
+        return
+    silence.unload()
+    if not any(
+        p.has(status.Fault.BLOCKED) or p.now.has_scaffold for p in ports
+    ):
+        # Where the firewall cannot be seen, we have placed no guard.
+        with contextlib.suppress(OSError):
+            host.firewall.lift_guard()

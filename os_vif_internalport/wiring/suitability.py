@@ -1,0 +1,83 @@
+# SPDX-License-Identifier: Apache-2.0
+"""Why a port must have a veth: an internal port is less safe or right."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from os_vif_internalport.host import host as host_
+from os_vif_internalport.host import links
+from os_vif_internalport.host import network_managers
+from os_vif_internalport.host import openflow
+from os_vif_internalport.host import silence
+from os_vif_internalport.wiring import observed
+
+# The agent's extension makes this bridge, and so a device, when it starts.
+_TAP_AS_A_SERVICE = 'br-tap'
+
+
+class Reason(NamedTuple):
+    text: str
+    #: What we only cannot rule out stops new internal ports, and undoes none.
+    is_certain: bool = True
+
+
+LIMITED = Reason(
+    'it has a bandwidth limit, which would act the wrong way round on an '
+    'internal port'
+)
+TRUNK = Reason(
+    "it is a trunk's parent, whose link could never be converted back"
+)
+
+
+def of_port(now: observed.Observed) -> Reason | None:
+    if now.port.is_trunk_parent:
+        return TRUNK
+    return LIMITED if now.is_limited_by_tc else None
+
+
+def unseen(cause: object) -> Reason:
+    return Reason(f'the firewall cannot be seen: {cause}', is_certain=False)
+
+
+def unsilenced(cause: object) -> Reason:
+    return Reason(f'nftables does not keep the host silent on it: {cause}')
+
+
+def silence_the_host() -> Reason | None:
+    try:
+        silence.load()
+    except OSError as error:
+        return unsilenced(error.strerror)
+    return None
+
+
+def of_network_managers() -> Reason | None:
+    try:
+        claims = '. '.join(network_managers.claims())
+    except OSError as error:
+        cause = f"a network manager's settings cannot be read: {error}"
+        return Reason(cause, is_certain=False)
+    return Reason(claims) if claims else None
+
+
+def of_host(host: host_.Host, ovs_bridge: str) -> Reason | None:
+    return of_network_managers() or of_extensions(host, ovs_bridge)
+
+
+def of_extensions(host: host_.Host, ovs_bridge: str) -> Reason | None:
+    if links.exists(_TAP_AS_A_SERVICE):
+        return Reason(
+            "Neutron's agent runs Tap-as-a-Service, which knows only veths"
+        )
+    try:
+        if openflow.has_local_ips(ovs_bridge, host.ovsdb_connection):
+            return Reason(
+                "Neutron's agent runs the Local IP extension, whose flows "
+                'miss the replies from an internal port'
+            )
+    except OSError as error:
+        cause = f'the flows of {ovs_bridge} cannot be read: {error.strerror}'
+        return Reason(cause, is_certain=False)
+    return None

@@ -1,0 +1,79 @@
+# SPDX-License-Identifier: Apache-2.0
+"""Neutron's other features work, as their ports have a veth."""
+
+import json
+
+from tests.cloud import cloud
+from tests.cloud import probe
+
+HOST = cloud.COMPUTE2
+
+
+def status(port):
+    listed = HOST.output('internalport', 'status', '--port', port.id, '-fjson')
+    [row] = json.loads(listed)
+    return row
+
+
+class LocalIp(cloud.AgentOption):
+    def __init__(self, host):
+        super().__init__(host, 'agent', 'extensions', 'qos,local_ip')
+
+
+def assert_a_local_ip_answers(test, client, server):
+    """The guests share a host, whose agent has the extension."""
+    network = cloud.api().network
+    local_ip = network.create_local_ip(network_id=server.port.network_id)
+    test.addCleanup(network.delete_local_ip, local_ip)
+    association = network.create_local_ip_association(
+        local_ip, fixed_port_id=server.port.id
+    )
+    test.addCleanup(
+        network.delete_local_ip_association,
+        local_ip,
+        association.fixed_port_id,
+    )
+    ping = f'ping -c 1 -w 5 {local_ip.local_ip_address}'
+    cloud.wait_until(
+        lambda: not client.run(ping, check=False).returncode,
+        'the Local IP answers',
+        timeout_s=60,
+    )
+
+
+@cloud.full_only
+class FeatureTest(cloud.TestCase):
+    def test_a_trunk_that_neutron_made_outlives_a_restart(self):
+        network = cloud.api().network
+        guest = self.useFixture(cloud.Guest(HOST, boots=False))
+        trunk = network.create_trunk(port_id=guest.port.id)
+        self.addCleanup(network.delete_trunk, trunk)
+        self.addCleanup(guest.delete)
+        with probe.Probe(guest.port) as probed:
+            guest.boot()
+            rows = HOST.output(
+                *('ovs-vsctl', '--bare', '--columns=name', 'find'),
+                *('Interface', f'external_ids:iface-id={guest.port.id}'),
+            )
+            self.assertEqual(
+                {'qvo', 'tpi', 'tpt'}, {r[:3] for r in rows.split()}
+            )
+            HOST.service('restart', 'nova-compute')
+            guest.wait_for_status('ACTIVE')
+            probed.wait_until_passing()
+        self.assert_filtered(probed)
+        found = status(guest.port)
+        self.assertEqual(('veth', []), (found['link'], found['problems']))
+        self.assertIn("trunk's parent", found['veth_because'])
+
+    def test_with_local_ips_old_and_new_ports_get_a_veth(self):
+        old = self.useFixture(cloud.Guest(HOST))
+        self.assert_plugged(HOST, old.port, 'internal')
+        self.useFixture(LocalIp(HOST))
+        cloud.wait_until(
+            lambda: HOST.link_kind(old.port) == 'veth', 'it is a veth'
+        )
+        new = self.useFixture(cloud.Guest(HOST))
+        self.assert_plugged(HOST, new.port, 'veth')
+        self.assertIn('Local IP', status(new.port)['veth_because'])
+        assert_a_local_ip_answers(self, old, new)
