@@ -19,7 +19,7 @@ from os_vif_internalport import conf
 from os_vif_internalport.bench.lab.network import bulk_ports
 from os_vif_internalport.bench.lab.network import firewall
 from os_vif_internalport.bench.lab.network import switch as switch_
-from os_vif_internalport.operate import nova_conf
+from os_vif_internalport.operate import service
 from os_vif_internalport.operate import watcher
 
 PORT_COUNT = 200
@@ -37,8 +37,7 @@ def cpu_s() -> float:
 def main() -> int:
     ovs.OvsPlugin.load('ovs')  # This registers its options.
     conf.read()
-    nova_conf.load(['/dev/null'], [])
-    nova_conf.start_privsep()
+    service.load(['/dev/null']).start_privsep()
     with switch_.Switch('/run/switch') as switch:
         cfg.CONF.set_override(
             'ovsdb_connection', switch.connection, 'os_vif_ovs'

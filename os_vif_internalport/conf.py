@@ -3,12 +3,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-import contextlib
 import dataclasses
-import importlib
 import math
-import sys
 from typing import Any
 
 from oslo_config import cfg
@@ -43,16 +39,6 @@ OPTS: list[cfg.Opt] = [
 _FOR_EVER_S = 7 * 24 * 3600
 
 
-# Importing the stock plugin is a third of the time of "internalport status",
-# which needs only these of its options.
-_STOCK_MODULE = 'vif_plug_ovs.ovs'
-_STOCK_GROUP = 'os_vif_ovs'
-ACCESS_OPTS: list[cfg.Opt] = [
-    cfg.StrOpt('ovsdb_connection', default='tcp:127.0.0.1:6640'),
-    cfg.IntOpt('ovs_vsctl_timeout', default=120),
-]
-
-
 @dataclasses.dataclass(frozen=True)
 class Settings:
     link_type: identity.Kind
@@ -81,32 +67,25 @@ class Settings:
 
 def read() -> Settings:
     """Return the settings in force."""
+    stock = _stock()
+    return with_access(stock.ovsdb_connection, stock.ovs_vsctl_timeout)
+
+
+def with_access(ovsdb_connection: str, timeout_s: float) -> Settings:
+    """The same, without the time that it takes to import the stock plugin."""
     cfg.CONF.register_opts(OPTS, group=GROUP)
-    with _access() as stock:
-        return Settings(
-            link_type=identity.Kind(cfg.CONF[GROUP].link_type),
-            metrics_file=cfg.CONF[GROUP].metrics_file,
-            ovsdb_connection=stock.ovsdb_connection,
-            timeout_s=stock.ovs_vsctl_timeout or _FOR_EVER_S,
-        )
+    return Settings(
+        link_type=identity.Kind(cfg.CONF[GROUP].link_type),
+        metrics_file=cfg.CONF[GROUP].metrics_file,
+        ovsdb_connection=ovsdb_connection,
+        timeout_s=timeout_s or _FOR_EVER_S,
+    )
 
 
 def _stock() -> Any:
-    plugin = importlib.import_module(_STOCK_MODULE).OvsPlugin
-    return plugin.load('ovs').config
+    from vif_plug_ovs import ovs
 
-
-@contextlib.contextmanager
-def _access() -> Iterator[Any]:
-    if _STOCK_MODULE in sys.modules:
-        yield _stock()
-        return
-    cfg.CONF.register_opts(ACCESS_OPTS, group=_STOCK_GROUP)
-    try:
-        yield cfg.CONF[_STOCK_GROUP]
-    finally:
-        # Stock could not register its own beside them.
-        cfg.CONF.unregister_opts(ACCESS_OPTS, group=_STOCK_GROUP)
+    return ovs.OvsPlugin.load('ovs').config
 
 
 def list_opts() -> list[tuple[str, list[cfg.Opt]]]:

@@ -41,13 +41,6 @@ class Check(host_command.Command, lister.Lister):
                 const=checks,
                 help=meaning,
             )
-        host_command.add_list(
-            parser,
-            '--agent-config-file',
-            'PATH',
-            "a file with the settings of Neutron's agent",
-            'the usual ones in /etc/neutron',
-        )
         return parser
 
     def take_action(
@@ -55,7 +48,7 @@ class Check(host_command.Command, lister.Lister):
     ) -> host_command.Table:
         seen = facts.Facts(
             self.settings.host(host_command.MAX_LOOKING_S),
-            self.settings,
+            self.service,
             agent_conf.read(parsed_args.agent_config_file),
         )
         rows = []

@@ -14,7 +14,6 @@ from os_vif_internalport.audit import packet
 from os_vif_internalport.audit import trace
 from os_vif_internalport.audit import verdict
 from os_vif_internalport.cmd import host_command
-from os_vif_internalport.operate import nova_conf
 from os_vif_internalport.wiring import survey
 
 _FATES = {
@@ -82,7 +81,7 @@ class Explain(host_command.Command):
 
     def take_action(self, parsed_args: argparse.Namespace) -> None:
         asked = question(parsed_args)
-        nova_conf.start_privsep()
+        self.service.start_privsep()
         host = self.settings.host(host_command.MAX_LOOKING_S)
         [now] = survey.select(survey.survey(host), [parsed_args.port])
         firewall = host.firewall.read()

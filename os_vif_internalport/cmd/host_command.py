@@ -13,11 +13,10 @@ from typing import Any
 
 from cliff import command
 
-from os_vif_internalport import conf
 from os_vif_internalport.cmd import app
 from os_vif_internalport.cmd import arguments
 from os_vif_internalport.operate import convert
-from os_vif_internalport.operate import nova_conf
+from os_vif_internalport.operate import service
 from os_vif_internalport.wiring import steps
 
 Table = tuple[Sequence[str], Iterable[Sequence[Any]]]
@@ -28,7 +27,7 @@ PORT_HELP = "a Neutron port's id, or the 11 characters in its devices' names"
 
 
 class Command(command.Command):
-    """A command that reads nova.conf, and has a verdict for exit status."""
+    """A command that reads a service's files, and exits with a verdict."""
 
     found_wrong = False
 
@@ -42,13 +41,25 @@ class Command(command.Command):
                 f'{what} with the settings of nova-compute',
                 'where nova-compute looks',
             )
+        add_list(
+            parser,
+            '--agent-config-file',
+            'PATH',
+            "a file with the settings of Neutron's agent, which serve where "
+            'there are none of nova-compute',
+            'the usual ones in /etc/neutron',
+        )
         return parser
 
     def run(self, parsed_args: argparse.Namespace) -> int:
         for library in ('oslo.privsep', 'oslo_privsep', 'ovsdbapp'):
             logging.getLogger(library).setLevel(logging.WARNING)
-        nova_conf.load(parsed_args.config_file, parsed_args.config_dir)
-        self.settings = conf.read()
+        self.service = service.load(
+            parsed_args.config_file,
+            parsed_args.config_dir,
+            parsed_args.agent_config_file,
+        )
+        self.settings = self.service.settings
         super().run(parsed_args)
         return app.FOUND_WRONG if self.found_wrong else 0
 
@@ -91,7 +102,7 @@ class PortByPort(Command):
         stopping = (signal.SIGINT, signal.SIGHUP, signal.SIGTERM)
         for number in stopping[:2]:
             signal.signal(number, signal.SIG_IGN)
-        nova_conf.start_privsep()
+        self.service.start_privsep()
         for number in stopping:
             signal.signal(number, self._interrupt)
 

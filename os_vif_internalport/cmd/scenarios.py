@@ -1,6 +1,8 @@
 # SPDX-License-Identifier: Apache-2.0
 """``internalport-bench run`` and ``validate``."""
 
+from __future__ import annotations
+
 import argparse
 from collections.abc import Generator
 from collections.abc import Iterable

@@ -11,7 +11,6 @@ from cliff import lister
 
 from os_vif_internalport.cmd import app
 from os_vif_internalport.cmd import host_command
-from os_vif_internalport.operate import nova_conf
 from os_vif_internalport.operate import status
 from os_vif_internalport.wiring import identity
 from os_vif_internalport.wiring import suitability
@@ -34,7 +33,7 @@ class Status(host_command.Command, lister.Lister):
     def take_action(
         self, parsed_args: argparse.Namespace
     ) -> host_command.Table:
-        nova_conf.start_privsep()
+        self.service.start_privsep()
         host = self.settings.host(host_command.MAX_LOOKING_S)
         found = status.read(host, parsed_args.port, parsed_args.instance)
         if blind := found.firewall.blind_because:

@@ -6,6 +6,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 import dataclasses
 import os
+import pathlib
 
 from oslo_config import cfg
 
@@ -14,6 +15,11 @@ USUAL_FILES = (
     '/etc/neutron/neutron.conf',
     '/etc/neutron/plugins/ml2/ml2_conf.ini',
     '/etc/neutron/plugins/ml2/openvswitch_agent.ini',
+)
+# RDO's unit has the agent read these after them.
+_USUAL_FOLDERS = (
+    '/etc/neutron/conf.d/common',
+    '/etc/neutron/conf.d/neutron-openvswitch-agent',
 )
 # A driver is named by its entry point or by its class.
 _OURS = (
@@ -49,13 +55,21 @@ class AgentConf:
         return self.firewall_driver not in _NOT_HYBRID
 
 
+def usual_files() -> list[str]:
+    """Return those that can be read. Nova's container has none."""
+    files = [name for name in USUAL_FILES if os.access(name, os.R_OK)]
+    # DevStack has only the ML2 file, but neutron.conf alone says nothing.
+    if not set(files) & set(USUAL_FILES[1:]):
+        return []
+    for folder in map(pathlib.Path, _USUAL_FOLDERS):
+        files += map(str, sorted(folder.glob('*.conf')))
+    return files
+
+
 def read(files: Sequence[str]) -> AgentConf | None:
-    """Read these files or the usual ones. Nova's container has neither."""
-    if not files:
-        files = [name for name in USUAL_FILES if os.access(name, os.R_OK)]
-        # DevStack has only the ML2 file, but neutron.conf alone says nothing.
-        if not set(files) & set(USUAL_FILES[1:]):
-            return None
+    """Read these files or the usual ones."""
+    if not (files := files or usual_files()):
+        return None
     conf = cfg.ConfigOpts()
     conf.register_opts(
         [

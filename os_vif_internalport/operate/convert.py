@@ -13,7 +13,7 @@ from os_vif_internalport.audit import verdict
 from os_vif_internalport.host import host as host_
 from os_vif_internalport.host import presence
 from os_vif_internalport.host import silence
-from os_vif_internalport.operate import nova_conf
+from os_vif_internalport.operate import service
 from os_vif_internalport.operate import status
 from os_vif_internalport.wiring import conversion_plan
 from os_vif_internalport.wiring import identity
@@ -151,7 +151,7 @@ class Converter:
             raise Refused(
                 'nova-compute is down or runs the stock driver, which cannot '
                 'handle an internal port. Set compute_driver = '
-                f'{nova_conf.DRIVER}, and restart it'
+                f'{service.DRIVER}, and restart it'
             )
         reason = suitability.of_port(now)
         if now.row and not reason:

@@ -11,7 +11,9 @@ import os
 import signal
 import sys
 
-from os_vif_internalport.cmd import convert as preloaded  # noqa: F401 (for all forks)
+from vif_plug_ovs import ovs  # noqa: F401 (once, for all forks)
+
+from os_vif_internalport.cmd import convert as command  # noqa: F401
 from os_vif_internalport.cmd import internalport
 from os_vif_internalport.wiring import steps
 

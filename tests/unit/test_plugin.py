@@ -7,11 +7,12 @@ import types
 
 import fixtures
 import os_vif
+from oslo_config import cfg
 import testtools
 from vif_plug_ovs import ovs
 
-from os_vif_internalport import conf
 from os_vif_internalport import plugin
+from os_vif_internalport.operate import service
 
 LOAD = """
 import sys, threading
@@ -49,8 +50,12 @@ class LoadTest(testtools.TestCase):
 
     def test_our_copies_of_stocks_options_have_its_defaults(self):
         stocks = {opt.dest: opt.default for opt in ovs.OvsPlugin.CONFIG_OPTS}
-        for opt in conf.ACCESS_OPTS:
-            self.assertEqual(stocks[opt.dest], opt.default)
+        self.addCleanup(cfg.CONF.clear)
+        found = service.load(['/dev/null']).settings
+        self.assertEqual(
+            (stocks['ovsdb_connection'], stocks['ovs_vsctl_timeout']),
+            (found.ovsdb_connection, found.timeout_s),
+        )
 
     def test_it_offers_only_the_hybrid_plug(self):
         os_vif.initialize()

@@ -8,12 +8,11 @@ import enum
 import functools
 from typing import NamedTuple
 
-from os_vif_internalport import conf
 from os_vif_internalport import exception
 from os_vif_internalport.host import host as host_
 from os_vif_internalport.host import switch as switch_
 from os_vif_internalport.operate import agent_conf
-from os_vif_internalport.operate import nova_conf
+from os_vif_internalport.operate import service as service_
 from os_vif_internalport.operate import status as status_
 
 NO_AGENT_CONF = "the agent's settings cannot be read: see --agent-config-file"
@@ -39,13 +38,13 @@ class Unseen(Exception):
 @dataclasses.dataclass
 class Facts:
     host: host_.Host
-    settings: conf.Settings
+    service: service_.Service
     agent: agent_conf.AgentConf | None
 
     @functools.cached_property
     def privsep_failure(self) -> str | None:
         try:
-            nova_conf.start_privsep()
+            self.service.start_privsep()
         except exception.HostError as error:
             return str(error)
         return None

@@ -2,7 +2,7 @@
 """Would the host work without this package?"""
 
 from os_vif_internalport.audit import verdict
-from os_vif_internalport.operate import nova_conf
+from os_vif_internalport.operate import service
 from os_vif_internalport.operate.checks import facts
 from os_vif_internalport.wiring import identity
 
@@ -23,7 +23,7 @@ def links_are_veths(seen: facts.Facts) -> facts.Finding:
 
 
 def nova_is_stock(seen: facts.Facts) -> facts.Finding:
-    if nova_conf.names_our_driver():
+    if seen.service.compute_driver == service.DRIVER:
         return facts.failed(
             'nova-compute would not start without the package. Once every '
             'link is a veth, set compute_driver = libvirt.LibvirtDriver, and '

@@ -4,7 +4,7 @@
 import platform
 
 from os_vif_internalport.host import presence
-from os_vif_internalport.operate import nova_conf
+from os_vif_internalport.operate import service
 from os_vif_internalport.operate.checks import facts
 
 
@@ -19,7 +19,7 @@ def switch_answers(seen: facts.Facts) -> facts.Finding:
         return facts.failed(seen.ovsdb_failure)
     return facts.ok(
         f'Open vSwitch {seen.switch.version or "of an unknown version"} '
-        f'answers at {seen.settings.ovsdb_connection}'
+        f'answers at {seen.host.ovsdb_connection}'
     )
 
 
@@ -51,6 +51,6 @@ def our_driver_runs(seen: facts.Facts) -> facts.Finding:
     if not presence.is_present(presence.DRIVER):
         return facts.failed(
             'nova-compute is down, or runs the stock driver. Set '
-            f'compute_driver = {nova_conf.DRIVER}, and restart it'
+            f'compute_driver = {service.DRIVER}, and restart it'
         )
     return facts.ok('nova-compute runs ours')
