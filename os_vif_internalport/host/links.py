@@ -11,7 +11,7 @@ import re
 import socket
 import struct
 
-from os_vif_internalport.host import netlink
+from os_vif_internalport import netlink
 
 #: A hybrid port's device: its role, and the start of the port's id.
 NAME = re.compile(r'(qbr|qv[botp]|tap)([0-9a-f]{8}-[0-9a-f]{2})')

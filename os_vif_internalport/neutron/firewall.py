@@ -10,7 +10,9 @@ What Neutron's rules do not accept on a hybrid port's bridge is dropped.
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 import functools
+import re
 import socket
 from typing import Any
 
@@ -23,10 +25,12 @@ from os_vif_internalport.neutron import guard
 from os_vif_internalport.neutron import loader
 from os_vif_internalport.neutron import marker
 from os_vif_internalport.neutron import shortcut
+from os_vif_internalport.neutron import vlan_guard
 
 LOG = logging.getLogger(__name__)
 
 _NOT_HOOKED = 'the IptablesManager of this Neutron is not as expected'
+_FILTERED_TAP = re.compile(r'--physdev-out tap([-0-9a-f]{11}) ')
 
 
 class IndexedHybridFirewallDriver(
@@ -40,11 +44,20 @@ class IndexedHybridFirewallDriver(
         is_guarded = cfg.CONF.SECURITYGROUP.enable_security_group
         if is_guarded:
             guard.add(self.iptables)
+            self._guard_vlans()
         if not loader.can_hook(self.iptables):
             LOG.error('The rules stay flat: %s', _NOT_HOOKED)
             return
         hooks = loader.Loader(self.iptables, self._addresses, self._has_ports)
         hooks.set_guard(is_guarded)
+
+    def prepare_port_filter(self, port: dict[str, Any]) -> Any:
+        vlan_guard.take_up([port['device']])
+        return super().prepare_port_filter(port)
+
+    def process_trusted_ports(self, port_ids: Iterable[str]) -> None:
+        vlan_guard.take_up([*port_ids])
+        super().process_trusted_ports(port_ids)
 
     def update_port_filter(self, port: dict[str, Any]) -> Any:
         # Stock ignores a port that the agent skipped when it came, and so
@@ -54,6 +67,19 @@ class IndexedHybridFirewallDriver(
         ):
             return self.prepare_port_filter(port)
         return super().update_port_filter(port)
+
+    def _guard_vlans(self) -> None:
+        try:
+            # A trunk that the agent before this one has taken up goes on.
+            rules = '\n'.join(self.iptables.get_rules_for_table('filter'))
+            vlan_guard.take_up([*{*_FILTERED_TAP.findall(rules)}])
+            vlan_guard.load()
+        except OSError as error:
+            LOG.error(
+                "A new port sees other tenants' VLANs until it is bound, as "
+                "nftables' bridge family cannot be used: %s",
+                error,
+            )
 
     def _has_ports(self) -> bool:
         return bool(self.ports or self.trusted_ports)

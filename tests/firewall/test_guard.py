@@ -4,7 +4,6 @@
 import json
 import pathlib
 import random
-import re
 import socket
 
 from oslo_config import cfg
@@ -108,7 +107,7 @@ class HostTestCase(testtools.TestCase):
         self.addCleanup(self.host.close)
         self.host.plug([NEW, *self.known])
 
-    def passes(self, port_id):
+    def passes(self, port_id, tag=b''):
         port = self.cloud.ports.get(port_id, NEWCOMER)
         frames = []
         for version in (4, 6):
@@ -116,11 +115,11 @@ class HostTestCase(testtools.TestCase):
             far = cloud_.OUTSIDE_MAC, cloud_.OUTSIDE[version]
             frames.append((port_id, True, datagram(near, far)))
             frames.append((port_id, False, datagram(far, near, 10)))
+        frames = [(*way, f[:12] + tag + f[12:]) for *way, f in frames]
         return [*map(bool, self.host.send(frames))]
 
     def lines(self):
-        # Neutron 22 gives out new zones at each start, whatever the driver.
-        return test_verdicts.lines(re.sub(r'zone \d+', '', self.host.rules()))
+        return test_verdicts.lines(self.host.rules())
 
     def assertOnlyTheNewPortIs(self, state):
         self.assertEqual(state, self.passes(NEW))
@@ -161,6 +160,30 @@ class GuardTest(HostTestCase):
         self.assertEqual(stocks, self.lines())
 
 
+class TaggedTest(HostTestCase):
+    """A new port is a trunk of every VLAN, and iptables sees none of them."""
+
+    def assertTagged(self, state, port_id):
+        for tag in ('81000007', '88a80007'):
+            self.assertEqual(state, self.passes(port_id, bytes.fromhex(tag)))
+
+    def test_they_pass_only_once_the_agent_has_taken_the_device_up(self):
+        self.host.start(firewall.STOCK, self.cloud)
+        self.assertTagged(OPEN, NEW)
+        self.host.load(firewall.INDEXED)
+        self.assertTagged(CLOSED, NEW)
+        for port_id in self.known:
+            self.assertTagged(OPEN, port_id)
+        self.cloud.ports[NEW] = NEWCOMER
+        self.host.follow(self.cloud)
+        self.assertTagged(OPEN, NEW)
+
+    def test_a_later_driver_is_not_hindered(self):
+        self.host.start(firewall.INDEXED, self.cloud)
+        self.host.start(firewall.STOCK, self.cloud)
+        self.assertTagged(OPEN, NEW)
+
+
 class LegacyGuardTest(GuardTest):
     backend = 'legacy'
 
@@ -197,7 +220,7 @@ class OddHostTest(HostTestCase):
         self.host.load(firewall.INDEXED)
         self.assertOnlyTheNewPortIs(OPEN)
 
-    @testtools.skipUnless(test_verdicts.HAS_NAT, 'it needed a later Neutron')
+    @test_verdicts.with_nat
     def test_the_chains_of_the_first_release_are_replaced_under_traffic(self):
         self.host.start(firewall.INDEXED, self.cloud)
         fresh = self.lines()

@@ -47,7 +47,8 @@ def ask(protocol: int, *requests: Request) -> list[bytes]:
     # The kernel flags a dump during which something changed, as it may have
     # left entries out.
     for _ in range(_DUMP_TRIES):
-        bodies, is_whole = _exchange(protocol, requests)
+        with connect(protocol) as kernel:
+            bodies, is_whole = exchange(kernel, requests)
         if is_whole:
             return bodies
     raise OSError(errno.EAGAIN, 'the kernel kept changing what it listed')
@@ -76,23 +77,28 @@ def text(value: bytes) -> str:
     return os.fsdecode(value.rstrip(b'\0'))
 
 
-def _exchange(
-    protocol: int, requests: Sequence[Request]
+def connect(protocol: int) -> socket.socket:
+    kernel = socket.socket(socket.AF_NETLINK, socket.SOCK_RAW, protocol)
+    kernel.settimeout(_TIMEOUT_S)
+    return kernel
+
+
+def exchange(
+    kernel: socket.socket, requests: Sequence[Request]
 ) -> tuple[list[bytes], bool]:
+    """Return the bodies of the answers, and whether a dump is whole."""
     awaited = sum(bool(r.flags & ACK) or r.flags == DUMP for r in requests)
     bodies, is_whole = [], True
-    with socket.socket(socket.AF_NETLINK, socket.SOCK_RAW, protocol) as kernel:
-        kernel.settimeout(_TIMEOUT_S)
-        kernel.send(b''.join(map(_packed, requests)))
-        while awaited:
-            for kind, flags, body in _messages(kernel.recv(1 << 16)):
-                is_whole = is_whole and not flags & _INTERRUPTED
-                if kind not in (_ERROR, _DONE):
-                    bodies.append(body)
-                elif code := -struct.unpack_from('=i', body)[0]:
-                    raise OSError(code, os.strerror(code))
-                else:
-                    awaited -= 1
+    kernel.send(b''.join(map(_packed, requests)))
+    while awaited:
+        for kind, flags, body in _messages(kernel.recv(1 << 16)):
+            is_whole = is_whole and not flags & _INTERRUPTED
+            if kind not in (_ERROR, _DONE):
+                bodies.append(body)
+            elif code := -struct.unpack_from('=i', body)[0]:
+                raise OSError(code, os.strerror(code))
+            else:
+                awaited -= 1
     return bodies, is_whole
 
 

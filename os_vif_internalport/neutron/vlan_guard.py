@@ -1,0 +1,103 @@
+# SPDX-License-Identifier: Apache-2.0
+"""Drops tagged frames at a port that the agent has not taken up.
+
+Stock os-vif leaves a new port a trunk of every tenant's VLAN until the agent
+binds it, and iptables never sees a tagged frame. In the words of nft::
+
+    table bridge internalport_vlans {
+        flags owner
+        chain forward {
+            ether type { 8021q, 8021ad } iifname "qvb*" iifgroup != TAKEN drop
+            ether type { 8021q, 8021ad } oifname "qvb*" oifgroup != TAKEN drop
+        }
+    }
+
+A port that is plugged anew has a new device, which is in no group. The table
+ends with the agent's privsep daemon, so under a later driver it never stops a
+trunk's subports.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+import errno
+import socket
+import struct
+from typing import Any
+from typing import cast
+from typing import TypeVar
+
+from neutron import privileged
+
+from os_vif_internalport import netlink
+from os_vif_internalport import nftables
+
+F = TypeVar('F', bound=Callable[..., Any])
+
+_TABLE = nftables.Table(nftables.BRIDGE, 'internalport_vlans')
+_FORWARD = 2
+_TAKEN = struct.pack('=I', 0x717662)
+# One test for both tags. The other types that it fits carry no IP.
+_IS_TAGGED = nftables.frame_has(12, b'\xf6\x57', b'\x80\x00')
+
+# These are from linux/rtnetlink.h and linux/if_link.h.
+_GET_LINK, _SET_LINK = 18, 19
+_LINK_HEADER = bytes(16)
+_NAME, _GROUP = 3, 27
+
+#: The socket that owns the table, once there is one.
+owners: list[socket.socket] = []
+
+
+def _entrypoint(function: F) -> F:
+    """Join Neutron's own context, and so start no second daemon."""
+    context = privileged.default
+    prefix, context.prefix = context.prefix, __name__
+    try:
+        return cast(F, context.entrypoint(function))
+    finally:
+        context.prefix = prefix
+
+
+@_entrypoint
+def load() -> None:
+    while owners:
+        owners.pop().close()
+    drops = (
+        _TABLE.add_drop(
+            'forward',
+            _IS_TAGGED,
+            nftables.meta_is(name, b'qvb'),
+            nftables.meta_is(group, _TAKEN, is_negated=True),
+        )
+        for name, group in (
+            (nftables.IIFNAME, nftables.IIFGROUP),
+            (nftables.OIFNAME, nftables.OIFGROUP),
+        )
+    )
+    changes = nftables.transaction(
+        _TABLE.add(nftables.OWNED),
+        _TABLE.add_chain('forward', _FORWARD, 0),
+        *drops,
+    )
+    owners.append(netlink.connect(netlink.NETFILTER))
+    netlink.exchange(owners[0], changes)
+
+
+@_entrypoint
+def take_up(port_ids: list[str]) -> None:
+    """Let tagged frames pass at these ports, as a trunk's parent needs."""
+    for port_id in port_ids:
+        link = _LINK_HEADER + netlink.attribute(_NAME, f'qvb{port_id[:11]}')
+        try:
+            [found] = _ask(_GET_LINK, link)
+            # Each change of a device wakes ovs-vswitchd.
+            if netlink.attributes(found, len(_LINK_HEADER))[_GROUP] != _TAKEN:
+                _ask(_SET_LINK, link + netlink.attribute(_GROUP, _TAKEN))
+        except OSError as error:
+            if error.errno != errno.ENODEV:
+                raise
+
+
+def _ask(kind: int, body: bytes) -> list[bytes]:
+    return netlink.ask(netlink.ROUTE, netlink.Request(kind, netlink.ACK, body))
