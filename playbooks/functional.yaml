@@ -11,7 +11,15 @@
     # These assert that ports are internal, and that Nova loads our driver.
     - name: Run the tests
       ansible.builtin.command:
-        cmd: tools/test kernel nova operate firewall
+        cmd: tools/test kernel operate
+        chdir: "{{ zuul.project.src_dir }}"
+      changed_when: false
+
+    # With the node's own Python, as it has no micromamba.
+    - name: Test the drivers
+      become: true
+      ansible.builtin.command:
+        cmd: .venv/bin/tox -e functional-nova-newest,functional-firewall-newest
         chdir: "{{ zuul.project.src_dir }}"
       changed_when: false
 

@@ -110,6 +110,12 @@ class TestCase(testtools.TestCase):
         self._at_start = self._contents()
         self.addCleanup(self._empty)
 
+    def enterContext(self, manager):
+        """Python 3.9 lacks it."""
+        stack = contextlib.ExitStack()
+        self.addCleanup(stack.close)
+        return stack.enter_context(manager)
+
     def start_privsep(self):
         # Forking drops the same capabilities as the helper would, and saves
         # the lab VM a minute of imports.
@@ -149,7 +155,7 @@ class TestCase(testtools.TestCase):
     def table(self, name):
         listing = json.loads(self.switch.vsctl('--format=json', 'list', name))
         return [
-            dict(zip(listing['headings'], map(_decoded, row), strict=True))
+            dict(zip(listing['headings'], map(_decoded, row)))
             for row in listing['data']
         ]
 

@@ -25,7 +25,7 @@ class App(app.App):
         """Commands are named, so that none pays for another's imports."""
         self.NAME = name
         self._names = ', '.join(commands)
-        manager: Any = commandmanager.CommandManager()
+        manager: Any = commandmanager.CommandManager('')
         for command, target in commands.items():
             manager.commands[command] = importlib.metadata.EntryPoint(
                 command, target, __name__
@@ -74,7 +74,7 @@ class App(app.App):
                 f'{argv[0]!r} is not a command: try {self._names}'
             )
         factory, name, arguments = self.command_manager.find_command(argv)
-        command = factory(self, self.options)
+        command = factory(self, self.options, cmd_name=name)
         parser = command.get_parser(f'{self.NAME} {name}')
         return command.run(parser.parse_args(arguments))
 

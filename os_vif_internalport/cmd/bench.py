@@ -41,6 +41,9 @@ class Bench(app.App):
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    if sys.version_info < (3, 11):
+        print('internalport-bench needs Python 3.11 or later', file=sys.stderr)
+        return app.COULD_NOT_RUN
     description = 'Measure what an OVS internal port gains.'
     return Bench('internalport-bench', description, _COMMANDS).main(argv)
 

@@ -92,15 +92,12 @@ def add(api: ovsdb.Api, txn: Any, row: NewRow) -> None:
     """Add a row, in place of any that has its name."""
     remove(api, txn, row.name)
     api.add_br(row.bridge, datapath_type=row.datapath_type).run_idl(txn)
-    api.add_port(
-        row.bridge,
-        row.name,
-        may_exist=False,
-        type=row.type,
-        external_ids=dict(row.external_ids),
-        # OVS would undo an MTU that was set through netlink.
-        mtu_request=row.mtu_request or [],
-    ).run_idl(txn)
+    api.add_port(row.bridge, row.name, may_exist=False).run_idl(txn)
+    interface = api.named('Interface', row.name)
+    interface.type = row.type
+    interface.external_ids = dict(row.external_ids)
+    # OVS would undo an MTU that was set through netlink.
+    interface.mtu_request = row.mtu_request or []
     port = api.named('Port', row.name)
     if row.isolated:
         port.tag = port.trunks = DEAD_VLAN

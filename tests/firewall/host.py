@@ -26,6 +26,7 @@ from pyroute2 import netns
 from os_vif_internalport.bench.lab.network import firewall
 from os_vif_internalport.bench.lab.sandbox import namespaces
 from os_vif_internalport.bench.lab.sandbox import programs
+from os_vif_internalport.neutron import vlan_guard
 
 _ALL_PROTOCOLS = 3
 # iptables never sees this type of frame, so it always gets through.
@@ -105,6 +106,9 @@ class Host:
         cfg.CONF.set_override('enable_ipset', self._has_ipset, 'SECURITYGROUP')
         # Neutron would hand the new driver the last one's ports and zones.
         ip_conntrack.CONTRACK_MGRS.clear()
+        # As the end of the last agent does.
+        while vlan_guard.owners:
+            vlan_guard.owners.pop().close()
         # In this thread, as an older Neutron's green worker runs in no other.
         self.driver = drivers.load_firewall_driver_class(driver_name)()
         self._known = None
@@ -114,9 +118,12 @@ class Host:
             self._wire(port_id)
 
     def follow(self, cloud):
+        self.plug([*cloud.ports, *cloud.trusted])
+        self.tell(cloud)
+
+    def tell(self, cloud):
         """Do as the agent does when it is told of a change."""
         driver, known = self.driver, self._known
-        self.plug([*cloud.ports, *cloud.trusted])
         with driver.defer_apply():
             for group, rules in cloud.rules.items():
                 if known and rules != known.rules.get(group):
@@ -177,6 +184,14 @@ class Host:
         )
         # Linux assures a UDP flow by the clock, once it is two seconds old.
         listing = re.sub(r'(?m)^(udp .*)\[ASSURED\] ', r'\1', listing)
+        # Neutron 22 gives out new zones at each start, so name their ports.
+        raw = programs.run('iptables-save', '-t', 'raw')
+        ports = {
+            z: p for p, z in re.findall(r'-in tap(\S+) .*zone (\d+)', raw)
+        }
+        listing = re.sub(
+            r'zone=(\d+)', lambda z: ports.get(z[1], z[0]), listing
+        )
         # Without each entry's time-out and count of users.
         return set(re.sub(r' \d{4} | use=\d+', ' ', listing).splitlines())
 

@@ -14,6 +14,7 @@ import ipaddress
 import pathlib
 import random
 import re
+import subprocess
 import threading
 from typing import Any
 from typing import Literal
@@ -21,15 +22,13 @@ import uuid
 
 from neutron.agent import firewall as drivers
 from neutron.agent.linux import ip_conntrack
-from neutron.conf.agent import common as agent_options
-from neutron.conf.agent import securitygroups_rpc as firewall_options
-import neutron.privileged
 from oslo_concurrency import lockutils
-from oslo_config import cfg
 
 from os_vif_internalport.bench.lab.sandbox import errors
 from os_vif_internalport.bench.lab.sandbox import namespaces
 from os_vif_internalport.bench.lab.sandbox import programs
+from os_vif_internalport.neutron import rehearsal
+from os_vif_internalport.neutron import vlan_guard
 
 STOCK = 'iptables_hybrid'
 INDEXED = 'iptables_hybrid_indexed'
@@ -124,16 +123,21 @@ def secure(driver_name: str, ports: Iterable[Port]) -> None:
         states = re.findall('internalport: ([^"]*)', saved)
         if set(states) != {'indexed'}:
             raise errors.LabError(f'the firewall is not indexed: {states}')
+        # As the agent would, this keeps the driver's table and so its cost.
+        owners = [owner.fileno() for owner in vlan_guard.owners]
+        subprocess.run(
+            ['setsid', '--fork', 'sleep', 'infinity'],
+            pass_fds=owners,
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.DEVNULL,
+            stderr=subprocess.DEVNULL,
+            check=True,
+        )
 
 
 def configure() -> None:
-    agent_options.register_root_helper(cfg.CONF)
-    agent_options.register_agent_state_opts_helper(cfg.CONF)
-    firewall_options.register_securitygroups_opts()
-    cfg.CONF.set_override('root_helper', '', group='AGENT')
+    rehearsal.work_without_agent()
     lockutils.set_defaults('/run/lock')
-    # The lab is root already, and a helper would import Neutron again.
-    neutron.privileged.default.set_client_mode(False)
 
 
 def _new_driver(name: str) -> Any:

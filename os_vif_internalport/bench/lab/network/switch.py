@@ -1,19 +1,24 @@
 # SPDX-License-Identifier: Apache-2.0
 """An Open vSwitch of the lab's own."""
 
+from __future__ import annotations
+
 from collections.abc import Iterable
 from collections.abc import Mapping
 from collections.abc import Sequence
 import contextlib
+import ctypes
 import os
 import pathlib
 import select
 import signal
-from typing import Self
 
 from os_vif_internalport.bench.lab.sandbox import errors
 from os_vif_internalport.bench.lab.sandbox import namespaces
 from os_vif_internalport.bench.lab.sandbox import programs
+
+# Not every build of Python has os.pidfd_open.
+_PIDFD_OPEN = 434
 
 _TIMEOUT = '--timeout=120'
 
@@ -43,7 +48,8 @@ class Daemon:
             *('--detach', '--pidfile', '--log-file', '-vsyslog:off'),
             env=self._environment,
         )
-        self._pidfd = os.pidfd_open(self.pid)
+        self._pid = self.pid
+        self._pidfd = ctypes.CDLL(None).syscall(_PIDFD_OPEN, self._pid, 0)
 
     def wait(self) -> None:
         if self._pidfd is not None:
@@ -53,9 +59,10 @@ class Daemon:
         """End the daemon, even a paused one, and wait until it is gone."""
         if self._pidfd is None:
             return
-        with contextlib.suppress(ProcessLookupError):
-            signal.pidfd_send_signal(self._pidfd, signal.SIGTERM)
-            signal.pidfd_send_signal(self._pidfd, signal.SIGCONT)
+        if not select.select([self._pidfd], [], [], 0)[0]:
+            with contextlib.suppress(ProcessLookupError):
+                os.kill(self._pid, signal.SIGTERM)
+                os.kill(self._pid, signal.SIGCONT)
         self.wait()
         os.close(self._pidfd)
         self._pidfd = None
@@ -87,7 +94,7 @@ class Switch:
             self._environment,
         )
 
-    def __enter__(self) -> Self:
+    def __enter__(self) -> Switch:
         try:
             self.start()
         except BaseException:

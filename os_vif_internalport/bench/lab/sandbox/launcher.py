@@ -1,6 +1,8 @@
 # SPDX-License-Identifier: Apache-2.0
 """Start a command in the lab, natively or in the lab VM."""
 
+from __future__ import annotations
+
 from collections.abc import Iterator
 from collections.abc import Sequence
 import contextlib
@@ -24,12 +26,17 @@ _FOR_VMS = ('vhost_net', 'kvm_amd', 'kvm_intel')
 _VHOST_NET = pathlib.Path('/dev/vhost-net')
 
 
-class Datapath(enum.StrEnum):
+class _Name(str, enum.Enum):
+    def __str__(self) -> str:
+        return str(self.value)
+
+
+class Datapath(_Name):
     KERNEL = 'kernel'
     USERSPACE = 'userspace'
 
 
-class Clock(enum.StrEnum):
+class Clock(_Name):
     WALL = 'wall'
     INSTRUCTION = 'instruction'
 
