@@ -66,7 +66,7 @@ def add_ports(
         for n in numbers
     ]
     macs = {port.port_id: port.mac for port in ports}
-    bulk_ports.add_these(switch, 'veth', macs, 1500, is_quiet=True)
+    bulk_ports.add_these(switch, 'veth', macs, 1500)
     rules.apply(ports)
 
 

@@ -45,6 +45,8 @@ class Settings:
     metrics_file: str | None
     ovsdb_connection: str
     timeout_s: float
+    #: Nova's, where there is a Nova.
+    instances_path: str | None
 
     @property
     def default_mtu(self) -> int:
@@ -61,17 +63,25 @@ class Settings:
 
     def host(self, max_wait_s: float = math.inf) -> host_.Host:
         return host_.get(
-            self.ovsdb_connection, min(self.timeout_s, max_wait_s)
+            self.ovsdb_connection,
+            min(self.timeout_s, max_wait_s),
+            self.instances_path,
         )
 
 
 def read() -> Settings:
     """Return the settings in force."""
     stock = _stock()
-    return with_access(stock.ovsdb_connection, stock.ovs_vsctl_timeout)
+    return with_access(
+        stock.ovsdb_connection,
+        stock.ovs_vsctl_timeout,
+        getattr(cfg.CONF, 'instances_path', None),
+    )
 
 
-def with_access(ovsdb_connection: str, timeout_s: float) -> Settings:
+def with_access(
+    ovsdb_connection: str, timeout_s: float, instances_path: str | None
+) -> Settings:
     """The same, without the time that it takes to import the stock plugin."""
     cfg.CONF.register_opts(OPTS, group=GROUP)
     return Settings(
@@ -79,6 +89,7 @@ def with_access(ovsdb_connection: str, timeout_s: float) -> Settings:
         metrics_file=cfg.CONF[GROUP].metrics_file,
         ovsdb_connection=ovsdb_connection,
         timeout_s=timeout_s or _FOR_EVER_S,
+        instances_path=instances_path,
     )
 
 

@@ -13,6 +13,7 @@ import functools
 
 from os_vif_internalport.audit import decision
 from os_vif_internalport.audit import duties
+from os_vif_internalport.audit import effort
 from os_vif_internalport.audit import explanation
 from os_vif_internalport.audit import packet
 from os_vif_internalport.audit import rules
@@ -26,8 +27,6 @@ Filtering = verdict.Filtering
 # Our firewall driver's word on each table is the comment of this chain's rule.
 _MARKER = '-x-state'
 _FLAT = 'internalport: flat: '
-# A port's own addresses take a way of their own through an index.
-_MAX_ADDRESSES = 4
 
 _Flaw = tuple[Filtering, str]
 
@@ -69,6 +68,9 @@ class Iptables:
             if family.version == question.remote.version:
                 return explanation.explain(family, port, question)
         return verdict.Blind('this kernel has no IPv6').explain(port, question)
+
+    def effort(self, port: verdict.Port) -> verdict.Effort | None:
+        return effort.of(self._families, port)
 
     def _judge(self, port: verdict.Port) -> verdict.Verdict:
         ways = [
@@ -182,7 +184,7 @@ class _Way:
         """Return a packet from or to each of the guest's addresses."""
         addresses = [
             sources[0][0]
-            for pair in self._chains.pairs[-_MAX_ADDRESSES:]
+            for pair in self._chains.pairs[-verdict.MAX_SHORTCUTS :]
             if (sources := pair.values(packet.Field.SOURCE))
         ]
         remote = wording.ELSEWHERE[self._family.version]

@@ -3,6 +3,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 import dataclasses
 import enum
 import ipaddress
@@ -14,6 +15,13 @@ from os_vif_internalport.audit import packet
 from os_vif_internalport.audit import trace
 
 Address = Union[ipaddress.IPv4Address, ipaddress.IPv6Address]
+Network = Union[ipaddress.IPv4Network, ipaddress.IPv6Network]
+
+# Tenants choose addresses. Past these limits, a shortcut would be no quicker.
+#: For one port, in one IP version.
+MAX_SHORTCUTS = 4
+#: Ports that have one address.
+MAX_SHARING = 8
 
 
 class Direction(enum.Enum):
@@ -102,6 +110,17 @@ class Explanation:
     decided_by: str
 
 
+@dataclasses.dataclass(frozen=True)
+class Effort:
+    """The rules that a packet of an open connection meets on one bridge."""
+
+    rules: float
+    #: Those of them that are the port's own.
+    own_rules: float
+    #: For each of the port's addresses.
+    has_shortcut: Mapping[Network, bool]
+
+
 class Firewall(Protocol):
     """The host's firewall at one moment."""
 
@@ -123,6 +142,9 @@ class Firewall(Protocol):
 
     def explain(self, port: Port, question: Question) -> Explanation: ...
 
+    def effort(self, port: Port) -> Effort | None:
+        """None for a port whose addresses the firewall does not show."""
+
 
 @dataclasses.dataclass(frozen=True)
 class Blind:
@@ -138,3 +160,6 @@ class Blind:
 
     def explain(self, port: Port, question: Question) -> Explanation:
         return Explanation(trace.Fate.UNKNOWN, '', (self.blind_because,), '')
+
+    def effort(self, port: Port) -> None:
+        return None

@@ -57,4 +57,5 @@ class Check(host_command.Command, lister.Lister):
             self.found_wrong |= check.objects_to(finding)
             detail = host_command.cell([finding.detail], parsed_args)
             rows.append((check.name, finding.result.value, detail))
-        return ('check', 'result', 'detail'), rows
+        columns = ('check', 'result', 'detail')
+        return host_command.with_origin(columns, rows, parsed_args)

@@ -55,9 +55,16 @@ class Convert(host_command.PortByPort):
         args: argparse.Namespace,
     ) -> bool:
         """Return whether to go on with the next port."""
+
+        def conclude(outcome: str) -> None:
+            self.say(outcome)
+            if not args.dry_run:
+                self.record(port.port_id, outcome)
+
         try:
             if not args.dry_run:
-                self.say(converter.convert(port).value.format(converter.to))
+                self.record(port.port_id, f'to {converter.to}')
+                conclude(converter.convert(port).value.format(converter.to))
             elif todo := converter.preview(port):
                 self.list_steps('would', todo)
             else:
@@ -65,17 +72,17 @@ class Convert(host_command.PortByPort):
         except convert.KeepsVeth as reason:
             # Only who has named the port expects it to change.
             self.found_wrong |= bool(args.port)
-            self.say(f'keeps its veth: {reason}')
+            conclude(f'keeps its veth: {reason}')
         except convert.Refused as reason:
             self.found_wrong = True
-            self.say(f'refused: {reason}')
+            conclude(f'refused: {reason}')
             return not isinstance(reason.__cause__, exception.AgentSilent)
         except convert.Unhealthy as problem:
             self.found_wrong = True
-            self.say(f'now {converter.to}, but {problem}')
+            conclude(f'now {converter.to}, but {problem}')
             return False
         except (exception.Error, OSError) as error:
-            self.say('failed')
+            conclude('failed')
             raise exception.Error(
                 f'{error}\nThe port may be cut off, but is not open. Run the '
                 'same command again to finish.'

@@ -14,6 +14,7 @@ from os_vif_internalport.audit import packet
 from os_vif_internalport.audit import trace
 from os_vif_internalport.audit import verdict
 from os_vif_internalport.cmd import host_command
+from os_vif_internalport.operate import origin
 from os_vif_internalport.wiring import survey
 
 _FATES = {
@@ -90,7 +91,7 @@ class Explain(host_command.Command):
         told = firewall.explain(now.port.in_firewall, asked)
         self.found_wrong = told.fate is trace.Fate.UNKNOWN
         if parsed_args.format == 'json':
-            fields = vars(told) | {'fate': told.fate.value}
+            fields = vars(told) | {'fate': told.fate.value} | origin.labels()
             print(json.dumps(fields, indent=2), file=self.app.stdout)
             return
         self.say(f'{asked.direction.value.capitalize()}: {told.packet}')

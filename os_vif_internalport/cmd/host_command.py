@@ -7,7 +7,9 @@ import argparse
 from collections.abc import Iterable
 from collections.abc import Sequence
 import logging
+import os
 import signal
+import syslog
 import textwrap
 from typing import Any
 
@@ -16,6 +18,7 @@ from cliff import command
 from os_vif_internalport.cmd import app
 from os_vif_internalport.cmd import arguments
 from os_vif_internalport.operate import convert
+from os_vif_internalport.operate import origin
 from os_vif_internalport.operate import service
 from os_vif_internalport.wiring import steps
 
@@ -106,6 +109,13 @@ class PortByPort(Command):
         for number in stopping:
             signal.signal(number, self._interrupt)
 
+    def record(self, port_id: str, what: str) -> None:
+        """Tell the host's log what became of a port, and who asked."""
+        user = os.environ.get('SUDO_UID', os.getuid())
+        line = f'{self.cmd_name} by uid {user}: port {port_id}: {what}'
+        syslog.openlog('internalport', syslog.LOG_PID, syslog.LOG_DAEMON)
+        syslog.syslog(syslog.LOG_NOTICE, app.as_text(line))
+
     def list_steps(self, heading: str, todo: Sequence[steps.Step]) -> None:
         self.say(heading)
         for step in todo:
@@ -125,6 +135,20 @@ def add_list(
         default=[],
         help=f'{what}; can be repeated (default: {default})',
     )
+
+
+def is_for_programs(args: argparse.Namespace) -> bool:
+    return args.formatter in ('json', 'yaml')
+
+
+def with_origin(
+    columns: Sequence[str],
+    rows: Iterable[Sequence[Any]],
+    args: argparse.Namespace,
+) -> Table:
+    """Name the host and our version in each row that a program will read."""
+    labels = origin.labels() if is_for_programs(args) else {}
+    return (*columns, *labels), [(*row, *labels.values()) for row in rows]
 
 
 def cell(sentences: Sequence[str], args: argparse.Namespace) -> str:

@@ -11,11 +11,14 @@ import sys
 from os_vif_internalport.cmd import app
 
 _COMMANDS = {
+    'advise': 'os_vif_internalport.cmd.advise:Advise',
     'check': 'os_vif_internalport.cmd.check:Check',
     'status': 'os_vif_internalport.cmd.status:Status',
     'explain': 'os_vif_internalport.cmd.explain:Explain',
     'convert': 'os_vif_internalport.cmd.convert:Convert',
     'repair': 'os_vif_internalport.cmd.repair:Repair',
+    'metrics': 'os_vif_internalport.cmd.metrics:Metrics',
+    'rehearse': 'os_vif_internalport.cmd.rehearse:Rehearse',
     'settings': 'os_vif_internalport.cmd.settings:Settings',
 }
 

@@ -42,6 +42,7 @@ class Repair(host_command.PortByPort):
             repairer.protect(ports)
             for port_id in repairer.reconnect().rewired:
                 self.say(f'{port_id}: rewired')
+                self.record(port_id, 'rewired')
             ports = repairer.select()
         self._mend(repairer, ports, parsed_args.dry_run)
         if not parsed_args.dry_run:
@@ -64,8 +65,11 @@ class Repair(host_command.PortByPort):
                     self.list_steps(f'{port_id}: would', todo)
                 elif not is_dry and (todo := repairer.repair(now.port)):
                     self.list_steps(f'{port_id}: did', todo)
+                    self.record(port_id, ', '.join(s.text for s in todo))
             except (convert.Refused, exception.HostError) as error:
                 self.found_wrong = True
                 self.say(f'{port_id}: not mended: {error}')
+                if not is_dry:
+                    self.record(port_id, f'not mended: {error}')
                 if isinstance(error, exception.AgentSilent):
                     return

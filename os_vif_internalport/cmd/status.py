@@ -46,7 +46,8 @@ class Status(host_command.Command, lister.Lister):
         has_veths = any(p.now.kind is identity.Kind.VETH for p in found.ports)
         reason = status.host_keeps_veths(host, found) if has_veths else None
         rows = [_row(port, reason, parsed_args) for port in found.ports]
-        return (*_COLUMNS, 'veth_because'), rows
+        columns = (*_COLUMNS, 'veth_because')
+        return host_command.with_origin(columns, rows, parsed_args)
 
 
 def _row(
@@ -65,7 +66,7 @@ def _row(
         now.mtu,
         now.vlan,
     )
-    if args.formatter in ('json', 'yaml'):
+    if host_command.is_for_programs(args):
         return (*row, problems, why)
     return (
         *(app.as_text('' if each is None else str(each)) for each in row),

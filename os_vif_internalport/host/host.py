@@ -1,6 +1,8 @@
 # SPDX-License-Identifier: Apache-2.0
 """The host, as one process sees it."""
 
+from __future__ import annotations
+
 import contextlib
 import threading
 
@@ -12,7 +14,13 @@ from os_vif_internalport.host import privileged
 
 
 class Host:
-    def __init__(self, ovsdb_connection: str, timeout_s: float) -> None:
+    def __init__(
+        self,
+        ovsdb_connection: str,
+        timeout_s: float,
+        instances_path: str | None = None,
+    ) -> None:
+        self.instances_path = instances_path
         self.ovsdb = ovsdb.Ovsdb(ovsdb_connection, timeout_s)
         self.firewall = firewall.Firewall(timeout_s)
         self.ovsdb_connection = ovsdb_connection
@@ -35,13 +43,14 @@ class Host:
         self.ovsdb.ping()
 
 
-_hosts: dict[tuple[str, float], Host] = {}
+_hosts: dict[tuple[str, float, str | None], Host] = {}
 _hosts_lock = threading.Lock()
 
 
-def get(ovsdb_connection: str, timeout_s: float) -> Host:
+def get(
+    ovsdb_connection: str, timeout_s: float, instances_path: str | None = None
+) -> Host:
     """Return the Host that all threads share, with its one connection."""
+    key = (ovsdb_connection, timeout_s, instances_path)
     with _hosts_lock:
-        return _hosts.setdefault(
-            (ovsdb_connection, timeout_s), Host(ovsdb_connection, timeout_s)
-        )
+        return _hosts.setdefault(key, Host(*key))

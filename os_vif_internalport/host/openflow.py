@@ -18,15 +18,25 @@ _BRIDGE = re.compile(r'\w[\w.-]{0,14}', re.ASCII)
 
 @privileged.entrypoint
 def has_local_ips(bridge: str, ovsdb_connection: str) -> bool:
+    table = f'table={_LOCAL_EGRESS_TABLE}'
+    return 'in_port=' in _flows(bridge, ovsdb_connection, table)
+
+
+@privileged.entrypoint
+def has_qos(bridge: str, ovsdb_connection: str) -> bool:
+    """With that extension, the first table gives each packet a queue."""
+    return 'set_queue' in _flows(bridge, ovsdb_connection, 'table=0')
+
+
+def _flows(bridge: str, ovsdb_connection: str, match: str) -> str:
     if not _BRIDGE.fullmatch(bridge):
         raise OSError(errno.EPERM, f'{bridge!r} cannot name a bridge')
     target = bridge
     # A bridge's socket lies beside the database's.
     if ovsdb_connection.startswith('unix:/'):
         target = f'{ovsdb_connection.rpartition("/")[0]}/{bridge}.mgmt'
-    flows = privileged.run(
+    return privileged.run(
         *('ovs-ofctl', '--timeout=10', '--no-names'),
         *('--protocols=OpenFlow10,OpenFlow13', 'dump-flows', target),
-        f'table={_LOCAL_EGRESS_TABLE}',
+        match,
     )
-    return 'in_port=' in flows

@@ -15,6 +15,7 @@ from collections.abc import Sequence
 import functools
 import socket
 
+from os_vif_internalport.audit import verdict
 from os_vif_internalport.neutron import index as index_
 from os_vif_internalport.neutron import rules
 from os_vif_internalport.neutron import trie
@@ -25,9 +26,7 @@ Addresses = Mapping[str, Sequence[bytes]]
 _BITS_PER_DIGIT = 3
 # With the index below it, see there.
 _MAX_HEIGHT = 6
-# Tenants choose addresses. Past these limits, a hint would be no quicker.
-_MAX_PER_PORT = 4
-_MAX_SHARING = 8
+# Tenants choose addresses. Past this limit, a hint would be no quicker.
 _MAX_CUTS = 48
 
 
@@ -35,13 +34,13 @@ def add(index: index_.Index, chain: str, addresses: Addresses) -> None:
     """Put a shortcut at the head of a chain."""
     taps: dict[bytes, list[str]] = {}
     for tap in sorted(addresses):
-        for address in addresses[tap][:_MAX_PER_PORT]:
+        for address in addresses[tap][: verdict.MAX_SHORTCUTS]:
             taps.setdefault(address, []).append(tap)
     leaves = {
         way: {
             _key(address): found
             for address, sharing in taps.items()
-            if len(sharing) <= _MAX_SHARING
+            if len(sharing) <= verdict.MAX_SHARING
             and (found := _leaves(index.flat, chain, way, address, sharing))
         }
         for way in ('-s', '-d')

@@ -11,6 +11,7 @@ from os_vif_internalport import conf
 from os_vif_internalport import exception
 from os_vif_internalport.audit import verdict
 from os_vif_internalport.host import host as host_
+from os_vif_internalport.host import openflow
 from os_vif_internalport.host import presence
 from os_vif_internalport.host import silence
 from os_vif_internalport.operate import service
@@ -111,8 +112,20 @@ class Converter:
             qos_type=self.settings.qos_type,
         )
         return conversion_plan.convert(
-            now, wanted, self.settings.link_type, self.agent_timeout_s
+            now,
+            wanted,
+            self.settings.link_type,
+            self.agent_timeout_s,
+            self._may_have_qos(now),
         )
+
+    def _may_have_qos(self, now: observed.Observed) -> bool:
+        try:
+            return now.is_limited_by_tc or openflow.has_qos(
+                now.port.ovs_bridge, self.host.ovsdb_connection
+            )
+        except OSError:
+            return True
 
     def _reason_to_refuse(self, now: observed.Observed) -> str | None:
         firewall = self._read_firewall()
@@ -136,8 +149,8 @@ class Converter:
                 "it is a trunk's parent, and Neutron's agent would take the "
                 'trunk apart. Migrate its instance to another host instead'
             )
-        if not now.is_bound:
-            return 'it is unbound or disabled, so it is on no VLAN of its own'
+        if now.vlan is None:
+            return "it is unbound, so Neutron's agent may not know of it"
         return None
 
     def _check(self, now: observed.Observed) -> None:

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: Apache-2.0
-"""The watcher's figures, for node_exporter's textfile collector."""
+"""The host's figures, for node_exporter's textfile collector."""
 
 from __future__ import annotations
 
@@ -8,6 +8,7 @@ import collections
 import prometheus_client
 
 from os_vif_internalport.audit import verdict
+from os_vif_internalport.operate import origin
 from os_vif_internalport.operate import status
 from os_vif_internalport.wiring import identity
 
@@ -30,7 +31,7 @@ class Metrics:
         )
         self._heartbeat = self._gauge(
             'watcher_heartbeat_timestamp_seconds',
-            'When the watcher last reached OVSDB.',
+            'When OVSDB was last reached.',
         )
         self._repairs = prometheus_client.Counter(
             'internalport_repairs',
@@ -39,6 +40,9 @@ class Metrics:
             registry=self._registry,
         )
         self.count_repairs(0, 0)
+        labels = origin.labels()
+        info = self._gauge('build_info', 'Always 1.', *labels)
+        info.labels(**labels).set(1)
 
     def count_repairs(self, rewired: int, failed: int) -> None:
         self._repairs.labels('rewired').inc(rewired)
@@ -56,6 +60,10 @@ class Metrics:
         for link in (*identity.Kind, _NO_LINK):
             for health in (_HEALTHY, *(each.value for each in status.Fault)):
                 self._ports.labels(link, health).set(counts[link, health])
+
+    def text(self) -> str:
+        self._heartbeat.set_to_current_time()
+        return prometheus_client.generate_latest(self._registry).decode()
 
     def write(self) -> None:
         self._heartbeat.set_to_current_time()

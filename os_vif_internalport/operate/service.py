@@ -29,6 +29,8 @@ _NOVA: dict[str, Any] = {'project': 'nova', 'prog': 'nova-compute'}
 _OPTS: dict[str | None, list[cfg.Opt]] = {
     None: [
         cfg.StrOpt('compute_driver'),
+        cfg.StrOpt('state_path', default='/var/lib/nova'),
+        cfg.StrOpt('instances_path', default='$state_path/instances'),
         cfg.StrOpt('rootwrap_config', default='/etc/nova/rootwrap.conf'),
     ],
     'workarounds': [cfg.BoolOpt('disable_rootwrap', default=False)],
@@ -96,5 +98,6 @@ def load(
     settings = conf.with_access(
         stock.ovsdb_connection or found.OVS.ovsdb_connection,
         stock.ovs_vsctl_timeout,
+        None if is_agent else found.instances_path,
     )
     return Service(settings, root_helper, found.compute_driver)

@@ -137,7 +137,13 @@ def problems(
 
 
 def _of_remains(now: observed.Observed, has_row: bool) -> Iterator[Problem]:
-    if has_row:
+    if now.is_abandoned:
+        yield Problem(
+            Fault.ORPHANED,
+            'its instance is no longer on this host. Run "internalport repair '
+            '--remove-orphans"',
+        )
+    elif has_row:
         yield Problem(
             Fault.ORPHANED,
             'only its row is left. If its instance is on this host, restart '

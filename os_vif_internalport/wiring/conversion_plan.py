@@ -24,6 +24,7 @@ def convert(
     wanted: wanted_.Wanted,
     link_type: identity.Kind,
     agent_timeout_s: float,
+    has_qos: bool = True,
 ) -> list[steps.Step]:
     """Plan a conversion to ``wanted.kind_if_new``, or the rest of one."""
     port, kind = now.port, wanted.kind_if_new
@@ -56,7 +57,10 @@ def convert(
 
     # The agent keeps the old name for the port's QoS, until it sees the port
     # come back under one and the same name. That also restores lost rules.
-    todo += [catch_up, steps.renew_row(port, row), catch_up]
+    # But it then reports the port DOWN, and l2pop stops other hosts' traffic.
+    todo.append(catch_up)
+    if has_qos or now.converting_to:
+        todo += [steps.renew_row(port, row), catch_up]
     todo.append(steps.await_rules(port, agent_timeout_s))
     if is_late:
         todo += connect

@@ -8,6 +8,7 @@ from collections.abc import Mapping
 import dataclasses
 
 from os_vif_internalport.host import host as host_
+from os_vif_internalport.host import instances
 from os_vif_internalport.host import links
 from os_vif_internalport.host import notes
 from os_vif_internalport.host import rows as rows_
@@ -41,6 +42,8 @@ class Observed:
     #: The guest's device, if it is in the bridge or has lost it.
     tap: links.Link | None = None
     conflicts: tuple[str, ...] = ()
+    #: Its instance was deleted, and Nova did not unplug it.
+    is_abandoned: bool = False
 
     @property
     def kind(self) -> identity.Kind | None:
@@ -124,7 +127,9 @@ class Observed:
         A row alone is what a reboot of the host leaves of a departed guest.
         """
         is_in_use = self.bridge or self.tap or self.converting_to
-        return not self.is_absent and not (is_in_use and self.as_wanted())
+        return self.is_abandoned or not (
+            self.is_absent or (is_in_use and self.as_wanted())
+        )
 
     def as_wanted(self) -> wanted.Wanted | None:
         """The port that its row describes, for those who have no VIF."""
@@ -161,10 +166,19 @@ def observe(host: host_.Host, port: identity.Identity) -> Observed:
     now = classify(port, found_rows, links.read(port.devices), noted)
     foreign = {row.name for row in found_rows if row not in now.rows.values()}
     return dataclasses.replace(
-        now,
+        with_instance(host, now),
         qos_names=qos_names - foreign,
         has_ovs_bridge=has_ovs_bridge,
     )
+
+
+def with_instance(host: host_.Host, now: Observed) -> Observed:
+    """Tell the port of a deleted instance from that of a stopped one."""
+    # The agent puts a port that Neutron has deleted on the dead VLAN.
+    if now.vlan != rows_.DEAD_VLAN or now.has_guest or now.converting_to:
+        return now
+    is_gone = instances.is_gone(host.instances_path, now.instance_id)
+    return dataclasses.replace(now, is_abandoned=is_gone)
 
 
 def classify(

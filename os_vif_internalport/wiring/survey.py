@@ -61,7 +61,8 @@ def survey(host: host_.Host) -> list[observed.Observed]:
             name: all_links[name] for name in port.devices if name in all_links
         }
         noted = all_notes.get(port_id, notes.Notes())
-        found.append(observed.classify(port, own_rows, own_links, noted))
+        now = observed.classify(port, own_rows, own_links, noted)
+        found.append(observed.with_instance(host, now))
     return found
 
 

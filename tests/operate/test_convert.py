@@ -27,13 +27,13 @@ class RefusalTest(commands.TestCase):
     def test_each_port_that_would_come_to_harm_is_refused(self):
         self.enterContext(presence.announce(presence.DRIVER))
         vsctl = self.switch.vsctl
-        dead, policed, loose = (self.bound_port('veth') for _ in range(3))
-        vsctl('set', 'Port', dead.qvo, 'tag=4095')
+        unbound, policed, loose = (self.bound_port('veth') for _ in range(3))
+        vsctl('clear', 'Port', unbound.qvo, 'tag')
         vsctl('set', 'Interface', policed.qvo, 'ingress_policing_rate=1000')
         ip(f'link set {loose.qvb} down')
         parent = self.bound_port('veth', bridge='tbr-1')
         reasons = {
-            dead: 'refused: it is unbound or disabled',
+            unbound: 'refused: it is unbound',
             policed: 'keeps its veth: it has a bandwidth limit',
             loose: 'refused: miswired',
             parent: "keeps its veth: it is a trunk's parent",

@@ -15,6 +15,7 @@ from testtools import matchers
 
 from os_vif_internalport import conf
 from os_vif_internalport.bench.lab.network import firewall
+from os_vif_internalport.operate import service
 from os_vif_internalport.operate.checks import catalogue
 from os_vif_internalport.operate.checks import facts
 from tests import compute_host
@@ -179,7 +180,8 @@ class DamageTest(guests.TestCase):
     def objections(self):
         """Return what ``check`` fails for. No agent runs here."""
         settings = conf.read()
-        seen = facts.Facts(settings.host(), settings, None)
+        as_root = service.Service(settings, [], None)
+        seen = facts.Facts(settings.host(), as_root, None)
         seen.privsep_failure = None
         return {
             check.name: finding.detail
@@ -263,6 +265,8 @@ class DamageTest(guests.TestCase):
         guest = self.guests[0]
         prefix = self.firewall.driver.iptables.wrap_name
         own = f'{prefix}-i{guest.port.id[:10]}'
+        # By our driver's guard.
+        held = (firewall.INDEXED, f'-F {prefix}-FORWARD')
         for version, arguments, culprit in (
             (6, '-F', 'nothing in the chain FORWARD leads to'),
             (4, f'-F {prefix}-FORWARD', f'in the chain {prefix}-FORWARD'),
@@ -270,13 +274,18 @@ class DamageTest(guests.TestCase):
             (4, f'-F {own}', f'the chain {own} in iptables has lost'),
         ):
             iptables(version, arguments)
-            self.assertNotEqual(set(), self.probe() - self.allowed)
+            leaks = self.probe() - self.allowed
             [problem] = self.listing(
                 f'status --port {guest.port.id}', 'port', status=1
             )[guest.port.id]['problems']
-            self.assertRegex(problem, '^unfiltered: ')
-            self.assertIn(culprit, problem)
-            self.assertIn(culprit, self.objections()['security_groups'])
+            if (self.firewall_driver, arguments) == held:
+                self.assertEqual(set(), leaks)
+                self.assertRegex(problem, '^blocked: ')
+            else:
+                self.assertNotEqual(set(), leaks)
+                self.assertRegex(problem, '^unfiltered: ')
+                self.assertIn(culprit, problem)
+                self.assertIn(culprit, self.objections()['security_groups'])
             self.restore()
         iptables(4, f'-F {own}')
         said = self.internalport('repair --dry-run', 1).stdout

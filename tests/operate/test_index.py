@@ -31,7 +31,7 @@ class IndexTest(commands.TestCase):
     def test_a_port_without_rules_is_seen_among_indexed_ones(self):
         self.bound_port()
         self.bound_port(filtered=False)
-        self.assertIn('unfiltered', self.internalport('status', 1).stdout)
+        self.assertIn('blocked', self.internalport('status', 1).stdout)
 
     def test_one_table_that_stays_flat_shows_with_its_reason(self):
         indexed = table.indexed

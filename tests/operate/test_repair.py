@@ -1,6 +1,9 @@
 # SPDX-License-Identifier: Apache-2.0
 """What ``repair`` mends by itself. What takes the agent needs the cloud."""
 
+import socket
+import subprocess
+
 from tests import compute_host
 from tests.compute_host import ip
 from tests.operate import commands
@@ -59,6 +62,49 @@ class RepairTest(commands.TestCase):
         self.assertEqual([], [name for name in left if idle.id[:11] in name])
         self.assertIn(running.qbr, left)
         self.assertEqual({}, self.notes())
+
+    def test_a_deleted_instances_port_is_told_from_a_stopped_ones(self):
+        deleted, stopped = self.bound_port(), self.bound_port()
+        instances = self.folder / 'instances'
+        with (self.folder / 'nova.conf').open('a') as conf:
+            conf.write(f'[DEFAULT]\nstate_path = {self.folder}\n')
+        # The agent does this to a port that is deleted, and to a disabled one.
+        for port in (deleted, stopped):
+            self.switch.vsctl('set', 'Port', port.row, 'tag=4095')
+        self.internalport('status')
+        ids = self.row('Interface', stopped.row)['external_ids']
+        (instances / ids['vm-uuid']).mkdir(parents=True)
+
+        found = self.listing('status', 'port', status=1)
+        self.assertEqual([], found[stopped.id]['problems'])
+        self.assertRegex(found[deleted.id]['problems'][0], '^orphaned: its in')
+        self.internalport('repair --remove-orphans')
+        self.assertEqual([stopped.id], [*self.listing('status', 'port')])
+        self.assertNotIn(deleted.qbr, compute_host.links())
+
+    def test_the_hosts_log_gets_what_was_done(self):
+        port = self.bound_port()
+        ip(f'link set {port.qvb} down')
+        log = self.enterContext(
+            socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM)
+        )
+        log.bind(f'{self.folder}/log')
+        log.settimeout(1)
+        with_our_log = """
+            cp -a /dev/null /dev/urandom . && mount -t tmpfs tmpfs /dev &&
+            cp -a null urandom /dev && ln -s "$PWD/log" /dev && exec "$@"
+        """
+        subprocess.run(
+            ['unshare', '--mount', 'sh', '-c', with_our_log, 'sh']
+            + [commands.PROGRAM, 'repair', '--config-file', 'nova.conf'],
+            cwd=self.folder,
+            capture_output=True,
+            check=True,
+        )
+        self.assertRegex(
+            log.recv(999).decode(),
+            rf'internalport\S+ repair by uid \d+: port {port.id}: rewired',
+        )
 
     def test_a_foreign_device_is_reported_and_left(self):
         port = self.bound_port()

@@ -1,0 +1,149 @@
+# SPDX-License-Identifier: Apache-2.0
+"""What each part is worth on this host, and what stands in its way.
+
+A packet costs the rules that it meets, and a fixed amount for all else. The
+constants are fitted to the lab: see the manual's page on a full host.
+"""
+
+from __future__ import annotations
+
+import collections
+from collections.abc import Iterator
+from collections.abc import Mapping
+from collections.abc import Sequence
+import dataclasses
+import math
+import statistics
+
+from os_vif_internalport.audit import verdict
+from os_vif_internalport.operate import status
+from os_vif_internalport.wiring import identity
+from os_vif_internalport.wiring import suitability
+
+# All but the rules, for one bridge and its guest, counted in rules.
+_REST_OVER_VETH = 100
+_REST_OVER_INTERNAL_PORT = 96
+
+
+@dataclasses.dataclass(frozen=True)
+class Advice:
+    """Rules are those that the average port's packet meets on its bridge."""
+
+    rules_now: float
+    rules_with_stock: float
+    rules_with_index: float
+    #: The share of the ports that have an internal port, and that could.
+    internal_now: float = 0
+    internal_at_most: float = 1
+
+    @property
+    def gain_so_far(self) -> float:
+        return _cost(self.rules_with_stock, 0) / self._cost_now
+
+    @property
+    def gain_with_firewall(self) -> float:
+        return self._cost_now / _cost(self.rules_with_index, self.internal_now)
+
+    @property
+    def gain_with_link(self) -> float:
+        return self._cost_now / _cost(self.rules_now, self.internal_at_most)
+
+    @property
+    def gain_with_both(self) -> float:
+        best = _cost(self.rules_with_index, self.internal_at_most)
+        return self._cost_now / best
+
+    @property
+    def _cost_now(self) -> float:
+        return _cost(self.rules_now, self.internal_now)
+
+
+class Adviser:
+    def __init__(
+        self, found: status.Status, host_reason: suitability.Reason | None
+    ) -> None:
+        self._found = found
+        self._host_reason = host_reason
+        self._is_indexed = found.firewall.layout is verdict.Layout.INDEXED
+        self._efforts = {
+            port.now.port.port_id: effort
+            for port in found.ports
+            if (effort := found.firewall.effort(port.now.port.in_firewall))
+        }
+
+    def advice(self) -> Advice | None:
+        """A host without a filtered port gives nothing to go by."""
+        if not self._efforts:
+            return None
+        kinds = [port.now.kind for port in self._found.ports]
+        return dataclasses.replace(
+            of([*self._efforts.values()], len(kinds), self._is_indexed),
+            internal_now=kinds.count(identity.Kind.INTERNAL) / len(kinds),
+            internal_at_most=1 - len(self.refusals()) / len(kinds),
+        )
+
+    def refusals(self) -> Mapping[str, str]:
+        """Return why each port that would keep its veth would."""
+        return {
+            port.now.port.port_id: reason
+            for port in self._found.ports
+            if port.now.kind is not identity.Kind.INTERNAL
+            and (reason := self._refusal(port))
+        }
+
+    def misses(self) -> Iterator[str]:
+        """Say which addresses miss the index's shortcut, and why."""
+        holders = collections.Counter(
+            network
+            for effort in self._efforts.values()
+            for network in effort.has_shortcut
+        )
+        for port_id, effort in self._efforts.items():
+            for network, has_shortcut in effort.has_shortcut.items():
+                if has_shortcut or not self._is_indexed:
+                    continue
+                alike = sum(
+                    each.version == network.version
+                    for each in effort.has_shortcut
+                )
+                if network.num_addresses > 1:
+                    why = 'it is an address pair with a prefix'
+                elif holders[network] > verdict.MAX_SHARING:
+                    why = f'{holders[network]} ports share it'
+                elif alike > verdict.MAX_SHORTCUTS:
+                    why = f'the port has {alike} addresses of that version'
+                else:
+                    why = "the host's addresses lie too far apart"
+                yield f'{port_id}: {network}, as {why}'
+
+    def _refusal(self, port: status.Port) -> str | None:
+        if reason := suitability.of_port(port.now) or self._host_reason:
+            return reason.text
+        if port.problems:
+            return str(port.problems[0])
+        return 'it is unbound' if port.now.vlan is None else None
+
+
+def of(
+    efforts: Sequence[verdict.Effort], port_count: int, is_indexed: bool
+) -> Advice:
+    """Take the rules of the driver that runs, and estimate the other's."""
+    now = statistics.fmean(each.rules for each in efforts)
+    own = statistics.fmean(each.own_rules for each in efforts)
+    if is_indexed:
+        return Advice(now, own + _flat(port_count), now)
+    return Advice(now, now, own + _indexed(port_count))
+
+
+def _cost(rules: float, internal: float) -> float:
+    spared = internal * (_REST_OVER_VETH - _REST_OVER_INTERNAL_PORT)
+    return rules + _REST_OVER_VETH - spared
+
+
+def _flat(port_count: int) -> float:
+    """Three rules a port in raw, and half of two each in two more chains."""
+    return 18 + 5 * port_count
+
+
+def _indexed(port_count: int) -> float:
+    return 18 + 9 * math.log(port_count, 8)
