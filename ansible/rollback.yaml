@@ -1,5 +1,16 @@
 # SPDX-License-Identifier: Apache-2.0
 ---
+- name: With --check, only describe the fleet
+  hosts: "{{ internalport_hosts | default('compute') }}"
+  become: true
+  gather_facts: false
+  tasks:
+    - name: Run the role
+      ansible.builtin.include_role:
+        name: internalport
+        tasks_from: advise
+      when: ansible_check_mode
+
 - name: Roll compute hosts back to stock
   hosts: "{{ internalport_hosts | default('compute') }}"
   become: true
@@ -11,6 +22,7 @@
   any_errors_fatal: true
   tasks:
     - name: Run the role
-      ansible.builtin.import_role:
+      ansible.builtin.include_role:
         name: internalport
         tasks_from: rollback
+      when: not ansible_check_mode

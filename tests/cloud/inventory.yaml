@@ -11,6 +11,7 @@ compute:
     internalport_python: python
     internalport_install_command: cloud-package install
     internalport_uninstall_command: cloud-package uninstall
+    internalport_unpack_command: cloud-package unpack
     internalport_restart_nova: cloud-service restart nova-compute
     internalport_restart_agent: cloud-service restart neutron-openvswitch-agent
     internalport_verify_nova: cloud-service start nova-compute

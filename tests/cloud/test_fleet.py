@@ -14,6 +14,7 @@ HERE = pathlib.Path(__file__).parent
 CHECKOUT = HERE.parents[1]
 CANARY, OTHER = cloud.HOSTS
 FILES = (cloud.NOVA_CONF, cloud.AGENT_CONF)
+TOO_NEW = '{internalport_oldest: {firewall: neutron=999, link: nova=27}}'
 
 STOCK = f"""
 cloud-devstack unstack
@@ -51,11 +52,12 @@ class NeverSwitched(fixtures.Fixture):
 # The playbooks restart every service several times.
 @cloud.full_only
 class PlaybookTest(cloud.TestCase):
-    def play(self, name, status=0):
+    def play(self, name, *options, status=0):
         """Return how many tasks changed something, on each host."""
         done = cloud.run(
             *('ansible-playbook', '-i', str(HERE / 'inventory.yaml')),
             str(CHECKOUT / f'ansible/{name}.yaml'),
+            *options,
             check=False,
             timeout_s=900,
         )
@@ -88,11 +90,19 @@ class PlaybookTest(cloud.TestCase):
             probe_.Probe(*(guest.port for guest in guests), limit_s=1800)
         )
 
+        before = [*map(self.state, cloud.HOSTS)]
+        self.assertEqual(unchanged, self.play('switch', '--check'))
+        print(*re.findall(r'"((?:HOST|compute.) .*)"', self.said), sep='\n')
+        self.assertRegex(self.said, r'compute2 +- +stock +stock +1 +x\d')
+        self.play('switch', '-e', TOO_NEW, status=2)
+        self.assertIn('is older than OpenStack', self.said)
+        self.assertEqual(before, [*map(self.state, cloud.HOSTS)])
+
         fault = ('sysctl', 'net.bridge.bridge-nf-call-ip6tables={}')
         before = self.state(OTHER)
         CANARY.run(fault[0], fault[1].format(0))
         try:
-            self.assertEqual({CANARY.name}, self.play('switch', 2).keys())
+            self.assertEqual(0, self.play('switch', status=2)[OTHER.name])
         finally:
             CANARY.run(fault[0], fault[1].format(1))
         self.assertIn('bridged traffic bypasses security groups', self.said)
@@ -108,12 +118,39 @@ class PlaybookTest(cloud.TestCase):
             OTHER.output('cat', '/var/lib/nova/internalport.prom'),
         )
 
-        self.play('rollback')
+        self.play('rollback', '-e', '{internalport_parts: [firewall]}')
+        self.assert_links('internal')
+        self.assertNotIn('internalport: index', OTHER.output('iptables-save'))
+
+        # As the guide's canary, which was switched by hand.
+        CANARY.run('sed', '-i', '/os-vif-internalport/d', cloud.NOVA_CONF)
+        network = cloud.api().network
+        disabled = self.useFixture(cloud.Guest(OTHER)).port
+        network.update_port(disabled.id, is_admin_state_up=False)
+        tag = (
+            'ovs-vsctl',
+            'get',
+            'Port',
+            cloud.device('qvb', disabled),
+            'tag',
+        )
+        cloud.wait_until(lambda: OTHER.output(*tag) == '4095', 'it is dead')
+        with probe_.Probe(disabled) as cut_off:
+            self.play('rollback')
+            self.assertEqual((0, 0), (cut_off.leaked, cut_off.passed))
+            network.update_port(disabled.id, is_admin_state_up=True)
+            cut_off.wait_until_passing()
+        self.assert_filtered(cut_off)
+        self.assert_plugged(OTHER, disabled, 'veth')
         self.assert_links('veth')
+        self.assertEqual(
+            '', OTHER.output('find', '/var/lib/nova', '-name', '*.prom')
+        )
         self.assertEqual(unchanged, self.play('rollback'))
         for host in cloud.HOSTS:
             self.assertNotRegex(
-                self.state(host), r'InternalPort|indexed|[ /]internalport\b'
+                self.state(host),
+                r'InternalPort|indexed|(table \w+ |[nc]/)internalport',
             )
         self.assert_filtered(probe)
 

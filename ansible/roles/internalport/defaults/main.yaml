@@ -1,28 +1,39 @@
 # SPDX-License-Identifier: Apache-2.0
 ---
-# What to switch. The firewall alone is the first and safest step.
+# What to switch, or to roll back. The firewall alone is the first step.
 internalport_parts: [firewall, link]
 
 # The Python environment of nova-compute and Neutron's agent.
 internalport_python: python3
 # A path on the host, or a git URL. The project is not on PyPI.
 internalport_source: "{{ undef('Set internalport_source to a path or a URL') }}"
+# A distribution's Python refuses pip without this, which moves none of its
+# packages. RDO's services do not look in /usr/local.
+internalport_pip: >-
+  env PIP_BREAK_SYSTEM_PACKAGES=1 {{ internalport_python }} -m pip
 internalport_install_command: >-
-  {{ internalport_python }} -m pip install {{ internalport_source | quote }}
+  {{ internalport_pip }} install {{ '--prefix /usr' if internalport_is_rdo }}
+  {{ internalport_source | quote }}
 internalport_uninstall_command: >-
-  {{ internalport_python }} -m pip uninstall --yes os-vif-internalport
+  {{ internalport_pip }} uninstall --yes os-vif-internalport
+# For --check: puts the package alone in the folder that is given next.
+internalport_unpack_command: >-
+  {{ internalport_pip }} install --no-deps --no-cache-dir
+  {{ internalport_source | quote }} --target
 internalport_command: >-
   {{ internalport_python }} -m os_vif_internalport.cmd.internalport
 
 # All that nova-compute reads, in its order. We write to the last.
 internalport_nova_files: >-
-  {{ ['/etc/nova/nova.conf']
-  + ['/etc/nova/nova-compute.conf'] * internalport_debian.stat.exists | int }}
+  {{ ['/etc/nova/nova.conf', '/etc/nova/nova-compute.conf']
+  | select('in', internalport_found.stdout_lines) | list }}
 internalport_agent_conf: /etc/neutron/plugins/ml2/openvswitch_agent.ini
-internalport_restart_nova: systemctl restart nova-compute
+internalport_nova_unit: "{{ 'openstack-' if internalport_is_rdo }}nova-compute"
+internalport_restart_nova: systemctl restart {{ internalport_nova_unit }}
 internalport_restart_agent: systemctl restart neutron-openvswitch-agent
 # Fails unless stock nova-compute has survived its start.
-internalport_verify_nova: sh -c 'sleep 30 && systemctl is-active nova-compute'
+internalport_verify_nova: >-
+  sh -c 'sleep 30 && systemctl is-active {{ internalport_nova_unit }}'
 
 internalport_metrics_file: ""
 # How often to look, 5 s apart, for a host to become healthy.

@@ -4,7 +4,6 @@
   ansible.builtin.command: >-
     {{ internalport_command }} check {{ internalport_check }}
     {{ internalport_files }} --format value
-    --agent-config-file {{ internalport_agent_conf | quote }}
   register: internalport_health
   until: internalport_health.rc == 0
   retries: "{{ internalport_health_tries }}"

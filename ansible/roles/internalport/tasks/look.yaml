@@ -3,22 +3,32 @@
 - name: See whether the package is installed
   ansible.builtin.command: "{{ internalport_command }} --version"
   register: internalport_installed
+  check_mode: false
   changed_when: false
   failed_when: >-
     internalport_installed.rc != 0
     and "No module named 'os_vif_internalport'"
     not in internalport_installed.stderr
 
-- name: Look for the file in which Debian's packages name the driver
-  ansible.builtin.stat:
-    path: /etc/nova/nova-compute.conf
-  register: internalport_debian
+- name: Look for the files that differ between distributions
+  ansible.builtin.shell: |
+    for name in /etc/nova/nova.conf /etc/nova/nova-compute.conf \
+        /usr/lib/systemd/system/openstack-nova-compute.service \
+        /etc/neutron/conf.d/common/*.conf \
+        /etc/neutron/conf.d/neutron-openvswitch-agent/*.conf; do
+        [ ! -e "$name" ] || echo "$name"
+    done
+  register: internalport_found
+  check_mode: false
+  changed_when: false
 
-- name: See which of our drivers an earlier run has selected
+- name: See which of our drivers are selected, by an earlier run or by hand
   ansible.builtin.command:
     argv: >-
-      {{ ['grep', '-shE', 'BEGIN os-vif-internalport: (driver|firewall)',
-      internalport_agent_conf] + internalport_nova_files }}
+      {{ ['grep', '-shE',
+      '^(compute_driver *[=:] *internalport[.]|firewall_driver *[=:] *iptables_hybrid_indexed)']
+      + internalport_agent_files + internalport_nova_files }}
   register: internalport_selected
+  check_mode: false
   changed_when: false
   failed_when: false

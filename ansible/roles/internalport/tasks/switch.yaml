@@ -3,6 +3,9 @@
 - name: Look at the host
   ansible.builtin.import_tasks: look.yaml
 
+- name: Stop unless its release is supported
+  ansible.builtin.import_tasks: release.yaml
+
 - name: Install or upgrade the package
   ansible.builtin.command: "{{ internalport_install_command }}"
   changed_when: false
@@ -18,12 +21,15 @@
     state: directory
     mode: "0755"
 
+- name: Remove the ports of deleted guests
+  ansible.builtin.import_tasks: orphans.yaml
+
 - name: Stop unless the host has a working hybrid firewall
   ansible.builtin.import_tasks: check.yaml
   vars:
     internalport_check: --firewall
   # Otherwise an earlier run has checked, and may owe the agent its restart.
-  when: "'firewall' not in internalport_selected.stdout"
+  when: not internalport_has.firewall
 
 - name: Switch the firewall
   ansible.builtin.import_tasks: firewall.yaml
