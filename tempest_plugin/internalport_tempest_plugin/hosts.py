@@ -28,6 +28,7 @@ class PortStatus:
     link: str
     mtu: int
     problems: tuple[str, ...]
+    veth_because: str | None
 
 
 @dataclasses.dataclass(frozen=True)
@@ -65,7 +66,10 @@ class Host:
     def ports(self) -> dict[str, PortStatus]:
         return {
             row['port']: PortStatus(
-                row['link'], row['mtu'], tuple(row['problems'])
+                row['link'],
+                row['mtu'],
+                tuple(row['problems']),
+                row['veth_because'],
             )
             for row in self._listing('status')
         }

@@ -25,7 +25,7 @@ class Links(fixtures.Fixture):
         for host in {each.host for each in self._links}:
             host.confirm_driver()
         self._look(self._links)
-        self.addCleanup(self._switch, [each.kind for each in self._links])
+        self.addCleanup(self._put_back, [each.kind for each in self._links])
 
     def use(self, case: str) -> None:
         """Return once the hosts say that every port has this link."""
@@ -36,6 +36,11 @@ class Links(fixtures.Fixture):
         return sorted(
             {each.host.name for each in self._links if not each.is_in_kernel()}
         )
+
+    def _put_back(self, kinds: Sequence[str]) -> None:
+        # The watcher may have converted a port meanwhile.
+        self._look([each for each in self._links if each.kind])
+        self._switch(kinds)
 
     def _switch(self, cases: Sequence[str]) -> None:
         wanted = {

@@ -68,6 +68,7 @@ class Networks(fixtures.Fixture):
         self._group_id = group['id']
         self._later(groups.delete_security_group, self._group_id)
         self.allow('icmp')
+        self.allow('ipv6-icmp', version=6)
         self.allow('tcp', 22, 22)
         for protocol in ('tcp', 'udp'):
             self.allow(protocol, IPERF_PORTS[0], IPERF_PORTS[-1])
@@ -85,13 +86,18 @@ class Networks(fixtures.Fixture):
         )
 
     def allow(
-        self, protocol: str, first: int | None = None, last: int | None = None
+        self,
+        protocol: str,
+        first: int | None = None,
+        last: int | None = None,
+        version: int = 4,
     ) -> str:
         """Let traffic in, and return the id of the rule."""
         rules = self._clients.security_group_rules_client
         made = rules.create_security_group_rule(
             security_group_id=self._group_id,
             direction='ingress',
+            ethertype=f'IPv{version}',
             protocol=protocol,
             port_range_min=first,
             port_range_max=last,
@@ -103,8 +109,31 @@ class Networks(fixtures.Fixture):
         network = networks.create_network(name=name())['network']
         self._later(networks.delete_network, network['id'])
         cidr = next(self._cidrs)
+        subnet = self._add_subnet(network['id'], ip_version=4, cidr=str(cidr))
+        return Network(
+            network['id'], cidr, subnet['gateway_ip'], network['mtu']
+        )
+
+    def add_ipv6(self, port: Port) -> str:
+        """Give a port's network IPv6 too, and return the port's address."""
+        whole = ipaddress.IPv6Network(CONF.network.project_network_v6_cidr)
+        subnet = self._add_subnet(
+            port.network.id,
+            ip_version=6,
+            cidr=str(next(whole.subnets(new_prefix=64))),
+            ipv6_address_mode='slaac',
+            ipv6_ra_mode='slaac',
+        )
+        shown = self._clients.ports_client.show_port(port.id)['port']
+        return next(
+            str(each['ip_address'])
+            for each in shown['fixed_ips']
+            if each['subnet_id'] == subnet['id']
+        )
+
+    def _add_subnet(self, network_id: str, **attributes: object) -> Any:
         subnet = self._clients.subnets_client.create_subnet(
-            network_id=network['id'], ip_version=4, cidr=str(cidr)
+            network_id=network_id, **attributes
         )['subnet']
         routers = self._clients.routers_client
         routers.add_router_interface(self.router_id, subnet_id=subnet['id'])
@@ -113,9 +142,7 @@ class Networks(fixtures.Fixture):
             self.router_id,
             subnet_id=subnet['id'],
         )
-        return Network(
-            network['id'], cidr, subnet['gateway_ip'], network['mtu']
-        )
+        return subnet
 
     def add_port(self, network: Network) -> Port:
         ports = self._clients.ports_client

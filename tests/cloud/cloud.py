@@ -96,8 +96,9 @@ def device(prefix, port):
     return (prefix + port.id)[:14]
 
 
-def address(port):
-    return port.fixed_ips[0]['ip_address']
+def address(port, version=4):
+    addresses = (each['ip_address'] for each in port.fixed_ips)
+    return next(each for each in addresses if (':' in each) == (version == 6))
 
 
 @functools.cache

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: Apache-2.0
-"""Measures for how long a port on compute1 gets no packets."""
+"""Measures for how long a port gets no packets from the router."""
 
 import contextlib
 import socket
@@ -18,6 +18,16 @@ _MARK = b'outage'
 _PAYLOAD = struct.Struct('!6sId')
 
 
+@contextlib.contextmanager
+def _inside(namespace):
+    netns.pushns()
+    try:
+        netns.setns(namespace, flags=0)
+        yield
+    finally:
+        netns.popns()
+
+
 class Outage:
     """Sends numbered packets from the router, and reads them on the tap.
 
@@ -25,21 +35,22 @@ class Outage:
     before it, to that of the first one after it.
     """
 
-    def __init__(self, port):
+    def __init__(self, port, host=cloud.COMPUTE1):
         self._port = port
+        self._host = host
         self._stop = threading.Event()
         self._arrived = {}
 
     def __enter__(self):
-        self._tap = socket.socket(socket.AF_PACKET, socket.SOCK_RAW)
+        # The hosts share their processes' ids.
+        sshd = self._host.output('cat', '/run/services/sshd.pid')
+        with _inside(f'/proc/{sshd}/ns/net'):
+            self._tap = socket.socket(socket.AF_PACKET, socket.SOCK_RAW)
+            self._tap.bind((cloud.device('tap', self._port), _ALL_PROTOCOLS))
         self._tap.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 1 << 22)
-        self._tap.bind((cloud.device('tap', self._port), _ALL_PROTOCOLS))
         self._tap.setblocking(False)
-        netns.pushns(cloud.in_router()[-1])
-        try:
+        with _inside(cloud.in_router()[-1]):
             self._sender = socket.socket(type=socket.SOCK_DGRAM)
-        finally:
-            netns.popns()
         self._thread = threading.Thread(target=self._run)
         self._thread.start()
         self._wait_for_a_packet()

@@ -24,6 +24,7 @@ class GuestOnEachHostTest(cloud.TestCase):
             shown = guest.run('ip address show eth0').stdout
             self.assertIn(f'inet {cloud.address(guest.port)}/24', shown)
             self.assertIn('mtu 1450', shown)
+            self.assertIn(f'inet6 {cloud.address(guest.port, 6)}/64', shown)
 
     def test_a_guest_answers_the_router(self):
         for guest in self.guests.values():

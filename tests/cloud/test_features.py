@@ -19,6 +19,15 @@ class LocalIp(cloud.AgentOption):
     def __init__(self, host):
         super().__init__(host, 'agent', 'extensions', 'qos,local_ip')
 
+    def _setUp(self):
+        flows = ('ovs-ofctl', '-O', 'OpenFlow13', 'dump-flows', 'br-int')
+        self.addCleanup(
+            cloud.wait_until,
+            lambda: 'in_port' not in self.host.output(*flows, 'table=30'),
+            'its flows have gone',
+        )
+        super()._setUp()
+
 
 def assert_a_local_ip_answers(test, client, server):
     """The guests share a host, whose agent has the extension."""

@@ -12,7 +12,7 @@ from tests.cloud import cloud
 
 WORKSPACE = pathlib.Path('/run/cloud/tempest')
 RESULTS = WORKSPACE / 'internalport-results'
-BRIEF = 'test_router_to_vm|test_security_groups|are_indexed'
+BRIEF = 'test_router_to_vm|test_security_groups_over|are_indexed'
 
 
 class TempestTestCase(cloud.TestCase):

@@ -57,7 +57,15 @@ def create_private_network(cloud, public):
     router = cloud.network.create_router(
         name='router', external_gateway_info={'network_id': public.id}
     )
-    cloud.network.add_interface_to_router(router, subnet=subnet.id)
+    subnet6 = cloud.network.create_subnet(
+        network_id=network.id,
+        ip_version=6,
+        cidr='2001:db8:100::/64',
+        ipv6_address_mode='slaac',
+        ipv6_ra_mode='slaac',
+    )
+    for each in (subnet, subnet6):
+        cloud.network.add_interface_to_router(router, subnet=each.id)
 
 
 def create_workspace(**ids):

@@ -153,26 +153,34 @@ class Scenario(test.BaseTestCase):  # type: ignore[misc]
     def assert_limited(
         self, server: servers.Server, direction: str, peer: shell.Shell
     ) -> None:
-        """A limit holds in its direction, and only in that."""
-        switch = self.links_of(server)
-        switch.use(links.INTERNAL)
-        self.limit(server.port, direction, _LIMIT_MBIT_S * 1000, 0.8)
+        """A limited port gets a veth, and the limit holds only one way."""
+        host, port = server.host, server.port
+        self.links_of(server).use(links.INTERNAL)
+        self.addCleanup(
+            waiting.until,
+            lambda: not host.ports()[port.id].veth_because,
+            'the limit is gone',
+        )
+        self.limit(port, direction, _LIMIT_MBIT_S * 1000, 0.8)
+
+        def has_veth() -> bool:
+            status = host.ports()[port.id]
+            return status.link == links.VETH and not status.problems
+
+        waiting.until(has_veth, 'the limited port has a veth')
         way = (server.guest, peer)
         sender, receiver = way if direction == 'egress' else reversed(way)
-        for link in BOTH_LINKS:
-            # Each is a conversion, which also waits for Neutron's agent.
-            switch.use(link)
-            limited, free = (
-                traffic.measure(model.TCP, *ends, _LIMIT_SECONDS)
-                for ends in ((sender, receiver), (receiver, sender))
-            )
-            figures = (
-                f'with an {direction} limit of {_LIMIT_MBIT_S} Mbit/s on '
-                f'{link}: {limited:.1f} that way, and {free:.1f} the other'
-            )
-            self.addDetail(link, content.text_content(figures))
-            self.assertLess(limited, 1.5 * _LIMIT_MBIT_S, figures)
-            self.assertGreater(free, 2 * _LIMIT_MBIT_S, figures)
+        limited, free = (
+            traffic.measure(model.TCP, *ends, _LIMIT_SECONDS)
+            for ends in ((sender, receiver), (receiver, sender))
+        )
+        figures = (
+            f'with an {direction} limit of {_LIMIT_MBIT_S} Mbit/s: '
+            f'{limited:.1f} that way, and {free:.1f} the other'
+        )
+        self.addDetail('rates', content.text_content(figures))
+        self.assertLess(limited, 1.5 * _LIMIT_MBIT_S, figures)
+        self.assertGreater(free, 2 * _LIMIT_MBIT_S, figures)
 
     def wait_until_active(self, port: networks.Port) -> None:
         show = self.os_admin.ports_client.show_port

@@ -9,6 +9,7 @@ from internalport_tempest_plugin import servers
 from internalport_tempest_plugin import traffic
 from internalport_tempest_plugin import waiting
 from internalport_tempest_plugin.tests import base
+from os_vif_internalport.bench.cloud import shell
 
 CONF = config.CONF
 
@@ -27,8 +28,22 @@ class BehaviourTest(base.Scenario):
 
     @decorators.idempotent_id('a30bc828-fae5-4e44-8f02-5b08518974af')
     def test_security_groups(self) -> None:
+        self.assert_rules_decide(self.server.guest, 4)
+
+    @decorators.idempotent_id('0d6f4c1e-8b57-4c0a-9a3e-5f2b7d41c6e9')
+    def test_security_groups_over_ipv6(self) -> None:
+        if not CONF.network_feature_enabled.ipv6:
+            raise self.skipException('[network-feature-enabled] ipv6 is off')
+        address = self.project.add_ipv6(self.server.port)
+        router = self.router_of(self.server)
+        waiting.until(
+            lambda: traffic.pings(router, address), f'{address} answers'
+        )
+        self.assert_rules_decide(self.server.guest.at(address), 6)
+
+    def assert_rules_decide(self, guest: shell.Shell, version: int) -> None:
         switch = self.links_of(self.server)
-        router, guest = self.router_of(self.server), self.server.guest
+        router = self.router_of(self.server)
         rules = self.os_admin.security_group_rules_client
         with traffic.closed_port(router, guest) as (port, connects):
             for link in base.BOTH_LINKS:
@@ -36,7 +51,7 @@ class BehaviourTest(base.Scenario):
                 self.assertFalse(
                     connects(), f'a closed port is open on {link}'
                 )
-                rule_id = self.project.allow('tcp', port, port)
+                rule_id = self.project.allow('tcp', port, port, version)
                 waiting.until(connects, f'a new rule applies on {link}')
                 rules.delete_security_group_rule(rule_id)
                 waiting.until(lambda: not connects(), f'it is gone on {link}')

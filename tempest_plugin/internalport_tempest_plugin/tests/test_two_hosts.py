@@ -38,7 +38,6 @@ class TwoHostsTest(base.Scenario):
 
     @decorators.idempotent_id('53802722-5461-46f5-911f-c19d01974d8c')
     def test_an_ingress_limit_holds(self) -> None:
-        # An ingress meter misses senders on the same host, over a veth too.
         self.assert_limited(self.near, 'ingress', self.far.guest)
 
 
