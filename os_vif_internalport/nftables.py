@@ -14,6 +14,7 @@ from os_vif_internalport import netlink
 INET, ARP, BRIDGE = 1, 3, 7
 IIFNAME, OIFNAME, IIFGROUP, OIFGROUP = 6, 7, 21, 22
 DORMANT, OWNED = 1, 2
+DROP, ACCEPT = 0, 1
 
 _BEGIN, _END = 16, 17
 _SUBSYSTEM = 10
@@ -42,9 +43,11 @@ class Table(NamedTuple):
             netlink.attribute(7, 'filter'),
         )
 
-    def add_drop(self, chain: str, *matches: bytes) -> netlink.Request:
-        drop = netlink.nest(2, netlink.nest(2, _number(1, 0)))
-        verdict = _expression('immediate', _number(1, 0), drop)
+    def add_rule(
+        self, chain: str, fate: int, *matches: bytes
+    ) -> netlink.Request:
+        data = netlink.nest(2, netlink.nest(2, _number(1, fate)))
+        verdict = _expression('immediate', _number(1, 0), data)
         return self._change(
             _NEW_RULE,
             netlink.attribute(2, chain),
@@ -75,7 +78,7 @@ def meta_is(key: int, start: bytes, is_negated: bool = False) -> bytes:
     return load + _compare(start, is_negated)
 
 
-def frame_has(offset: int, mask: bytes, value: bytes) -> bytes:
+def frame_lacks(offset: int, mask: bytes, value: bytes) -> bytes:
     """Match on the Ethernet header, with any VLAN tag in its place."""
     size = len(mask)
     load = (_REGISTER, 0, offset, size)
@@ -88,7 +91,7 @@ def frame_has(offset: int, mask: bytes, value: bytes) -> bytes:
             _data(4, mask),
             _data(5, bytes(size)),
         )
-        + _compare(value, False)
+        + _compare(value, True)
     )
 
 

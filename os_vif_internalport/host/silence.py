@@ -94,7 +94,9 @@ def _creation() -> Iterator[netlink.Request]:
         yield table.add()
         for name, hook, priority, device in chains:
             yield table.add_chain(name, hook, priority)
-            yield table.add_drop(name, nftables.meta_is(device, _PREFIX))
+            yield table.add_rule(
+                name, nftables.DROP, nftables.meta_is(device, _PREFIX)
+            )
 
 
 def _commit(*changes: netlink.Request) -> None:

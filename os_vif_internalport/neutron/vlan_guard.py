@@ -7,8 +7,9 @@ binds it, and iptables never sees a tagged frame. In the words of nft::
     table bridge internalport_vlans {
         flags owner
         chain forward {
-            ether type { 8021q, 8021ad } iifname "qvb*" iifgroup != TAKEN drop
-            ether type { 8021q, 8021ad } oifname "qvb*" oifgroup != TAKEN drop
+            ether type != { 8021q, 8021ad } accept
+            iifname "qvb*" iifgroup != TAKEN drop
+            oifname "qvb*" oifgroup != TAKEN drop
         }
     }
 
@@ -38,7 +39,7 @@ _TABLE = nftables.Table(nftables.BRIDGE, 'internalport_vlans')
 _FORWARD = 2
 _TAKEN = struct.pack('=I', 0x717662)
 # One test for both tags. The other types that it fits carry no IP.
-_IS_TAGGED = nftables.frame_has(12, b'\xf6\x57', b'\x80\x00')
+_IS_UNTAGGED = nftables.frame_lacks(12, b'\xf6\x57', b'\x80\x00')
 
 # These are from linux/rtnetlink.h and linux/if_link.h.
 _GET_LINK, _SET_LINK = 18, 19
@@ -64,9 +65,9 @@ def load() -> None:
     while owners:
         owners.pop().close()
     drops = (
-        _TABLE.add_drop(
+        _TABLE.add_rule(
             'forward',
-            _IS_TAGGED,
+            nftables.DROP,
             nftables.meta_is(name, b'qvb'),
             nftables.meta_is(group, _TAKEN, is_negated=True),
         )
@@ -78,6 +79,7 @@ def load() -> None:
     changes = nftables.transaction(
         _TABLE.add(nftables.OWNED),
         _TABLE.add_chain('forward', _FORWARD, 0),
+        _TABLE.add_rule('forward', nftables.ACCEPT, _IS_UNTAGGED),
         *drops,
     )
     owners.append(netlink.connect(netlink.NETFILTER))
