@@ -5,7 +5,7 @@
         python -m benchmarks.firewall_tenants
 
 Exits 1 if two guests keep under 0.85 of the rate that they have on an empty
-host with the same driver.
+host, with either driver.
 """
 
 import functools
@@ -20,7 +20,7 @@ from os_vif_internalport.bench.lab.network import isolation
 from os_vif_internalport.bench.results import model
 from os_vif_internalport.bench.traffic import senders
 
-FABRIC = 'index-only+0'
+FABRIC = 'stock+0'
 PORT_COUNT = 200
 ROUNDS = 3
 SECONDS = 1
@@ -79,6 +79,7 @@ def compare(built: cases.Built) -> bool:
     empty = statistics.median(rate(firewall.INDEXED, guests))
     print(f'An empty host: {empty:.0f} packets/s, and with stock {stock:.0f}')
     is_met = True
+    empty = max(empty, stock)
     for name, held in attacks(pair.client.address, pair.address).items():
         # Of ports that share an address, the lowest id is tried first.
         hostile = [
@@ -89,7 +90,7 @@ def compare(built: cases.Built) -> bool:
         middle = statistics.median(rates)
         print(
             f'{name}: {middle / empty:.3f} ({min(rates) / empty:.3f} to '
-            f'{max(rates) / empty:.3f}) of it, {middle / stock:.3f} of stock',
+            f'{max(rates) / empty:.3f}) of the faster',
             flush=True,
         )
         is_met &= middle / empty >= MIN_RATIO

@@ -79,7 +79,9 @@ class Index:
             for each in below[branch.chain]:
                 remove(each)
 
-        cut, top = trie.grow(leaves, add_chain, max_height)
+        cut, top = trie.grow(
+            leaves, add_chain, max_height, favours_large=max_cuts is not None
+        )
         if max_cuts is not None:
             for branch in sorted(cut, key=lambda b: -b.key_count)[max_cuts:]:
                 cut.remove(branch)

@@ -38,7 +38,7 @@ def add(index: index_.Index, chain: str, addresses: Addresses) -> None:
             taps.setdefault(address, []).append(tap)
     leaves = {
         way: {
-            _key(address): found
+            address: found
             for address, sharing in taps.items()
             if len(sharing) <= verdict.MAX_SHARING
             and (found := _leaves(index.flat, chain, way, address, sharing))
@@ -54,11 +54,22 @@ def add(index: index_.Index, chain: str, addresses: Addresses) -> None:
         rest = index.add(f'{chain} index', general)
         general = otherwise = [f'-g {rest}']
         verb = '-g'
+
+    def by_bridge(way: str, address: bytes) -> list[str]:
+        """Pass over each other port of an address in one cheap rule."""
+        *others, (_, last) = leaves[way][address].items()
+        hint = _hint(way, address)
+        return [
+            f'{hint} -i qbr{tap.removeprefix("tap")} -g '
+            + index.add(f'{chain} {hint} {tap}', [*leaf, *otherwise])
+            for tap, leaf in others
+        ] + last
+
     entries = []
     for way, kind in (('-s', 'tap+'), ('-d', 'qvb+')):
         top = index.add_tree(
             f'{chain} {way}',
-            leaves[way],
+            {_key(each): by_bridge(way, each) for each in leaves[way]},
             functools.partial(_goto, way, len(next(iter(taps)))),
             _MAX_HEIGHT,
             _MAX_CUTS,
@@ -70,9 +81,9 @@ def add(index: index_.Index, chain: str, addresses: Addresses) -> None:
 
 def _leaves(
     flat: rules.Flat, chain: str, way: str, address: bytes, taps: Sequence[str]
-) -> list[str]:
-    found = []
-    hint = f'{way} {_spelt(address)}/{8 * len(address)}'
+) -> dict[str, list[str]]:
+    found = {}
+    hint = _hint(way, address)
     for tap in taps:
         qvb = 'qvb' + tap.removeprefix('tap')
         way_in, way_out = (tap, qvb) if way == '-s' else (qvb, tap)
@@ -85,8 +96,12 @@ def _leaves(
         # index from all over the tree would make loading it cubic.
         if fate[-1] == rules.ACCEPT or not flat.tests_way_out:
             match = rules.match(*devices, is_bridged=flat.tests_way_out)
-            found += [f'{hint} {match} {action}' for action in fate]
+            found[tap] = [f'{hint} {match} {action}' for action in fate]
     return found
+
+
+def _hint(way: str, address: bytes) -> str:
+    return f'{way} {_spelt(address)}/{8 * len(address)}'
 
 
 def _digit_count(size: int) -> int:

@@ -7,7 +7,8 @@ Tenants choose the keys, so the tree's shape must hold for any of them:
   key changes a few rules on its own path, and renames nothing.
 * A chain has at most two rules for each next digit.
 * Keys that leave a path one by one would make it as deep as they are long. So
-  a branch that grows too high is cut off, and hung from the top.
+  a branch that grows too high is cut off, and hung from the top. So is
+  one with many keys, if a few others would lengthen the way to it.
 """
 
 from __future__ import annotations
@@ -22,6 +23,9 @@ from typing import NamedTuple
 
 # A goto to so few rules would save nothing.
 _TOO_FEW_RULES = 2
+# A branch is large if it has so many keys, and this share of all. It dwarfs
+# its siblings if it has this share of their parent's.
+_LARGE, _LARGE_SHARE, _DWARFING_SHARE = 16, 1 / 8, 3 / 4
 
 
 class Branch(NamedTuple):
@@ -42,6 +46,7 @@ def grow(
     leaves: Mapping[str, Sequence[str]],
     add_chain: Callable[[str, Node], str],
     max_height: int,
+    favours_large: bool = False,
 ) -> tuple[list[Branch], Node]:
     """Return the branches that were cut off, and the rest of the top.
 
@@ -50,14 +55,19 @@ def grow(
     prefix covers it.
     """
     cut: list[Branch] = []
+    large = max(_LARGE, _LARGE_SHARE * len(leaves))
 
-    def below(keys: list[str]) -> Node:
+    def below(keys: list[str], parent_count: int) -> Node:
+        cut_before = len(cut)
         if len(keys) == 1:
             prefix, node = keys[0], Node((), leaves[keys[0]])
         else:
             prefix = os.path.commonprefix([keys[0], keys[-1]])
             digit = operator.itemgetter(len(prefix))
-            parts = [below([*k]) for _, k in itertools.groupby(keys, digit)]
+            parts = [
+                below([*k], len(keys))
+                for _, k in itertools.groupby(keys, digit)
+            ]
             node = Node(
                 [branch for part in parts for branch in part.branches],
                 [leaf for part in parts for leaf in part.leaves],
@@ -65,10 +75,19 @@ def grow(
             )
         if len(node.branches) + len(node.leaves) <= _TOO_FEW_RULES:
             return node
-        branch = Branch(prefix, add_chain(prefix, node), len(keys))
-        if node.height + 1 < max_height:
+        # Those that were cut off further down do not come this way.
+        count = len(keys) - sum(b.key_count for b in cut[cut_before:])
+        is_favoured = favours_large and count >= max(
+            large, _DWARFING_SHARE * parent_count
+        )
+        if is_favoured and count > len(leaves) / 2:
+            # There is only one such, so the top has room for its gotos.
+            cut.extend(node.branches)
+            return Node((), node.leaves)
+        branch = Branch(prefix, add_chain(prefix, node), count)
+        if node.height + 1 < max_height and not is_favoured:
             return Node([branch], (), node.height + 1)
         cut.append(branch)
         return Node()
 
-    return cut, below(sorted(leaves))
+    return cut, below(sorted(leaves), len(leaves))

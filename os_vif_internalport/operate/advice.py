@@ -21,8 +21,8 @@ from os_vif_internalport.wiring import identity
 from os_vif_internalport.wiring import suitability
 
 # All but the rules, for one bridge and its guest, counted in rules.
-_REST_OVER_VETH = 100
-_REST_OVER_INTERNAL_PORT = 96
+_REST_OVER_VETH = 82
+_REST_OVER_INTERNAL_PORT = 80
 
 
 @dataclasses.dataclass(frozen=True)

@@ -71,7 +71,9 @@ class Host:
             for stem in stems if name in HOT else ():
                 [address] = self.addresses[version][f'tap{stem}']
                 way_out = f'qvb{stem}' if name == 'filter' else None
-                kernel.walk(HOT[name], 'qbr', f'tap{stem}', way_out, address)
+                kernel.walk(
+                    HOT[name], f'qbr{stem}', f'tap{stem}', way_out, address
+                )
                 found[version, name, stem] = kernel.rules_met, kernel.names_met
         return found
 
