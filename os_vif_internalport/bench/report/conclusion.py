@@ -29,7 +29,7 @@ def verdict(result: model.Result) -> str:
             if found
             else f'No clear regression of more than {percent:g}%.'
         )
-    if not result.checks and _is_too_noisy(result):
+    if _is_undecided(result):
         parts.append('Too noisy to tell: add rounds.')
     if result.has_failed and all(check.passed for check in result.checks):
         # A regression comes before the SLAs that it did not break.
@@ -46,7 +46,7 @@ def tone(result: model.Result) -> str:
         or any(not (c.passed or c.is_too_noisy) for c in result.checks)
     ):
         return 'bad'
-    if result.has_failed or (not result.checks and _is_too_noisy(result)):
+    if result.has_failed or _is_undecided(result):
         return 'unsure'
     is_real = result.conditions.get('datapath') != 'userspace'
     return 'good' if is_real and (result.checks or changes) else 'plain'
@@ -86,6 +86,13 @@ def _of_checks(checks: Sequence[model.Check]) -> str:
     if noisy:
         return f'Too noisy to judge {noisy} of {total}: add rounds.'
     return f'Passed: {total}.'
+
+
+def _is_undecided(result: model.Result) -> bool:
+    """SLAs settle a run, but not a comparison of two."""
+    return bool(result.comparison or not result.checks) and _is_too_noisy(
+        result
+    )
 
 
 def _is_too_noisy(result: model.Result) -> bool:

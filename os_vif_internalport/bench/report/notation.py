@@ -54,7 +54,8 @@ def amount(value: float, of: model.Cell) -> str:
 
 
 def interval(value: float, low: float, high: float) -> str:
-    return f'{value:.2f} ({low:.2f} to {high:.2f})'
+    end = f'{high:.2f}' if high < 1e6 else 'over a million'
+    return f'{value:.2f} ({low:.2f} to {end})'
 
 
 def median(series: model.Series) -> float:
