@@ -19,8 +19,9 @@ DROP, ACCEPT = 0, 1
 _BEGIN, _END = 16, 17
 _SUBSYSTEM = 10
 _NEW_TABLE, _GET_TABLE, _DELETE_TABLE, _NEW_CHAIN = 0, 1, 2, 3
-_NEW_RULE, _GET_RULE, _GET_GENERATION = 6, 7, 16
+_NEW_RULE, _GET_RULE, _GET_ELEMENTS, _GET_GENERATION = 6, 7, 13, 16
 _REGISTER = 1
+_APPEND = 0x800
 
 
 class Table(NamedTuple):
@@ -48,8 +49,9 @@ class Table(NamedTuple):
     ) -> netlink.Request:
         data = netlink.nest(2, netlink.nest(2, _number(1, fate)))
         verdict = _expression('immediate', _number(1, 0), data)
-        return self._change(
+        return self._request(
             _NEW_RULE,
+            netlink.ACK | netlink.CREATE | _APPEND,
             netlink.attribute(2, chain),
             netlink.nest(4, *matches, verdict),
         )
@@ -63,6 +65,12 @@ class Table(NamedTuple):
         """Return each rule's chain, and its expressions."""
         found = _ask(self._request(_GET_RULE, netlink.DUMP))
         return [(netlink.text(rule[2]), rule[4]) for rule in found]
+
+    def has_elements(self, set_name: str) -> bool:
+        """Raise OSError if there is no such set."""
+        name = netlink.attribute(2, set_name)
+        found = _ask(self._request(_GET_ELEMENTS, netlink.DUMP, name))
+        return any(each.get(3) for each in found)
 
     def _change(self, kind: int, *attributes: bytes) -> netlink.Request:
         return self._request(kind, netlink.ACK | netlink.CREATE, *attributes)

@@ -146,4 +146,4 @@ def _flat(port_count: int) -> float:
 
 
 def _indexed(port_count: int) -> float:
-    return 18 + 9 * math.log(port_count, 8)
+    return 14 + 10 * math.log(port_count, 8)

@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: Apache-2.0
 """From the last release to this one, and on to Neutron's native firewall."""
 
+import contextlib
 import pathlib
 
 import fixtures
@@ -44,7 +45,8 @@ class LastRelease(fixtures.Fixture):
 @cloud.full_only
 class UpgradeTest(cloud.TestCase):
     def test_nothing_leaks_or_drops_with_a_port_left_half_converted(self):
-        release = self.useFixture(LastRelease())
+        release = self.enterContext(contextlib.ExitStack())
+        release.enter_context(LastRelease())
         self.assertNotIn('explain', HOST.output('internalport', '--help'))
         guests = [self.useFixture(cloud.Guest(HOST)) for _ in range(2)]
         whole, half = (guest.port for guest in guests)
@@ -57,7 +59,7 @@ class UpgradeTest(cloud.TestCase):
                 HOST.output('iptables-save'),
             )
 
-            release.cleanUp()
+            release.close()
 
             done = HOST.run('internalport', 'status', check=False)
             self.assertIn('half-converted', done.stdout)

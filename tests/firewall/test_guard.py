@@ -178,6 +178,13 @@ class TaggedTest(HostTestCase):
         self.host.follow(self.cloud)
         self.assertTagged(OPEN, NEW)
 
+    def test_a_filtered_ports_new_device_passes_untagged_frames_at_once(self):
+        self.host.start(firewall.INDEXED, self.cloud)
+        port_id = self.known[0]
+        self.host.call(programs.ip, f'link set qvb{port_id[:11]} group 0')
+        self.assertTagged(CLOSED, port_id)
+        self.assertEqual(OPEN, self.passes(port_id))
+
     def test_a_later_driver_is_not_hindered(self):
         self.host.start(firewall.INDEXED, self.cloud)
         self.host.start(firewall.STOCK, self.cloud)

@@ -70,7 +70,7 @@ class QemuGuestTest(cloud.TestCase):
         with probe.Probe(self.port, rate=RATE, limit_s=1800) as probed:
             for kind in ('veth', 'internal') * 5:
                 HOST.run(
-                    *('internalport', 'convert', '--to', kind),
+                    *('cloud-internalport', 'convert', '--to', kind),
                     *('--port', self.port.id),
                 )
                 self.assertEqual(kind, HOST.link_kind(self.port))
