@@ -18,7 +18,7 @@ ln -s fd/1 /dev/stdout
 ln -s fd/2 /dev/stderr
 
 declare kernel_root directory
-declare -a modules shares command
+declare -a needed modules shares command
 # shellcheck source=/dev/null
 source /run/vm/job
 
@@ -33,7 +33,7 @@ mount -n -o remount,bind,ro /
 printf '#!/bin/bash\nexec modprobe -d %q "$@"\n' "$kernel_root" >/dev/modprobe
 chmod +x /dev/modprobe
 echo /dev/modprobe >/proc/sys/kernel/modprobe
-/dev/modprobe -a openvswitch br_netfilter tun veth
+/dev/modprobe -a "${needed[@]}"
 # Of KVM's modules, only the one for this processor loads.
 for module in "${modules[@]}"; do
     /dev/modprobe -q "$module" || true

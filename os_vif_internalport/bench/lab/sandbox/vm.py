@@ -97,7 +97,11 @@ def boot(job: Job) -> int:
 def _script(job: Job) -> str:
     environment = os.environ | {'MODPROBE_OPTIONS': f'-d {job.kernel_root}'}
     assignments = [f'{name}={value}' for name, value in environment.items()]
+    needed = ['openvswitch', 'tun', 'veth']
+    if not os.environ.get('INTERNALPORT_LAB_NO_BR_NETFILTER'):
+        needed.append('br_netfilter')
     return (
+        f'needed=({shlex.join(needed)})\n'
         f'kernel_root={shlex.quote(job.kernel_root)}\n'
         f'directory={shlex.quote(str(pathlib.Path.cwd()))}\n'
         f'modules=({shlex.join(job.modules)})\n'

@@ -1,0 +1,140 @@
+# SPDX-License-Identifier: Apache-2.0
+"""The structures of src/maps.h, which says what their fields mean."""
+
+import ctypes
+import enum
+
+MAX_TERMS = 4
+PLACES = 16
+
+_U8, _U16 = ctypes.c_uint8, ctypes.c_uint16
+_U32, _U64 = ctypes.c_uint32, ctypes.c_uint64
+
+
+class Way(enum.IntEnum):
+    FROM_GUEST = 0
+    TO_GUEST = 1
+
+
+class Mode(enum.IntEnum):
+    CLOSED = 0
+    OPEN = 1
+    STATELESS = 2
+    STATEFUL = 3
+
+
+class Verdict(enum.IntEnum):
+    """Every one but the first is a cause of drops."""
+
+    PASS = 0
+    CLOSED = 1
+    MALFORMED = 2
+    SPOOFED = 3
+    SERVER = 4
+    NO_RULE = 5
+    FRAGMENT = 6
+    TABLE_FULL = 7
+
+
+class Flag(enum.IntFlag):
+    ORIGIN = 1
+    REPLIED = 2
+    KEPT = 4
+    PROVED = 16
+
+
+class TcpState(enum.IntEnum):
+    """By conntrack's names."""
+
+    NONE = 0
+    SYN_SENT = 1
+    SYN_SENT2 = 2
+    SYN_RECV = 3
+    ESTABLISHED = 4
+    FIN_WAIT = 5
+    CLOSE_WAIT = 6
+    LAST_ACK = 7
+    TIME_WAIT = 8
+    CLOSE = 9
+
+
+class Host(ctypes.Structure):
+    _fields_ = [('lease_ns', _U64), ('generation', _U32)]
+
+
+class Port(ctypes.Structure):
+    _fields_ = [
+        ('policies', _U64 * 2),
+        ('sources', _U64),
+        ('seed', _U64),
+        ('qvb', _U32),
+        ('tap', _U32),
+        ('max_frame', _U32),
+        ('bucket_mask', _U32),
+        ('mode', _U8),
+        ('unchecked', _U8),
+        ('refused_rules', _U16),
+        ('stem', ctypes.c_char * 12),
+    ]
+
+
+class Term(ctypes.Structure):
+    _fields_ = [
+        ('remote_set', _U64),
+        ('local_set', _U64),
+        ('first_source_port', _U16),
+        ('last_source_port', _U16),
+        ('is_used', _U32),
+    ]
+
+
+class Flow(ctypes.Structure):
+    _fields_ = [
+        ('local', _U8 * 16),
+        ('remote', _U8 * 16),
+        ('local_port', _U16),
+        ('remote_port', _U16),
+        ('protocol', _U8),
+        ('version', _U8),
+        ('kind', _U8),
+        ('has_ah', _U8),
+    ]
+
+
+class Connection(ctypes.Structure):
+    _fields_ = [
+        ('flow', Flow),
+        ('sender', _U64),
+        ('seen_s', _U32),
+        ('lifetime_s', _U32),
+        ('generation', _U32),
+        ('numbers', _U32 * 2),
+        ('flags', _U8),
+        ('state', _U8),
+        ('last_segment', _U8),
+        ('has_ended', _U8),
+    ]
+
+
+class Bucket(ctypes.Structure):
+    _fields_ = [('tags', _U32 * PLACES), ('places', Connection * PLACES)]
+
+
+class Adoption(ctypes.Structure):
+    """What the program ``adopt`` is given."""
+
+    _fields_ = [('connection', Connection), ('slot', _U32)]
+
+
+class Question(ctypes.Structure):
+    """What the program ``ask`` is given."""
+
+    _fields_ = [
+        ('flow', Flow),
+        ('mac', _U8 * 8),
+        ('slot', _U32),
+        ('way', _U32),
+        ('source_port', _U16),
+        ('destination_port', _U16),
+        ('unused', _U32),
+    ]

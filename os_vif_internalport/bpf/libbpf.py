@@ -1,0 +1,260 @@
+# SPDX-License-Identifier: Apache-2.0
+"""The little of libbpf that we call. ``tc`` links it, so a host has it."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from collections.abc import Mapping
+import contextlib
+import ctypes
+import errno
+import functools
+import os
+import pathlib
+from typing import Any
+import weakref
+
+_ARRAY = 2
+_AT_PARENT = 4
+_INNER_MAP = 1 << 12
+_LOG_BYTES = 1 << 20
+_MAX_MAPS = 64
+
+_U32, _U64 = ctypes.c_uint32, ctypes.c_uint64
+_POINTER = ctypes.c_void_p
+
+
+class _MapInfo(ctypes.Structure):
+    _fields_ = [
+        ('type_and_id', _U32 * 2),
+        ('key_size', _U32),
+        ('value_size', _U32),
+        ('max_entries', _U32),
+        ('flags', _U32),
+        ('name', ctypes.c_char * 16),
+    ]
+
+
+class _ProgramInfo(ctypes.Structure):
+    _fields_ = [
+        ('type', _U32),
+        ('id', _U32),
+        ('unused', _U32 * 11),
+        ('map_count', _U32),
+        ('map_ids', _U64),
+    ]
+
+
+class _MapOptions(ctypes.Structure):
+    _fields_ = [('size', _U64), ('unused', _U32 * 5), ('flags', _U32)]
+
+
+class _RunOptions(ctypes.Structure):
+    _fields_ = [
+        ('size', _U64),
+        ('data', ctypes.c_char_p),
+        ('data_out', _POINTER),
+        ('data_size', _U32),
+        ('unused', _U32 * 7),
+        ('result', _U32),
+        ('repeat', _U32),
+        ('duration_ns', _U32),
+        ('flags', _U32),
+    ]
+
+
+class _Hook(ctypes.Structure):
+    _fields_ = [
+        ('size', _U64),
+        ('index', _U32),
+        ('at', _U32),
+        ('parent', _U32),
+    ]
+
+
+class _FilterOptions(ctypes.Structure):
+    _fields_ = [
+        ('size', _U64),
+        ('unused', _U32 * 2),
+        ('program_id', _U32),
+        ('handle', _U32),
+        ('priority', _U32),
+    ]
+
+
+class _Descriptor:
+    def __init__(self, fd: int) -> None:
+        self.fd = fd
+        weakref.finalize(self, os.close, fd)
+
+    def _describe(self, info: ctypes.Structure) -> None:
+        size = _U32(ctypes.sizeof(info))
+        _call(
+            'bpf_obj_get_info_by_fd',
+            self.fd,
+            ctypes.byref(info),
+            ctypes.byref(size),
+        )
+
+
+class Map(_Descriptor):
+    def __init__(self, fd: int) -> None:
+        super().__init__(fd)
+        info = _MapInfo()
+        self._describe(info)
+        self.name: str = info.name.decode()
+        self.length: int = info.max_entries
+        self._key_size, self._value_size = info.key_size, info.value_size
+
+    @classmethod
+    def by_id(cls, map_id: int) -> Map:
+        return cls(_call('bpf_map_get_fd_by_id', map_id))
+
+    @classmethod
+    def inner_array(cls, name: str, value_size: int, length: int) -> Map:
+        options = _MapOptions(ctypes.sizeof(_MapOptions), flags=_INNER_MAP)
+        arguments = (_ARRAY, name.encode(), 4, value_size, length)
+        return cls(_call('bpf_map_create', *arguments, ctypes.byref(options)))
+
+    def get(self, key: bytes) -> bytes | None:
+        self._check(key, self._key_size)
+        value = ctypes.create_string_buffer(self._value_size)
+        try:
+            _call('bpf_map_lookup_elem', self.fd, key, value)
+        except FileNotFoundError:
+            return None
+        return value.raw
+
+    def put(self, key: bytes, value: bytes) -> None:
+        self._check(key, self._key_size)
+        self._check(value, self._value_size)
+        _call('bpf_map_update_elem', self.fd, key, value, _U64(0))
+
+    def discard(self, key: bytes) -> None:
+        self._check(key, self._key_size)
+        with contextlib.suppress(FileNotFoundError):
+            _call('bpf_map_delete_elem', self.fd, key)
+
+    def __iter__(self) -> Iterator[bytes]:
+        key, following = None, ctypes.create_string_buffer(self._key_size)
+        while True:
+            try:
+                _call('bpf_map_get_next_key', self.fd, key, following)
+            except FileNotFoundError:
+                return
+            key = following.raw
+            yield key
+
+    def _check(self, data: bytes, size: int) -> None:
+        if len(data) != size:
+            raise ValueError(f'{self.name} takes {size} bytes: {data!r}')
+
+
+class Program(_Descriptor):
+    @classmethod
+    def by_id(cls, program_id: int) -> Program:
+        return cls(_call('bpf_prog_get_fd_by_id', program_id))
+
+    @functools.cached_property
+    def id(self) -> int:
+        info = _ProgramInfo()
+        self._describe(info)
+        return int(info.id)
+
+    def maps(self) -> dict[str, Map]:
+        ids = (_U32 * _MAX_MAPS)()
+        info = _ProgramInfo(map_count=len(ids), map_ids=ctypes.addressof(ids))
+        self._describe(info)
+        found = map(Map.by_id, ids[: info.map_count])
+        return {each.name: each for each in found}
+
+    def run(self, frame: bytes) -> int:
+        """Run it on a frame that goes nowhere, and return its result."""
+        options = _RunOptions(
+            ctypes.sizeof(_RunOptions), frame, data_size=len(frame)
+        )
+        _call('bpf_prog_test_run_opts', self.fd, ctypes.byref(options))
+        return ctypes.c_int32(options.result).value
+
+
+def load(path: pathlib.Path, reused: Mapping[str, Map]) -> dict[str, Program]:
+    """Load an object's programs. Each of them holds on to all of its maps."""
+    library = _library()
+    loaded = _POINTER(library.bpf_object__open_file(bytes(path), None))
+    if not loaded:
+        raise OSError(ctypes.get_errno(), f'libbpf cannot read {path}')
+    try:
+        maps = list(_members(library.bpf_object__next_map, loaded))
+        programs = list(_members(library.bpf_object__next_program, loaded))
+        for each in maps:
+            if old := reused.get(library.bpf_map__name(each).decode()):
+                _call('bpf_map__reuse_fd', each, old.fd)
+        _verify(loaded, programs)
+        found = {}
+        for each in programs:
+            program = Program(os.dup(_call('bpf_program__fd', each)))
+            for held in maps:
+                fd = _call('bpf_map__fd', held)
+                _call('bpf_prog_bind_map', program.fd, fd, None)
+            found[library.bpf_program__name(each).decode()] = program
+        return found
+    finally:
+        library.bpf_object__close(loaded)
+
+
+def attached(
+    index: int, parent: int, priority: int, handle: int
+) -> int | None:
+    """Return the id of the program in a device's filter, if it has that."""
+    hook = _Hook(ctypes.sizeof(_Hook), index, _AT_PARENT, parent)
+    options = _FilterOptions(
+        ctypes.sizeof(_FilterOptions), handle=handle, priority=priority
+    )
+    try:
+        _call('bpf_tc_query', ctypes.byref(hook), ctypes.byref(options))
+    except OSError as error:
+        if error.errno in (errno.ENOENT, errno.EINVAL, errno.ENODEV):
+            return None
+        raise
+    return int(options.program_id)
+
+
+def _verify(loaded: _POINTER, programs: list[_POINTER]) -> None:
+    log = ctypes.create_string_buffer(_LOG_BYTES)
+    for each in programs:
+        _call('bpf_program__set_log_buf', each, log, _U64(_LOG_BYTES))
+    try:
+        _call('bpf_object__load', loaded)
+    except OSError as error:
+        # The last lines of the verifier's log give its reason.
+        lines = log.value.decode(errors='replace').splitlines()[-3:]
+        reason = '; '.join([str(error.strerror), *lines])
+        raise OSError(error.errno, reason) from None
+
+
+def _members(following: Any, loaded: _POINTER) -> Iterator[_POINTER]:
+    member = _POINTER()
+    while member := _POINTER(following(loaded, member)):
+        yield member
+
+
+def _call(function: str, *arguments: object) -> int:
+    result: int = getattr(_library(), function)(*arguments)
+    if result < 0:
+        raise OSError(-result, f'{function}: {os.strerror(-result)}')
+    return result
+
+
+@functools.cache
+def _library() -> ctypes.CDLL:
+    try:
+        library = ctypes.CDLL('libbpf.so.1', use_errno=True)
+    except OSError as error:
+        raise OSError(errno.ELIBACC, f'libbpf 1 is needed: {error}') from None
+    for name in ('open_file', 'next_map', 'next_program'):
+        getattr(library, f'bpf_object__{name}').restype = _POINTER
+    library.bpf_map__name.restype = ctypes.c_char_p
+    library.bpf_program__name.restype = ctypes.c_char_p
+    # Or it would print that a filter is missing, each time that we look.
+    library.libbpf_set_print(None)
+    return library

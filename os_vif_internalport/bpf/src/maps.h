@@ -1,0 +1,192 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/*
+ * What the programs share with the agent. layout.py has the same structures.
+ *
+ * An upgrade keeps these maps, and with them every connection. So a change of
+ * layout needs a new digit in the map's name, and a migration in the loader.
+ */
+#pragma once
+
+#include <linux/bpf.h>
+#include <stdbool.h>
+
+#include <bpf/bpf_endian.h>
+#include <bpf/bpf_helpers.h>
+
+#define INLINE static __always_inline
+/* The verifier checks such a function once, and not once for each path to it.
+ * In return, it cannot know that the arguments are not null.
+ */
+#define SEPARATE __attribute__((noinline))
+#define ONCE(field) (*(volatile typeof(field) *)&(field))
+
+#define MAX_PORTS 8192
+#define MAX_PREFIXES (1 << 22)
+#define MAX_TERMS 4
+#define PLACES 16
+
+enum way { FROM_GUEST, TO_GUEST };
+
+enum mode { MODE_CLOSED, MODE_OPEN, MODE_STATELESS, MODE_STATEFUL };
+
+enum verdict {
+	PASS,
+	DROP_CLOSED,
+	DROP_MALFORMED,
+	DROP_SPOOFED,
+	DROP_SERVER,
+	DROP_NO_RULE,
+	DROP_FRAGMENT,
+	DROP_TABLE_FULL,
+	VERDICTS
+};
+
+struct host {
+	/* Until then, on the monotonic clock, frames may skip the bridge. */
+	__u64 lease_ns;
+	/* A connection of another generation has to face the rules again. */
+	__u32 generation;
+	__u32 unused;
+};
+
+struct port {
+	/* The ids of the rules of its groups, and of those of the port itself.
+	 */
+	__u64 policies[2];
+	/* The id of the addresses that the guest may send from. */
+	__u64 sources;
+	__u64 seed;
+	__u32 qvb, tap;
+	__u32 max_frame;
+	__u32 bucket_mask;
+	__u8 mode;
+	/* Bit 4 or 6: stock does not check that IP version's sources. */
+	__u8 unchecked;
+	/* The rest is for the agent and the tools. */
+	__u16 refused_rules;
+	char stem[12];
+};
+
+struct drops {
+	__u64 by_verdict[VERDICTS];
+};
+
+struct address_key {
+	__u32 bits;
+	__u64 set;
+	__u8 mac[6];
+	__u16 version;
+	__u32 address[4];
+} __attribute__((packed, aligned(4)));
+
+struct service_key {
+	__u32 bits;
+	__u64 policy;
+	__u8 way, version, unused, protocol;
+	/* For ICMP, the type and the code. */
+	__be16 port;
+	__u16 padding;
+} __attribute__((packed, aligned(4)));
+
+/* Who may use a service. Set 0 holds every address. */
+struct term {
+	__u64 remote_set, local_set;
+	__u16 first_source_port, last_source_port;
+	__u32 is_used;
+};
+
+struct service {
+	struct term terms[MAX_TERMS];
+};
+
+/* A query and its answer differ by type, so each way's queries are apart. */
+enum kind { KIND_PLAIN, KIND_QUERY, KIND_DATAGRAM = KIND_QUERY + 2 };
+
+struct flow {
+	__u32 local[4], remote[4];
+	__u16 local_port, remote_port;
+	__u8 protocol, version;
+	/* Plus the way, unless it is plain. */
+	__u8 kind;
+	/* IPv6's AH: conntrack looks behind it, but ip6tables-nft does not. */
+	bool has_ah;
+} __attribute__((aligned(8)));
+
+enum connection_flag {
+	/* The way of the first packet: the rules of that way must allow it. */
+	ORIGIN = 1,
+	REPLIED = 2,
+	/* No new connection may take its place. */
+	KEPT = 4,
+	/* Only one that finds no other may. */
+	DOUBTFUL = 8,
+	/* The peer has shown that it sees the guest's packets. */
+	PROVED = 16,
+	GUEST_ACKED = 32,
+	CLOSING = 64,
+	SIMULTANEOUS = 128,
+};
+
+struct connection {
+	struct flow flow;
+	/* The guest's MAC address, and the generation that allowed it. */
+	__u64 sender;
+	__u32 seen_s, lifetime_s;
+	__u32 generation;
+	union {
+		struct {
+			__u32 guest_ack, guest_seq;
+		};
+		struct {
+			__u32 reply_tag, next_reply_tag;
+		};
+		__u32 born_s;
+		__u32 header_bytes;
+	};
+	__u8 flags, state, last_segment;
+	/* The guest has closed it, or has been reset for certain. */
+	__u8 has_ended;
+};
+
+struct bucket {
+	__u32 tags[PLACES];
+	struct connection places[PLACES];
+};
+
+#define ARRAY(value_type, count)                  \
+	struct {                                  \
+		__uint(type, BPF_MAP_TYPE_ARRAY); \
+		__uint(max_entries, count);       \
+		__type(key, __u32);               \
+		__type(value, value_type);        \
+	}
+
+#define TRIE(key_type, value_type)                      \
+	struct {                                        \
+		__uint(type, BPF_MAP_TYPE_LPM_TRIE);    \
+		__uint(map_flags, BPF_F_NO_PREALLOC);   \
+		__uint(max_entries, MAX_PREFIXES);      \
+		__uint(key_size, sizeof(key_type));     \
+		__uint(value_size, sizeof(value_type)); \
+	}
+
+ARRAY(struct host, 1) host1 SEC(".maps");
+ARRAY(struct port, MAX_PORTS) ports1 SEC(".maps");
+ARRAY(struct drops, MAX_PORTS) drops1 SEC(".maps");
+TRIE(struct address_key, __u8) addresses1 SEC(".maps");
+TRIE(struct service_key, struct service) services1 SEC(".maps");
+
+/* Each port's connections. */
+struct {
+	__uint(type, BPF_MAP_TYPE_ARRAY_OF_MAPS);
+	__uint(max_entries, MAX_PORTS);
+	__type(key, __u32);
+	__array(
+		values, struct {
+			__uint(type, BPF_MAP_TYPE_ARRAY);
+			__uint(map_flags, BPF_F_INNER_MAP);
+			__uint(max_entries, 1);
+			__uint(key_size, sizeof(__u32));
+			__uint(value_size, sizeof(struct bucket));
+		});
+} tables1 SEC(".maps");

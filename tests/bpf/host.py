@@ -1,0 +1,299 @@
+# SPDX-License-Identifier: Apache-2.0
+"""A network namespace with hybrid ports, and an agent that can be killed.
+
+A veth stands for each tap. Frames go into the far end of the tap or of qvb,
+and are looked for at the far end of the other.
+"""
+
+import concurrent.futures
+import contextlib
+import copy
+import ctypes
+import itertools
+import multiprocessing
+import os
+import pathlib
+import shutil
+import socket
+import struct
+import time
+import traceback
+from typing import NamedTuple
+import uuid
+
+import fixtures
+from neutron.agent import firewall as drivers
+from neutron.agent.linux import iptables_firewall  # noqa: F401 (before a fork)
+from oslo_config import cfg
+from pyroute2 import netns
+
+from os_vif_internalport.bench.lab.network import firewall
+from os_vif_internalport.bench.lab.sandbox import namespaces
+from os_vif_internalport.bench.lab.sandbox import programs
+from os_vif_internalport.bpf import hooks
+from os_vif_internalport.bpf import keeper
+from os_vif_internalport.bpf import libbpf
+from os_vif_internalport.bpf import maps
+from os_vif_internalport.bpf import programs as bpf_programs
+from os_vif_internalport.neutron import bpf_firewall
+from tests.bpf import frames
+
+STOCK, BPF = 'iptables_hybrid', 'bpf_hybrid'
+FULL = bool(os.environ.get('INTERNALPORT_TEST_FULL'))
+PATIENCE_S = 120
+LANES = (0, 1)
+
+# Neither firewall stops ARP, so this shows that all before it is through.
+_END = frames.ethernet('02:00:00:00:00:02', 0x0806, bytes(46))
+_MARKS = itertools.count()
+_FORK = multiprocessing.get_context('fork')
+_SO_ATTACH_FILTER, _SO_RCVBUFFORCE = 26, 33
+
+
+class Step(NamedTuple):
+    """One packet, in one frame or in fragments."""
+
+    port_id: str
+    is_from_guest: bool
+    frames: list
+
+
+class Host(fixtures.Fixture):
+    def __init__(self, filters_bridges=True):
+        self._filters_bridges = filters_bridges
+
+    def _setUp(self):
+        namespaces.require_inside()
+        self.name, self._ends, self._agent = str(uuid.uuid4()), {}, None
+        netns.create(self.name)
+        self.addCleanup(netns.remove, self.name)
+        self.addCleanup(self._close)
+        self.addCleanup(self.kill_agent)
+        with self.inside():
+            net = pathlib.Path('/proc/sys/net')
+            (net / 'ipv6/conf/default/addr_gen_mode').write_text('1')
+            for each in net.glob('bridge/bridge-nf-call-ip*'):
+                each.write_text(str(int(self._filters_bridges)))
+            # The contract lets these two checks of stock's go.
+            for each in net.glob('netfilter/nf_conntrack_checksum'):
+                each.write_text('0')
+            for each in net.glob('netfilter/nf_conntrack_tcp_be_liberal'):
+                each.write_text('1')
+
+    @contextlib.contextmanager
+    def inside(self):
+        netns.pushns(self.name)
+        try:
+            yield
+        finally:
+            netns.popns()
+
+    def run(self, command):
+        with self.inside():
+            return programs.run(*command.split())
+
+    def plug(self, port_id):
+        self.run(
+            f'ip link add qbr{port_id[:11]} up type bridge ageing_time 0 '
+            'mcast_snooping 0'
+        )
+        for prefix in ('tap', 'qvb'):
+            self.make_anew(port_id, prefix)
+
+    def make_anew(self, port_id, prefix):
+        stem = port_id[:11]
+        near, far = prefix + stem, prefix[0] + stem
+        if (port_id, prefix, 0) in self._ends:
+            self.run(f'ip link del {near}')
+        self.run(
+            f'ip link add {near} up master qbr{stem} type veth peer {far}'
+        )
+        self.run(f'ip link set {far} up')
+        with self.inside():
+            for lane in LANES:
+                if old := self._ends.get((port_id, prefix, lane)):
+                    old.close()
+                self._ends[port_id, prefix, lane] = _listen(far, lane)
+        # The bridge forwards only once the kernel has noticed the carrier.
+        wait_for(
+            lambda: (
+                self.run(f'ip link show {near}')
+                and 'forwarding' in self.run(f'bridge link show dev {near}')
+            )
+        )
+
+    def start_agent(self, driver, cloud=None, bpf_object=None, **options):
+        self.kill_agent()
+        self._driver = driver
+        self._pipe, theirs = _FORK.Pipe()
+        arguments = (theirs, self.name, driver, bpf_object, options)
+        self._agent = _FORK.Process(target=_agent, args=arguments)
+        self._agent.start()
+        self.agent_pid = self._agent.pid
+        self._answer()
+        if cloud:
+            self.follow(cloud)
+
+    def kill_agent(self):
+        if self._agent:
+            self._agent.kill()
+            self._agent.join()
+            self._agent = None
+
+    def follow(self, cloud):
+        """Return when the agent's apply has."""
+        for port_id in (*cloud.ports, *cloud.trusted):
+            if (port_id, 'tap', 0) not in self._ends:
+                self.plug(port_id)
+        self._pipe.send(cloud)
+        self._answer()
+        if self._driver == BPF:
+            self.await_shortcuts([*cloud.ports, *cloud.trusted])
+
+    def await_shortcuts(self, port_ids):
+        with self.inside():
+            for port_id in port_ids:
+                tap = hooks.devices(port_id[:11]).tap
+                wait_for(lambda tap=tap: hooks.attached(tap, *hooks.TAP))
+
+    def maps(self):
+        with self.inside():
+            return maps.Maps(hooks.any_program())
+
+    def drops(self, port_id):
+        found = self.maps()
+        counts = found.report(found.ports()[port_id[:11]]).drops
+        return {cause.name: count for cause, count in counts.items() if count}
+
+    def empty_tables(self):
+        tables = (found := self.maps()).by_name['tables1']
+        for slot in found.ports().values():
+            if table_id := tables.get(struct.pack('=I', slot)):
+                table = libbpf.Map.by_id(*struct.unpack('=I', table_id))
+                empty = bytes(len(table.get(bytes(4))))
+                for index in range(table.length):
+                    table.put(struct.pack('=I', index), empty)
+
+    def send(self, *lanes):
+        """Send each list of steps from a CPU of its own, at the same time.
+
+        Return, for each list, how many frames of each step came through.
+        """
+        with concurrent.futures.ThreadPoolExecutor(len(lanes)) as threads:
+            return list(threads.map(self._send, LANES, lanes))
+
+    def passes(self, *steps):
+        return [bool(count) for count in self.send(steps)[0]]
+
+    def _send(self, lane, steps):
+        # On one CPU, frames keep their order.
+        cpus = sorted(os.sched_getaffinity(0))
+        os.sched_setaffinity(0, [cpus[lane % len(cpus)]])
+        counts = []
+        for port_id, is_from_guest, sent in steps:
+            ends = [self._ends[port_id, each, lane] for each in ('tap', 'qvb')]
+            source, sink = ends if is_from_guest else ends[::-1]
+            for frame in sent:
+                _put(source, frame, lane)
+            counts.append(_count_arrivals(source, sink, lane))
+        return counts
+
+    def _answer(self):
+        if not self._pipe.poll(10 * PATIENCE_S):
+            raise AssertionError('the agent hangs')
+        if failure := self._pipe.recv():
+            raise AgentError(failure)
+
+    def _close(self):
+        # Each takes a grace period of the kernel's.
+        with concurrent.futures.ThreadPoolExecutor(32) as threads:
+            threads.map(socket.socket.close, self._ends.values())
+
+
+class AgentError(Exception):
+    pass
+
+
+def compile_with(folder, name, right, wrong):
+    """Return an object in whose source one piece has been replaced."""
+    source = shutil.copytree(
+        bpf_programs.OBJECT.parent / 'src', folder / 'src'
+    )
+    before, after = (source / name).read_text().split(right)
+    (source / name).write_text(before + wrong + after)
+    programs.run(source / 'build')
+    return folder / 'firewall.o'
+
+
+def wait_for(condition):
+    deadline = time.monotonic() + PATIENCE_S
+    while not condition():
+        if time.monotonic() > deadline:
+            raise AssertionError('waited in vain')
+        time.sleep(0.02)
+
+
+def _agent(pipe, namespace, name, bpf_object, options):
+    try:
+        netns.setns(namespace)
+        firewall.configure()
+        cfg.CONF.register_opts(bpf_firewall.OPTIONS, 'SECURITYGROUP')
+        for option, value in options.items():
+            cfg.CONF.set_override(option, value, 'SECURITYGROUP')
+        bpf_programs.OBJECT = bpf_object or bpf_programs.OBJECT
+        keeper.TAP_SETTLES_S = 0
+        driver = drivers.load_firewall_driver_class(name)()
+        while True:
+            pipe.send(None)
+            _tell(driver, pipe.recv())
+    except Exception:
+        pipe.send(traceback.format_exc())
+
+
+def _tell(driver, cloud):
+    with driver.defer_apply():
+        for group, rules in cloud.rules.items():
+            driver.update_security_group_rules(group, copy.deepcopy(rules))
+        for group, members in cloud.members().items():
+            driver.update_security_group_members(group, members)
+        for port_id in driver.ports.keys() - cloud.ports.keys():
+            driver.remove_port_filter(driver.ports[port_id])
+        for port_id in cloud.ports:
+            if port_id in driver.ports:
+                driver.update_port_filter(cloud.device(port_id))
+            else:
+                driver.prepare_port_filter(cloud.device(port_id))
+        driver.remove_trusted_ports({*driver.trusted_ports} - {*cloud.trusted})
+        driver.process_trusted_ports(cloud.trusted)
+
+
+def _put(source, frame, lane):
+    source.send(frame[:5] + bytes([lane]) + frame[6:])
+
+
+def _count_arrivals(source, sink, lane):
+    count = 0
+    # A device sends nothing for a moment, when it gets a qdisc.
+    for _ in range(PATIENCE_S):
+        end = _END + next(_MARKS).to_bytes(8, 'big')
+        _put(source, end, lane)
+        with contextlib.suppress(socket.timeout):
+            while (frame := sink.recv(4096))[6:] != end[6:]:
+                count += frame[6:12] != end[6:12]
+            return count
+    raise AssertionError('the port passes no ARP')
+
+
+def _listen(device, lane):
+    """Hear only the frames that are sent to this lane's MAC address."""
+    end = socket.socket(socket.AF_PACKET, socket.SOCK_RAW)
+    # The destination's last four bytes: all of the frame if they are the lane.
+    code = [(0x20, 0, 0, 2), (0x15, 0, 1, lane), (6, 0, 0, 4096), (6, 0, 0, 0)]
+    packed = b''.join(struct.pack('HBBI', *each) for each in code)
+    buffer = ctypes.create_string_buffer(packed)
+    program = struct.pack('HP', len(code), ctypes.addressof(buffer))
+    end.setsockopt(socket.SOL_SOCKET, _SO_ATTACH_FILTER, program)
+    end.setsockopt(socket.SOL_SOCKET, _SO_RCVBUFFORCE, 1 << 24)
+    end.bind((device, 3))
+    end.settimeout(1)
+    return end

@@ -1,0 +1,163 @@
+# SPDX-License-Identifier: Apache-2.0
+"""No packet goes round the firewall. br_netfilter is off throughout."""
+
+import os
+import pathlib
+import signal
+import socket
+
+import fixtures
+
+from os_vif_internalport.bpf import hooks
+from tests.bpf import case
+from tests.bpf import cloud as cloud_
+from tests.bpf import frames
+from tests.bpf import host
+
+
+class ClosedTest(case.GuestTestCase):
+    def setUp(self):
+        super().setUp()
+        self.host.start_agent(host.BPF, self.cloud)
+
+    def test_a_port_passes_nothing_before_its_rules_or_after_them(self):
+        port_id = self.cloud.add_port('web')
+        self.host.plug(port_id)
+        self.assertEqual(case.CLOSED, self.probe(port_id))
+        self.host.follow(self.cloud)
+        self.assertFiltered(port_id)
+        port = self.cloud.ports.pop(port_id)
+        self.host.follow(self.cloud)
+        self.cloud.ports[port_id] = port
+        self.assertEqual(case.CLOSED, self.probe(port_id))
+
+    def test_the_guard_comes_back_when_nftables_is_flushed(self):
+        port_id = self.cloud.add_port('web')
+        self.host.plug(port_id)
+        self.host.run('nft flush ruleset')
+        host.wait_for(lambda: self.probe(port_id) == case.CLOSED)
+
+    def test_a_new_tap_is_filtered_while_the_agent_is_down(self):
+        connections = self.connect_both_ways()
+        self.host.kill_agent()
+        self.host.make_anew(self.port_id, 'tap')
+        self.assertEqual([False] * 2, self.probe()[2:])
+        self.host.maps().lease(-1)
+        self.assertFiltered()
+        self.assertGoOn(*connections)
+
+    def test_a_new_qvb_is_closed_until_it_is_filtered(self):
+        connections = self.connect_both_ways()
+        # However late the agent notices it.
+        os.kill(self.host.agent_pid, signal.SIGSTOP)
+        self.host.run(
+            'nft flush set bridge internalport_bpf lease ; add element bridge '
+            'internalport_bpf lease { ether timeout 1h }'
+        )
+        self.host.make_anew(self.port_id, 'qvb')
+        self.assertEqual(case.CLOSED, self.probe(self.port_id))
+        os.kill(self.host.agent_pid, signal.SIGCONT)
+        host.wait_for(lambda: self.probe() == case.FILTERED)
+        self.assertGoOn(*connections)
+
+    def test_filters_that_were_deleted_come_back(self):
+        self.host.run(f'tc qdisc del dev qvb{self.stem} clsact')
+        host.wait_for(lambda: self.probe() == case.FILTERED)
+
+    def test_an_ingress_qdisc_on_qvb_does_not_leave_one_way_open(self):
+        port_id = self.cloud.add_port('web')
+        self.host.plug(port_id)
+        self.host.run(f'tc qdisc add dev qvb{port_id[:11]} ingress')
+        self.host.follow(self.cloud)
+        self.assertFiltered(port_id)
+
+    def test_a_tag_of_vlan_0_hides_nothing(self):
+        for is_guests, service in ((False, 80), (True, 443)):
+            steps = [self.talk(s, is_guests).udp() for s in (service, 22, 22)]
+            once, twice = (
+                [
+                    step._replace(frames=[frames.tagged(*step.frames, 0)])
+                    for step in each
+                ]
+                for each in (steps[:2], steps[2:])
+            )
+            twice[0].frames[0] = frames.tagged(*twice[0].frames, 0)
+            self.assertEqual(
+                [True, False, False], self.host.passes(*once, *twice)
+            )
+
+    def test_a_fragment_cannot_rewrite_the_ports_or_come_alone(self):
+        talk = self.talk(80)
+        segment = frames.tcp(talk.ports, frames.SYN, data=bytes(60))
+        first, overlapping, later, stray = (
+            host.Step(
+                self.port_id,
+                False,
+                [frames.ip(*talk.ends, frames.TCP, data, fragment=where)],
+            )
+            for data, where in (
+                (segment[:32], (1, 0, True)),
+                (segment[8:], (1, 8, False)),
+                (segment[32:], (1, 32, False)),
+                (segment[32:], (2, 32, False)),
+            )
+        )
+        self.assertEqual(
+            [False, True, False, True, False],
+            self.host.passes(later, first, overlapping, later, stray),
+        )
+        self.assertEqual({'FRAGMENT': 3}, self.host.drops(self.port_id))
+
+    def test_a_guest_cannot_reach_the_host_through_its_bridge(self):
+        self.host.kill_agent()
+        self.host.maps().lease(-1)
+        self.host.run(f'ip link set qbr{self.stem} address 02:00:00:00:00:00')
+        self.host.run(f'ip address add 192.0.2.200/24 dev qbr{self.stem}')
+        step = self.talk(443, True, peer='192.0.2.200').udp()
+        # Without UDP's checksum, which the host would check.
+        frame = step.frames[0][:40] + bytes(2) + step.frames[0][42:]
+        with self.host.inside():
+            server = socket.socket(type=socket.SOCK_DGRAM)
+            guest = socket.socket(socket.AF_PACKET, socket.SOCK_RAW)
+            guest.bind((f't{self.stem}', 0))
+            bridge = hooks.devices(self.stem).qbr
+        with server, guest:
+            server.bind(('192.0.2.200', 443))
+            server.settimeout(0.3)
+            guest.send(frame)
+            self.assertRaises(socket.timeout, server.recv, 100)
+            with self.host.inside():
+                hooks.remove_both_hooks(bridge)
+            server.settimeout(host.PATIENCE_S)
+            guest.send(frame)
+            self.assertEqual(80, len(server.recv(100)))
+
+    def test_a_rule_that_cannot_be_expressed_allows_nothing(self):
+        self.cloud.rules['web'] += [
+            cloud_.rule('ingress', 'carrier-pigeon'),
+            cloud_.rule('ingress', 'udp', (22, None)),
+            cloud_.rule('egress', dest_ip_prefix='no address'),
+        ]
+        self.host.follow(self.cloud)
+        self.assertFiltered()
+        self.assertEqual(3, self.host.maps().report(0).refused_rules)
+
+
+class RefusalTest(case.GuestTestCase):
+    filters_bridges = True
+
+    def test_an_agent_that_cannot_load_it_leaves_the_old_rules(self):
+        self.host.start_agent(host.STOCK, self.cloud)
+        connections = self.connect_both_ways()
+        folder = pathlib.Path(self.useFixture(fixtures.TempDir()).path)
+        broken = host.compile_with(
+            folder, 'firewall.c', 'if (!host || !port || ', 'if (!host || '
+        )
+        error = self.assertRaises(
+            host.AgentError, self.host.start_agent, host.BPF, None, broken
+        )
+        self.assertIn('bpf_hybrid cannot run on this host', str(error))
+        self.assertIn('invalid mem access', str(error))
+        self.assertNotIn('bridge', self.host.run('nft list tables'))
+        self.assertFiltered()
+        self.assertGoOn(*connections)
