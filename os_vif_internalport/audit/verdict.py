@@ -77,6 +77,8 @@ class Layout(enum.Enum):
     #: Our driver runs, but has loaded a table as Neutron wrote it.
     FLAT = 'flat'
     STOCK = 'stock'
+    #: They are in the maps of our BPF program.
+    BPF = 'bpf'
     #: The firewall can be read, but holds nothing of Neutron's.
     MISSING = 'missing'
     UNKNOWN = 'unknown'

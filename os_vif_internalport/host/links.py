@@ -25,7 +25,7 @@ _GET, _SET = 18, 19
 _HEADER = struct.Struct('=4xiII')
 _UP = 1
 _NAME, _MTU, _PEER, _MASTER, _INFO, _PER_FAMILY = 3, 4, 5, 10, 18, 26
-_PEER_NAMESPACE = 37
+_GROUP, _PEER_NAMESPACE = 27, 37
 _KIND, _DATA = 1, 2
 _AGEING, _STP, _SNOOPING = 4, 5, 23
 # Where each sysctl stands in the arrays of settings, and its silent value.
@@ -50,6 +50,7 @@ class Link:
     silent: bool
     #: A bridge without ageing, STP or multicast snooping.
     is_plain_bridge: bool
+    group: int = 0
 
 
 def read(names: Iterable[str]) -> dict[str, Link]:
@@ -124,6 +125,7 @@ def _link(message: bytes) -> Link:
         peer_index=_number(peer) if peer else None,
         silent=_is_silent(netlink.attributes(found.get(_PER_FAMILY, b''))),
         is_plain_bridge=kind == 'bridge' and _is_plain(info[_DATA]),
+        group=_number(found[_GROUP]),
     )
 
 

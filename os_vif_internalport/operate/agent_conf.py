@@ -22,7 +22,12 @@ _USUAL_FOLDERS = (
     '/etc/neutron/conf.d/neutron-openvswitch-agent',
 )
 # A driver is named by its entry point or by its class.
+_BPF = (
+    'bpf_hybrid',
+    'os_vif_internalport.neutron.bpf_firewall.BpfHybridFirewallDriver',
+)
 _OURS = (
+    *_BPF,
     'iptables_hybrid_indexed',
     'os_vif_internalport.neutron.firewall.IndexedHybridFirewallDriver',
 )
@@ -48,6 +53,10 @@ class AgentConf:
     @property
     def is_ours(self) -> bool:
         return self.firewall_driver in _OURS
+
+    @property
+    def is_bpf(self) -> bool:
+        return self.firewall_driver in _BPF
 
     @property
     def may_be_hybrid(self) -> bool:

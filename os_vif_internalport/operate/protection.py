@@ -28,6 +28,8 @@ class Keeper:
 
     def is_due(self) -> bool:
         """Whether nftables has changed. Legacy iptables gives no sign."""
+        if self._host.firewall.churns_nftables():
+            return not silence.is_loaded()
         return silence.generation() != self._generation
 
     def restore(self) -> None:

@@ -47,6 +47,10 @@ def convert(
         swap, connect = _to_internal(now, row)
     else:
         swap, connect = _to_veth(now, row, wanted.mtu)
+    connect[-1:] = [
+        steps.once_filtered(step, port.qvb, agent_timeout_s)
+        for step in connect[-1:]
+    ]
     if old_kind is not kind:
         todo += swap
     # While a port was hidden, a restarted agent may have given its VLAN to

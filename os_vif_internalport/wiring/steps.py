@@ -93,6 +93,16 @@ def set_up(name: str) -> Step:
     return _connecting(_kernel(f'set {name} up', devices.set_up, name, True))
 
 
+def once_filtered(step: Step, qvb: str, timeout_s: float) -> Step:
+    """Have a step wait until the firewall has taken up a port's new device."""
+
+    def action(host: host_.Host) -> None:
+        host.firewall.await_device(qvb, timeout_s)
+        step.action(host)
+
+    return dataclasses.replace(step, action=action)
+
+
 def set_down(name: str) -> Step:
     return _kernel(f'set {name} down', devices.set_up, name, False)
 

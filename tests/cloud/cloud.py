@@ -146,6 +146,13 @@ class Host:
         return {link['ifname']: link for link in listed}
 
     def has_rules(self, port):
+        return self.has_program(port) or self.has_chains(port)
+
+    def has_program(self, port):
+        show = ('tc', 'filter', 'show', 'dev', device('qvb', port), 'egress')
+        return 'internalport' in self.run(*show, check=False).stdout
+
+    def has_chains(self, port):
         """Whether both families send the port's traffic to its chains."""
         tap = device('tap', port)
         jumps = [

@@ -27,6 +27,18 @@ def firewall_is_hybrid(seen: facts.Facts) -> facts.Finding:
 
 def rules_are_indexed(seen: facts.Facts) -> facts.Finding:
     firewall = _firewall(seen)
+    if firewall.layout is verdict.Layout.BPF:
+        if seen.agent and not seen.agent.is_bpf:
+            return facts.failed(
+                'the BPF firewall still holds its ports to their last rules. '
+                'Restart Neutron\'s agent, and run "python -m '
+                'os_vif_internalport.bpf leave"'
+            )
+        return facts.ok("the rules are in the BPF firewall's maps")
+    if seen.agent and seen.agent.is_bpf:
+        return facts.failed(
+            "the BPF firewall is not loaded. Restart Neutron's agent"
+        )
     if firewall.flat_because:
         return facts.failed(
             f'the rules are flat, because {firewall.flat_because}. Upgrade '
@@ -47,6 +59,8 @@ def rules_are_indexed(seen: facts.Facts) -> facts.Finding:
 
 
 def bridges_are_filtered(seen: facts.Facts) -> facts.Finding:
+    if _firewall(seen).layout is verdict.Layout.BPF:
+        return facts.ok('the BPF firewall needs none')
     if reason := _firewall(seen).bypassed_because:
         return facts.failed(reason)
     if sysctls.read('ipv6/conf/default/disable_ipv6') == '1':
