@@ -69,7 +69,7 @@ class Fabrics(measuring.Measuring):
 def _plan(args: argparse.Namespace) -> study.Study:
     datapath = launcher.Datapath(args.datapath)
     kinds = args.cases or (
-        fabrics.CROWDED if args.neighbours else fabrics.FABRICS
+        fabrics.USUALLY_CROWDED if args.neighbours else fabrics.FABRICS
     )
     cases = [name for name in kinds if name in fabrics.FABRICS]
     if crowded := [name for name in kinds if name in fabrics.CROWDED]:

@@ -185,7 +185,12 @@ class ComputeHost:
             for vm in self.guests
         ]
         ports += firewall.neighbours(neighbours, rules, besides=ports)
-        firewall.secure(driver_name, ports)
+        if driver_name == firewall.NATIVE:
+            from os_vif_internalport.bench.lab.network import native_firewall
+
+            native_firewall.secure(self.switch, ports)
+        else:
+            firewall.secure(driver_name, ports)
 
     def track_connections(self) -> None:
         """Filter as Neutron's native firewall does, with one lookup."""

@@ -108,24 +108,29 @@ def _ovs_conntrack(host: compute_host.ComputeHost) -> None:
 
 
 #: What is compared on a full host: each one's plugin and firewall driver.
-_HYBRID = {
+_FILTERED = {
     'stock': ('ovs', _STOCK),
     'link-only': ('internalport', _STOCK),
     'index-only': ('ovs', _INDEXED),
     'both': ('internalport', _INDEXED),
+    'bpf': ('internalport', 'bpf_hybrid'),
+    'bpf-over-veth': ('ovs', 'bpf_hybrid'),
+    'native': (None, 'openvswitch'),
+    'native-in-place': ('ovs', 'openvswitch'),
 }
 _UNBRIDGED: dict[str, Callable[[compute_host.ComputeHost], None]] = {
     'ovs-alone': functools.partial(_tunnelled, None),
     'ovs-conntrack': _ovs_conntrack,
 }
-CROWDED = (*_HYBRID, *_UNBRIDGED)
+CROWDED = (*_FILTERED, *_UNBRIDGED)
+USUALLY_CROWDED = ('stock', 'link-only', 'index-only', 'both', *_UNBRIDGED)
 EMPTY_STOCK = 'stock+0'
 
 
 def crowded_names(kinds: Iterable[str], counts: Sequence[int]) -> list[str]:
     """Name a fabric of each kind for each count, and the empty stock host."""
     names = [
-        f'{kind}+{count}' if kind in _HYBRID else kind
+        f'{kind}+{count}' if kind in _FILTERED else kind
         for count in counts
         for kind in kinds
     ]
@@ -140,9 +145,11 @@ def named(name: str) -> Fabric:
     if name in _UNBRIDGED:
         return Fabric(name, _UNBRIDGED[name], (EMPTY_STOCK,), paths=paths)
     kind, count = name.split('+')
-    plugin, firewall = _HYBRID[kind]
+    plugin, firewall = _FILTERED[kind]
     baselines = [f'stock+{count}', EMPTY_STOCK]
-    if kind == 'both':
+    if kind.startswith('bpf'):
+        baselines += [f'native+{count}', f'native-in-place+{count}']
+    if kind in ('both', 'bpf'):
         baselines += _UNBRIDGED
     return Fabric(
         name,

@@ -23,15 +23,22 @@ import uuid
 from neutron.agent import firewall as drivers
 from neutron.agent.linux import ip_conntrack
 from oslo_concurrency import lockutils
+import tenacity
 
 from os_vif_internalport.bench.lab.sandbox import errors
 from os_vif_internalport.bench.lab.sandbox import namespaces
 from os_vif_internalport.bench.lab.sandbox import programs
+from os_vif_internalport.bpf import hooks
+from os_vif_internalport.bpf import keeper
 from os_vif_internalport.neutron import rehearsal
 from os_vif_internalport.neutron import vlan_guard
 
 STOCK = 'iptables_hybrid'
 INDEXED = 'iptables_hybrid_indexed'
+BPF = 'bpf_hybrid'
+NATIVE = 'openvswitch'
+# Longer than any run.
+_BPF_LEASE_S = 7 * 24 * 3600
 
 
 @dataclasses.dataclass(frozen=True)
@@ -95,7 +102,7 @@ class Firewall:
                 'security groups need the kernel module br_netfilter'
             )
         configure()
-        self.driver = _new_driver(driver_name)
+        self.driver = new_driver(driver_name)
 
     def __enter__(self) -> Firewall:
         return self
@@ -110,14 +117,18 @@ class Firewall:
         with self.driver.defer_apply():
             for port in ports:
                 if port.port_id in self.driver.ports:
-                    self.driver.update_port_filter(_as_device(port))
+                    self.driver.update_port_filter(as_device(port))
                 else:
-                    self.driver.prepare_port_filter(_as_device(port))
+                    self.driver.prepare_port_filter(as_device(port))
 
 
 def secure(driver_name: str, ports: Iterable[Port]) -> None:
     """Filter ports for good, with the index if that driver is to have one."""
+    # No agent stays to renew it.
+    keeper.LEASE_S = _BPF_LEASE_S
     Firewall(driver_name).apply(ports)
+    if driver_name == BPF:
+        _await_shortcuts()
     if driver_name == INDEXED:
         saved = programs.run('iptables-save')
         states = re.findall('internalport: ([^"]*)', saved)
@@ -135,12 +146,24 @@ def secure(driver_name: str, ports: Iterable[Port]) -> None:
         )
 
 
+@tenacity.retry(
+    retry=tenacity.retry_if_exception_type(errors.LabError),
+    wait=tenacity.wait_fixed(0.5),
+    stop=tenacity.stop_after_attempt(240),
+    reraise=True,
+)
+def _await_shortcuts() -> None:
+    for found in map(hooks.devices, hooks.stems()):
+        if not hooks.attached(found.tap, *hooks.TAP):
+            raise errors.LabError('a tap has not got its BPF program')
+
+
 def configure() -> None:
     rehearsal.work_without_agent()
     lockutils.set_defaults('/run/lock')
 
 
-def _new_driver(name: str) -> Any:
+def new_driver(name: str, *arguments: object) -> Any:
     # Neutron would hand the new driver the last one's ports and zones.
     ip_conntrack.CONTRACK_MGRS.clear()
     # The driver starts a thread that never ends. Started from a daemon
@@ -149,7 +172,9 @@ def _new_driver(name: str) -> Any:
 
     def build() -> None:
         try:
-            driver.set_result(drivers.load_firewall_driver_class(name)())
+            driver.set_result(
+                drivers.load_firewall_driver_class(name)(*arguments)
+            )
         except Exception as error:
             driver.set_exception(error)
 
@@ -157,7 +182,7 @@ def _new_driver(name: str) -> Any:
     return driver.result()
 
 
-def _as_device(port: Port) -> dict[str, object]:
+def as_device(port: Port) -> dict[str, object]:
     return {
         'device': port.port_id,
         'device_owner': 'compute:nova',
