@@ -2,6 +2,7 @@
 """Neutron's other features work, as their ports have a veth."""
 
 import json
+import re
 
 from tests.cloud import cloud
 from tests.cloud import probe
@@ -20,13 +21,15 @@ class LocalIp(cloud.AgentOption):
         super().__init__(host, 'agent', 'extensions', 'qos,local_ip')
 
     def _setUp(self):
-        flows = ('ovs-ofctl', '-O', 'OpenFlow13', 'dump-flows', 'br-int')
-        self.addCleanup(
-            cloud.wait_until,
-            lambda: 'in_port' not in self.host.output(*flows, 'table=30'),
-            'its flows have gone',
-        )
+        self.addCleanup(self._remove_flows)
         super()._setUp()
+
+    def _remove_flows(self):
+        """The agent would do so only at its next change of ports."""
+        ofctl = ('ovs-ofctl', '-O', 'OpenFlow13')
+        flows = self.host.output(*ofctl, 'dump-flows', 'br-int', 'table=30')
+        for match in {*re.findall(r'in_port=\d+', flows)}:
+            self.host.run(*ofctl, 'del-flows', 'br-int', f'table=30,{match}')
 
 
 def assert_a_local_ip_answers(test, client, server):
