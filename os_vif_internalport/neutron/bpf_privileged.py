@@ -7,34 +7,17 @@ renewed however busy the agent is, and no longer than it runs.
 
 from __future__ import annotations
 
-from collections.abc import Callable
 import json
-from typing import Any
-from typing import cast
-from typing import TypeVar
-
-from neutron import privileged
 
 from os_vif_internalport.bpf import firewall
 from os_vif_internalport.bpf import metrics
 from os_vif_internalport.neutron import bpf_rules
-
-_Function = TypeVar('_Function', bound=Callable[..., Any])
+from os_vif_internalport.neutron import privsep
 
 _running: list[firewall.Firewall] = []
 
 
-def _entrypoint(function: _Function) -> _Function:
-    """Join Neutron's own context, which sudoers and rootwrap already allow."""
-    context = privileged.default
-    prefix, context.prefix = context.prefix, __name__
-    try:
-        return cast(_Function, context.entrypoint(function))
-    finally:
-        context.prefix = prefix
-
-
-@_entrypoint
+@privsep.entrypoint
 def start(connections_per_port: int, metrics_file: str | None) -> None:
     if not _running:
         _running.append(firewall.Firewall(connections_per_port))
@@ -42,7 +25,7 @@ def start(connections_per_port: int, metrics_file: str | None) -> None:
             metrics.publish(_running[0].reports, metrics_file)
 
 
-@_entrypoint
+@privsep.entrypoint
 def apply(changes: str) -> bool:
     """Return False if this is a new daemon, which has to be started."""
     if not _running:
@@ -65,11 +48,11 @@ def apply(changes: str) -> bool:
     return True
 
 
-@_entrypoint
+@privsep.entrypoint
 def begin_takeover() -> None:
     _running[0].begin_takeover()
 
 
-@_entrypoint
+@privsep.entrypoint
 def end_takeover() -> None:
     _running[0].end_takeover()

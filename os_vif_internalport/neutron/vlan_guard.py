@@ -20,20 +20,13 @@ trunk's subports.
 
 from __future__ import annotations
 
-from collections.abc import Callable
 import errno
 import socket
 import struct
-from typing import Any
-from typing import cast
-from typing import TypeVar
-
-from neutron import privileged
 
 from os_vif_internalport import netlink
 from os_vif_internalport import nftables
-
-F = TypeVar('F', bound=Callable[..., Any])
+from os_vif_internalport.neutron import privsep
 
 _TABLE = nftables.Table(nftables.BRIDGE, 'internalport_vlans')
 _FORWARD = 2
@@ -50,17 +43,7 @@ _NAME, _GROUP = 3, 27
 owners: list[socket.socket] = []
 
 
-def _entrypoint(function: F) -> F:
-    """Join Neutron's own context, and so start no second daemon."""
-    context = privileged.default
-    prefix, context.prefix = context.prefix, __name__
-    try:
-        return cast(F, context.entrypoint(function))
-    finally:
-        context.prefix = prefix
-
-
-@_entrypoint
+@privsep.entrypoint
 def load() -> None:
     while owners:
         owners.pop().close()
@@ -86,7 +69,7 @@ def load() -> None:
     netlink.exchange(owners[0], changes)
 
 
-@_entrypoint
+@privsep.entrypoint
 def take_up(port_ids: list[str]) -> None:
     """Let tagged frames pass at these ports, as a trunk's parent needs."""
     for port_id in port_ids:
