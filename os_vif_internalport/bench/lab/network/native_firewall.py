@@ -24,7 +24,10 @@ _AGENT_FLOWS = (
 )
 
 
-class _Bridge(br_cookie.OVSBridgeCookieMixin, ovs_lib.OVSBridge):  # type: ignore[misc]
+class _Bridge(
+    br_cookie.OVSBridgeCookieMixin,  # type: ignore[misc]
+    ovs_lib.OVSBridge,  # type: ignore[misc]
+):
     pass
 
 
