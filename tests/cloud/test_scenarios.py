@@ -87,9 +87,13 @@ class AgentFlowsTest(cloud.TestCase):
             if re.search(rf'in_port={number}\b', flow)
             or not re.search('in_port|reg3', flow)
         ]
-        ours = agent_flows.for_port(
-            number, port.mac_address, cloud.address(port)
-        )
+        ours = [
+            flow
+            for each in port.fixed_ips
+            for flow in agent_flows.for_port(
+                number, port.mac_address, each['ip_address']
+            )
+        ]
         self.assertEqual(
             *(
                 {frozenset(re.split('[ ,]+', flow.strip())) for flow in flows}

@@ -1,5 +1,7 @@
 # SPDX-License-Identifier: Apache-2.0
+from importlib import metadata
 import os
+import socket
 
 from os_vif_internalport.host import locks
 from tests import compute_host
@@ -21,6 +23,8 @@ class StatusTest(commands.TestCase):
                     'vlan': 7,
                     'problems': [],
                     'veth_because': None,
+                    'host': socket.gethostname(),
+                    'version': metadata.version('os-vif-internalport'),
                 }
                 for port, kind, mtu in (
                     (ours, 'internal', 1450),
