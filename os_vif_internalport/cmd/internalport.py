@@ -3,6 +3,7 @@
 
 from __future__ import annotations
 
+import atexit
 from collections.abc import Sequence
 import gc
 import os
@@ -27,6 +28,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     # Half of a run is spent on imports, and these spare a third of that.
     os.environ.setdefault('EVENTLET_NO_GREENDNS', 'yes')
     gc.set_threshold(100_000)
+    # A last collection would walk every rule of the host, for nothing.
+    atexit.register(gc.freeze)
     description = (
         "Check, list, convert and repair a compute host's hybrid ports."
     )
