@@ -51,6 +51,12 @@ _FIELDS = (
 )
 _REMOTES = ('remote_group_id', 'remote_address_group_id')
 _OUR_BRIDGES = f'-i qbr+ -m devgroup --src-group {guard.FILTERED_GROUP:#x}'
+_NEEDLESS = (
+    ('filter', 'INPUT'),
+    ('filter', 'OUTPUT'),
+    ('nat', 'PREROUTING'),
+    ('raw', 'OUTPUT'),
+)
 
 
 class BpfHybridFirewallDriver(firewall.FirewallDriver):  # type: ignore[misc]
@@ -222,6 +228,9 @@ def _replace_iptables_rules() -> None:
         state_less=True, use_ipv6=netutils.is_ipv6_enabled()
     )
     for tables in (manager.ipv4, manager.ipv6):
+        # The host's own packets, such as a tunnel's, would walk these in vain.
+        for table, chain in _NEEDLESS:
+            tables[table].empty_chain(chain, wrap=False)
         # By this, nova-compute knows which rules its guard has to follow.
         tables['filter'].add_chain('sg-fallback')
         tables['filter'].add_rule('FORWARD', f'{_OUR_BRIDGES} -j ACCEPT')

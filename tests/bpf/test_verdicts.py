@@ -38,6 +38,9 @@ FAULTS = [
     ('tracking.h', 'return !difference &&', 'return (difference | 1) &&'),
     ('tracking.h', 'packet->tag == connection->reply_tag', 'true'),
     ('transport.h', 'KIND_QUERY + !packet->way', 'KIND_QUERY'),
+    ('usual.h', 'entry->generation != packet->generation', 'false'),
+    ('usual.h', 'entry->sender != sender_of(packet)', 'false'),
+    ('usual.h', 'if (packet->role == ROLE_NONE)', 'if (false)'),
 ]
 
 

@@ -11,7 +11,7 @@
 #include <linux/if_ether.h>
 #include <linux/pkt_cls.h>
 
-#include "tracking.h"
+#include "usual.h"
 
 /* No helper that is reserved for the GPL is called. */
 char licence[] SEC("license") = "Apache-2.0";
@@ -174,10 +174,19 @@ INLINE int filter(struct __sk_buff *skb, enum way way)
 		.now_s = now_ns / NS_PER_S,
 		.generation = ONCE(host->generation),
 	};
-	enum verdict verdict = judge_frame(skb, &ethernet, port, &packet);
+	bool has_passed =
+		way == TO_GUEST
+			? is_usual_to_guest(skb, port, &packet, ethernet.type)
+			: is_usual_from_guest(skb, port, &packet,
+					      ethernet.type);
 
-	if (verdict != PASS)
-		return drop(slot, verdict);
+	if (!has_passed) {
+		enum verdict verdict =
+			judge_frame(skb, &ethernet, port, &packet);
+
+		if (verdict != PASS)
+			return drop(slot, verdict);
+	}
 	if (way == TO_GUEST && port->tap && now_ns < host->lease_ns &&
 	    may_skip_bridge(skb, &ethernet, port))
 		return bpf_redirect(port->tap, 0);

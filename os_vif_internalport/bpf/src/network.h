@@ -17,6 +17,8 @@ struct ipv4 {
 	__u32 source, destination;
 };
 
+typedef __u32 __attribute__((may_alias)) ipv4_word;
+
 struct ipv6 {
 	__u8 version, label[3];
 	__be16 length;
@@ -43,17 +45,9 @@ SEPARATE int sum_of_options(struct __sk_buff *skb, __u32 at, __u32 words)
 	return sum;
 }
 
-SEPARATE int read_ipv4(struct __sk_buff *skb, struct packet *packet)
+INLINE bool take_ipv4(struct __sk_buff *skb, struct packet *packet,
+		      const struct ipv4 *ip)
 {
-	union {
-		struct ipv4 ip;
-		__u32 words[5];
-	} header;
-	struct ipv4 *ip = &header.ip;
-
-	if (!packet || !READ(skb, packet, header))
-		return false;
-
 	__u32 words = ip->version_and_words & 15;
 
 	if (ip->version_and_words >> 4 != 4 || words < 5)
@@ -69,7 +63,7 @@ SEPARATE int read_ipv4(struct __sk_buff *skb, struct packet *packet)
 			return false;
 		packet->end = packet->at + length;
 		for (int i = 0; i < 5; i++)
-			sum += header.words[i];
+			sum += ((const ipv4_word *)ip)[i];
 		if (words > 5)
 			sum += (__u32)sum_of_options(skb, packet->at, words);
 		if (sum % 0xffff)
@@ -93,6 +87,13 @@ SEPARATE int read_ipv4(struct __sk_buff *skb, struct packet *packet)
 			8 * (bpf_ntohs(ip->fragment) & 0x1fff);
 	}
 	return packet->at <= packet->end;
+}
+
+SEPARATE int read_ipv4(struct __sk_buff *skb, struct packet *packet)
+{
+	struct ipv4 ip;
+
+	return packet && READ(skb, packet, ip) && take_ipv4(skb, packet, &ip);
 }
 
 /* The options have to fill their header exactly. */
@@ -123,34 +124,40 @@ SEPARATE int has_sound_hop_options(struct __sk_buff *skb, __u32 at, __u32 end)
 	return at == stop;
 }
 
-SEPARATE int read_ipv6(struct __sk_buff *skb, struct packet *packet)
+INLINE bool take_ipv6(struct __sk_buff *skb, struct packet *packet,
+		      const struct ipv6 *ip)
 {
-	struct ipv6 ip;
-
-	if (!packet || !READ(skb, packet, ip) || ip.version >> 4 != 6)
+	if (ip->version >> 4 != 6)
 		return false;
-	packet->at += sizeof(ip);
+	packet->at += sizeof(*ip);
 	if (!packet->is_quoted) {
-		__u32 length = bpf_ntohs(ip.length);
+		__u32 length = bpf_ntohs(ip->length);
 
 		if (packet->at + length > packet->end)
 			return false;
 		if (length || !skb->gso_size)
 			packet->end = packet->at + length;
-		if (ip.next == HOP_BY_HOP &&
+		if (ip->next == HOP_BY_HOP &&
 		    !has_sound_hop_options(skb, packet->at, packet->end))
 			return false;
 	}
 	packet->flow.version = 6;
-	packet->flow.protocol = ip.next;
+	packet->flow.protocol = ip->next;
 	if (packet->way == FROM_GUEST) {
-		__builtin_memcpy(packet->flow.local, ip.source, 16);
-		__builtin_memcpy(packet->flow.remote, ip.destination, 16);
+		__builtin_memcpy(packet->flow.local, ip->source, 16);
+		__builtin_memcpy(packet->flow.remote, ip->destination, 16);
 	} else {
-		__builtin_memcpy(packet->flow.local, ip.destination, 16);
-		__builtin_memcpy(packet->flow.remote, ip.source, 16);
+		__builtin_memcpy(packet->flow.local, ip->destination, 16);
+		__builtin_memcpy(packet->flow.remote, ip->source, 16);
 	}
 	return true;
+}
+
+SEPARATE int read_ipv6(struct __sk_buff *skb, struct packet *packet)
+{
+	struct ipv6 ip;
+
+	return packet && READ(skb, packet, ip) && take_ipv6(skb, packet, &ip);
 }
 
 INLINE bool is_extension(__u8 protocol)

@@ -63,7 +63,12 @@ struct packet {
 	__u32 slot, now_s, generation;
 };
 
+INLINE bool is_there(const struct packet *packet, __u32 size)
+{
+	return packet->at + size <= packet->end;
+}
+
 /* Reads from the header that is next, but never the frame's padding. */
-#define READ(skb, packet, header)                          \
-	((packet)->at + sizeof(header) <= (packet)->end && \
+#define READ(skb, packet, header)            \
+	(is_there(packet, sizeof(header)) && \
 	 !bpf_skb_load_bytes(skb, (packet)->at, &(header), sizeof(header)))

@@ -58,11 +58,9 @@ INLINE bool follow_dccp(struct connection *connection,
 	return packet->type == DCCP_RESPONSE || packet->type == DCCP_RESET;
 }
 
-SEPARATE int follow(struct connection *connection, const struct packet *packet)
+INLINE enum outcome advance(struct connection *connection,
+			    const struct packet *packet)
 {
-	if (!connection || !packet)
-		return INVALID;
-
 	bool is_reply = packet->way != (connection->flags & ORIGIN);
 	bool was_replied = connection->flags & REPLIED;
 
@@ -109,6 +107,11 @@ SEPARATE int follow(struct connection *connection, const struct packet *packet)
 		connection->flags |= REPLIED;
 	connection->seen_s = packet->now_s;
 	return BELONGS;
+}
+
+SEPARATE int follow(struct connection *connection, const struct packet *packet)
+{
+	return connection && packet ? advance(connection, packet) : INVALID;
 }
 
 SEPARATE int open_connection(const struct port *port,

@@ -14,6 +14,18 @@ struct ports {
 	__be16 source, destination;
 };
 
+struct tcp {
+	struct ports ports;
+	__be32 seq, ack;
+	__u8 words, flags;
+	__be16 window, checksum, urgent;
+};
+
+struct udp {
+	struct ports ports;
+	__be16 length, checksum;
+};
+
 INLINE void set_flow_ports(struct packet *packet, __u16 source,
 			   __u16 destination)
 {
@@ -51,53 +63,54 @@ INLINE __u8 segment_of(__u8 flags)
 	return 0;
 }
 
-INLINE bool read_tcp(struct __sk_buff *skb, struct packet *packet)
+INLINE void take_tcp(struct packet *packet, const struct tcp *tcp)
 {
-	struct {
-		struct ports ports;
-		__be32 seq, ack;
-		__u8 words, flags;
-		__be16 window, checksum, urgent;
-	} tcp;
+	set_ports(packet, &tcp->ports);
+	packet->seq = bpf_ntohl(tcp->seq);
+	packet->ack = bpf_ntohl(tcp->ack);
+	packet->type = segment_of(tcp->flags);
 
-	if (!READ(skb, packet, tcp))
-		return false;
-	set_ports(packet, &tcp.ports);
-	packet->seq = bpf_ntohl(tcp.seq);
-	packet->ack = bpf_ntohl(tcp.ack);
-	packet->type = segment_of(tcp.flags);
+	__u32 length = 4 * (tcp->words >> 4);
 
-	__u32 length = 4 * (tcp.words >> 4);
-
-	if (!packet->type || length < sizeof(tcp) ||
-	    packet->at + length > packet->end)
+	if (!packet->type || length < sizeof(*tcp) || !is_there(packet, length))
 		packet->role = ROLE_NONE;
 	else if (packet->type != SEG_SYN && packet->type != SEG_ACK)
 		packet->role = ROLE_FOLLOWS;
-	packet->at += sizeof(tcp);
+	packet->at += sizeof(*tcp);
+}
+
+INLINE void take_udp(struct packet *packet, const struct udp *udp)
+{
+	set_ports(packet, &udp->ports);
+
+	__u32 length = bpf_ntohs(udp->length);
+
+	/* UDP-Lite has there what its checksum covers, and 0 for all. */
+	if (packet->flow.protocol == UDPLITE && !length)
+		length = sizeof(*udp);
+	if (length < sizeof(*udp) ||
+	    (!is_there(packet, length) && !packet->is_fragment))
+		packet->role = ROLE_NONE;
+	packet->at += sizeof(*udp);
+}
+
+INLINE bool read_tcp(struct __sk_buff *skb, struct packet *packet)
+{
+	struct tcp tcp;
+
+	if (!READ(skb, packet, tcp))
+		return false;
+	take_tcp(packet, &tcp);
 	return true;
 }
 
 INLINE bool read_udp(struct __sk_buff *skb, struct packet *packet)
 {
-	struct {
-		struct ports ports;
-		__be16 length, checksum;
-	} udp;
+	struct udp udp;
 
 	if (!READ(skb, packet, udp))
 		return false;
-	set_ports(packet, &udp.ports);
-
-	__u32 length = bpf_ntohs(udp.length);
-
-	/* UDP-Lite has there what its checksum covers, and 0 for all. */
-	if (packet->flow.protocol == UDPLITE && !length)
-		length = sizeof(udp);
-	if (length < sizeof(udp) ||
-	    (packet->at + length > packet->end && !packet->is_fragment))
-		packet->role = ROLE_NONE;
-	packet->at += sizeof(udp);
+	take_udp(packet, &udp);
 	return true;
 }
 
