@@ -260,26 +260,27 @@ int adopt(struct __sk_buff *skb)
 SEC("tc")
 int ask(struct __sk_buff *skb)
 {
+	struct packet packet = { .role = ROLE_NONE };
+	/* After the flow, which is read in place: the stack has no more room.
+	 */
 	struct {
-		struct flow flow;
 		__u64 mac;
 		__u32 slot, way;
 		__u16 source_port, destination_port;
 	} given;
 
-	if (bpf_skb_load_bytes(skb, ETH_HLEN, &given, sizeof(given)))
+	if (bpf_skb_load_bytes(skb, ETH_HLEN, &packet.flow,
+			       sizeof(packet.flow)) ||
+	    bpf_skb_load_bytes(skb, ETH_HLEN + sizeof(packet.flow), &given,
+			       sizeof(given)))
 		return DROP_MALFORMED;
 
 	struct port *port = bpf_map_lookup_elem(&ports1, &given.slot);
-	struct packet packet = {
-		.flow = given.flow,
-		.mac = given.mac,
-		.way = given.way,
-		.role = ROLE_NONE,
-		.source_port = given.source_port,
-		.destination_port = given.destination_port,
-	};
 
+	packet.mac = given.mac;
+	packet.way = given.way;
+	packet.source_port = given.source_port;
+	packet.destination_port = given.destination_port;
 	if (!port || port->mode == MODE_CLOSED)
 		return DROP_CLOSED;
 	return port->mode == MODE_OPEN ? PASS
