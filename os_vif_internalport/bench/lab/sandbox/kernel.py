@@ -9,12 +9,15 @@ import sys
 import tempfile
 
 from os_vif_internalport.bench.lab.sandbox import errors
+from os_vif_internalport.bench.lab.sandbox import initramfs
 from os_vif_internalport.bench.lab.sandbox import programs
 
 PACKAGE_VARIABLE = 'INTERNALPORT_LAB_KERNEL'
 
-# Debian's cloud kernels have virtiofs built in, so they need no initramfs.
-_PACKAGES = r'^linux-image-6\.12\..*-cloud-amd64-unsigned$'
+#: Beside the image, if that needs one.
+INITRAMFS = 'initramfs'
+
+_SERIES = re.compile(r'\d+\.\d+')
 
 
 @dataclasses.dataclass(frozen=True)
@@ -29,8 +32,10 @@ class Kernel:
 def fetch() -> Kernel:
     """Return the kernel from the cache, filling that on first use."""
     cache = _cache()
-    given = os.environ.get(PACKAGE_VARIABLE)
-    root = cache / (pathlib.Path(given).stem if given else 'kernel-6.12')
+    given = os.environ.get(PACKAGE_VARIABLE) or '6.12'
+    is_series = _SERIES.fullmatch(given)
+    name = f'kernel-{given}' if is_series else pathlib.Path(given).stem
+    root = cache / name
     if root.is_dir():
         return Kernel(root)
 
@@ -38,7 +43,9 @@ def fetch() -> Kernel:
     cache.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=cache) as name:
         scratch = pathlib.Path(name)
-        package = pathlib.Path(given) if given else _download(scratch)
+        package = (
+            _download(given, scratch) if is_series else pathlib.Path(given)
+        )
         _unpack(package, scratch / 'root')
         try:
             (scratch / 'root').rename(root)
@@ -54,14 +61,15 @@ def _cache() -> pathlib.Path:
     return pathlib.Path(base, 'os-vif-internalport').resolve()
 
 
-def _download(directory: pathlib.Path) -> pathlib.Path:
+def _download(series: str, directory: pathlib.Path) -> pathlib.Path:
     programs.require('apt-cache', 'apt-get')
-    found = programs.run('apt-cache', 'search', '--names-only', _PACKAGES)
+    pattern = rf'^linux-image-{re.escape(series)}\..*-cloud-amd64-unsigned$'
+    found = programs.run('apt-cache', 'search', '--names-only', pattern)
     names = [line.split()[0] for line in found.splitlines()]
     if not names:
         raise errors.LabError(
-            'apt knows no linux-image-6.12.*-cloud-amd64-unsigned for the '
-            'lab VM; on Debian run "apt-get update", and elsewhere set '
+            f'apt knows no linux-image-{series}.*-cloud-amd64-unsigned for '
+            'the lab VM; on Debian run "apt-get update", and elsewhere set '
             f'{PACKAGE_VARIABLE} to the path of that package'
         )
     newest = max(names, key=lambda n: [*map(int, re.findall(r'\d+', n))])
@@ -73,11 +81,12 @@ def _download(directory: pathlib.Path) -> pathlib.Path:
 def _unpack(package: pathlib.Path, root: pathlib.Path) -> None:
     programs.run('dpkg-deb', '--extract', package, root)
     config = next(root.glob('boot/config-*'), None)
-    if config is None or 'CONFIG_VIRTIO_FS=y' not in config.read_text():
-        raise errors.LabError(
-            f'{package.name} holds no kernel with virtiofs built in'
-        )
+    if config is None or 'CONFIG_VIRTIO_FS=' not in config.read_text():
+        raise errors.LabError(f'{package.name} holds no kernel with virtiofs')
     # Debian 13 moved the modules under /usr; kmod may look in either place.
     if not (root / 'lib').exists():
         (root / 'lib').symlink_to('usr/lib')
-    programs.run('depmod', '-b', root, config.name.removeprefix('config-'))
+    release = config.name.removeprefix('config-')
+    programs.run('depmod', '-b', root, release)
+    if 'CONFIG_VIRTIO_FS=m' in config.read_text():
+        initramfs.build(root, release, config.with_name(INITRAMFS))

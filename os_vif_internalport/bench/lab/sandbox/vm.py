@@ -19,6 +19,7 @@ import subprocess
 import sys
 
 from os_vif_internalport.bench.lab.sandbox import errors
+from os_vif_internalport.bench.lab.sandbox import kernel
 from os_vif_internalport.bench.lab.sandbox import programs
 
 _QEMU = 'qemu-system-x86_64'
@@ -172,6 +173,7 @@ def machine(state: pathlib.Path, memory: str, kernel_image: str) -> list[str]:
         # At random addresses, QEMU would translate each program at each run.
         f'norandmaps init=/bin/bash -- {state}/init.sh'
     )
+    initramfs = pathlib.Path(kernel_image).with_name(kernel.INITRAMFS)
     return [
         *(_QEMU, '-nodefaults', '-no-user-config', '-no-reboot'),
         *('-display', 'none', '-nic', 'none', '-m', memory),
@@ -182,6 +184,7 @@ def machine(state: pathlib.Path, memory: str, kernel_image: str) -> list[str]:
         *('-serial', f'file:{state}/console.log'),
         *('-device', 'virtio-serial-pci'),
         *('-kernel', kernel_image, '-append', arguments),
+        *(('-initrd', str(initramfs)) if initramfs.exists() else ()),
     ]
 
 
