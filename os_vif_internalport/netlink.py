@@ -55,11 +55,13 @@ def ask(protocol: int, *requests: Request) -> list[bytes]:
 
 
 def attributes(data: bytes, offset: int = 0) -> dict[int, bytes]:
-    found = {}
-    while offset < len(data):
-        length, kind = _ATTRIBUTE.unpack_from(data, offset)
+    # A full host has 100,000 of them, so this loop calls nothing that it
+    # can spare.
+    found, end, unpack = {}, len(data), _ATTRIBUTE.unpack_from
+    while offset < end:
+        length, kind = unpack(data, offset)
         found[kind & 0x3FFF] = data[offset + 4 : offset + length]
-        offset += max(_padded(length), 4)
+        offset += (length + 3) & ~3 or 4
     return found
 
 

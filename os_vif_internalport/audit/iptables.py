@@ -78,22 +78,23 @@ class Iptables:
             for family in self._families
             for direction in Direction
         ]
+        filtering, reason = self._worst(ways)
         has_rules = all(way.is_taken_up for way in ways)
+        return verdict.Verdict(filtering, reason, has_rules)
+
+    def _worst(self, ways: Sequence[_Way]) -> _Flaw:
         if reason := self.bypassed_because:
-            return verdict.Verdict(Filtering.OPEN, reason, has_rules)
-        found = verdict.Verdict(Filtering.FILTERED, has_rules=has_rules)
+            return Filtering.OPEN, reason
+        doubts = []
         # Neutron checks sources only in the IP versions that a port has an
         # address of, but in one at least.
         has_sources = any(way.has_sources for way in ways)
         for way in ways:
-            for filtering, reason in way.flaws(
-                way.has_sources or not has_sources
-            ):
-                if filtering is Filtering.OPEN:
-                    return verdict.Verdict(filtering, reason, has_rules)
-                if found.is_filtered:
-                    found = verdict.Verdict(filtering, reason, has_rules)
-        return found
+            for flaw in way.flaws(way.has_sources or not has_sources):
+                if flaw[0] is Filtering.OPEN:
+                    return flaw
+                doubts.append(flaw)
+        return doubts[0] if doubts else (Filtering.FILTERED, '')
 
     @functools.cached_property
     def _marks(self) -> list[str]:
@@ -118,8 +119,11 @@ class _Way:
         self._tap = port.tap
         self._chains = family.chains(port)
         self._own = self._chains.own(way)
-        self.is_taken_up = self._is_taken_up('FORWARD')
         self.has_sources = self._chains.sources is not None
+
+    @functools.cached_property
+    def is_taken_up(self) -> bool:
+        return self._is_taken_up('FORWARD')
 
     def flaws(self, checks_sources: bool) -> Iterator[_Flaw]:
         family, own = self._family, self._own
