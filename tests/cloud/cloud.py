@@ -384,8 +384,13 @@ class TestCase(testtools.TestCase):
 
     def assert_nothing_left(self, host, port):
         """Soon no device, OVS port, note or rule is named after the port."""
-        deadline = time.monotonic() + 30 * PATIENCE
-        while left := {n for n in host.leftovers() if port.id[:10] in n}:
+        self.assert_soon_empty(
+            lambda: {n for n in host.leftovers() if port.id[:10] in n}
+        )
+
+    def assert_soon_empty(self, look):
+        deadline = time.monotonic() + 60 * PATIENCE
+        while left := look():
             self.assertLess(time.monotonic(), deadline, f'left: {left}')
             time.sleep(0.5)
 

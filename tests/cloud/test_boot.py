@@ -3,6 +3,7 @@
 
 from tests.cloud import cloud
 from tests.cloud import probe
+from tests.cloud import test_tempest
 
 
 class GuestOnEachHostTest(cloud.TestCase):
@@ -68,20 +69,12 @@ class GuestOnEachHostTest(cloud.TestCase):
         self.assertIn('1430 bytes from', pinged.stdout)
 
 
-class UpstreamTempestTest(cloud.TestCase):
-    """Read a test before adding it: some call public or metadata addresses."""
-
-    def _assert_passes(self, module, test_class, method):
-        name = f'tempest.scenario.{module}.{test_class}.{method}'
-        done = cloud.run('python', '-m', 'unittest', name, timeout_s=600)
-        # A skip would read "OK (skipped=1)".
-        self.assertRegex(done.stderr, r'Ran 1 test in \S+\s+OK\n')
-
+class UpstreamTempestTest(test_tempest.TempestTestCase):
     @cloud.full_only
     def test_server_basic_ops_passes(self):
         name = 'test_server_basic_ops'
-        self._assert_passes(name, 'TestServerBasicOps', name)
+        self.assert_upstream_passes(name, 'TestServerBasicOps', name)
 
     def test_network_basic_ops_passes(self):
         name = 'test_network_basic_ops'
-        self._assert_passes(name, 'TestNetworkBasicOps', name)
+        self.assert_upstream_passes(name, 'TestNetworkBasicOps', name)

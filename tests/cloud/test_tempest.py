@@ -37,6 +37,13 @@ class TempestTestCase(cloud.TestCase):
         self.assertEqual(unjudged, len(skips), done.stdout)
         return done.stdout
 
+    def assert_upstream_passes(self, module, test_class, method):
+        """Read a test first: some call public or metadata addresses."""
+        name = f'tempest.scenario.{module}.{test_class}.{method}'
+        done = cloud.run('python', '-m', 'unittest', name, timeout_s=600)
+        # A skip would read "OK (skipped=1)".
+        self.assertRegex(done.stderr, r'Ran 1 test in \S+\s+OK\n')
+
     def script(self, text):
         # The lab VM sees the workspace, but has a /tmp of its own.
         folder = self.useFixture(fixtures.TempDir(rootdir=WORKSPACE)).path
@@ -62,10 +69,9 @@ class GateTest(TempestTestCase):
             {'router-to-vm', 'vm-to-router'},
             {ratio['cell']['path'] for ratio in result['ratios']},
         )
-        cloud.wait_until(
-            lambda: before == [host.leftovers() for host in cloud.HOSTS],
-            'the hosts are as they were',
-        )
+        # A host may have had more: an earlier test's router goes by and by.
+        for host, had in zip(cloud.HOSTS, before):
+            self.assert_soon_empty(lambda h=host, b=had: h.leftovers() - b)
 
 
 class EarlyFaultTest(TempestTestCase):
