@@ -51,8 +51,9 @@ def read(name: str, zones: Mapping[str, str]) -> study.Study:
 
 
 def _objection(plan: study.Study) -> str | None:
-    if any(case.link == study.HOST_TO_HOST for case in plan.cases):
-        return f'only the lab has the link {study.HOST_TO_HOST}'
+    for case in plan.cases:
+        if case.link not in (links.VETH, links.INTERNAL):
+            return f'only the lab has the link {case.link}'
     return None
 
 

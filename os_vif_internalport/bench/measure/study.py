@@ -11,6 +11,17 @@ from os_vif_internalport.bench.traffic import flows
 
 STOCK_FIREWALL = 'iptables_hybrid'
 INDEXED_FIREWALL = 'iptables_hybrid_indexed'
+BPF_FIREWALL = 'bpf_hybrid'
+NATIVE_FIREWALL = 'openvswitch'
+#: Each driver, and what it adds to the name of a case.
+FIREWALLS = {
+    STOCK_FIREWALL: '',
+    INDEXED_FIREWALL: '+indexed',
+    BPF_FIREWALL: '+bpf',
+    NATIVE_FIREWALL: '+native',
+}
+#: As a link: no Linux bridge, so that the tap is a port of br-int.
+DIRECT = 'direct'
 #: As a link: no guests, so that the hosts themselves talk.
 HOST_TO_HOST = 'host-to-host'
 

@@ -123,6 +123,8 @@ def _case(settings: dict[str, Any]) -> study.Case:
         # The rest is about guests.
         kept = ('link', 'underlay', 'mtu', 'offloads')
         settings = {name: settings[name] for name in kept if name in settings}
+    if settings.get('link') == study.DIRECT:
+        settings.setdefault('firewall', study.NATIVE_FIREWALL)
     others = settings.pop('neighbours', 0)
     others = others if isinstance(others, dict) else {'count': others}
     if others['count']:
@@ -133,7 +135,6 @@ def _case(settings: dict[str, Any]) -> study.Case:
 
 
 def _name(case: study.Case, varied: set[str]) -> str:
-    is_indexed = case.firewall == study.INDEXED_FIREWALL
     others = case.neighbours
     words = {
         'segmentation': case.link != study.HOST_TO_HOST and case.segmentation,
@@ -145,7 +146,7 @@ def _name(case: study.Case, varied: set[str]) -> str:
         'ip_version': f'IPv{case.ip_version}',
     }
     parts = [str(word) for a, word in words.items() if word and a in varied]
-    return ', '.join([case.link + '+indexed' * is_indexed, *parts])
+    return ', '.join([case.link + study.FIREWALLS[case.firewall], *parts])
 
 
 def _kind(others: study.Neighbours) -> str:
@@ -182,6 +183,12 @@ def _rivals(
         yield dataclasses.replace(
             case, link=_PLAIN.link, firewall=_PLAIN.firewall
         )
+    if case.firewall == study.BPF_FIREWALL:
+        # What a migration would gain.
+        for link in (study.DIRECT, _PLAIN.link):
+            yield dataclasses.replace(
+                case, link=link, firewall=study.NATIVE_FIREWALL
+            )
     # What the setting costs.
     yield firsts[case.link, case.firewall]
     # What the hosts could carry.

@@ -119,8 +119,8 @@ _NEIGHBOURS = _keys(
     rules=_RULES,
 )
 AXES = {
-    'link': _one_of('veth', 'internal', study.HOST_TO_HOST),
-    'firewall': _one_of(study.STOCK_FIREWALL, study.INDEXED_FIREWALL),
+    'link': _one_of('veth', 'internal', study.DIRECT, study.HOST_TO_HOST),
+    'firewall': _one_of(*study.FIREWALLS),
     'segmentation': _one_of('vlan', 'gre', 'vxlan'),
     'underlay': _one_of('ovs', 'linux'),
     'mtu': _whole(1330, 65_000),

@@ -5,8 +5,10 @@ They have the devices and rows that a plug makes, but plugging hundreds one
 by one would take the lab VM half an hour.
 """
 
+from collections.abc import Iterable
 from collections.abc import Mapping
 import pathlib
+import socket
 import uuid
 
 from os_vif_internalport.bench.lab.network import switch as switch_
@@ -47,6 +49,17 @@ def add_these(
     for start in range(0, len(ports), _BATCH):
         batch = dict(ports[start : start + _BATCH])
         _add_batch(switch, kind, batch, mtu, ageing_cs)
+
+
+def add_taps(switch: switch_.Switch, port_ids: Iterable[str]) -> None:
+    """Make their taps ports of ``br-int``, and make those of absent guests."""
+    present = {name for _, name in socket.if_nameindex()}
+    taps = [f'tap{port_id}'[:14] for port_id in port_ids]
+    if missing := [tap for tap in taps if tap not in present]:
+        programs.ip(*(f'tuntap add {tap} mode tap' for tap in missing))
+    if taps:
+        rows = (f'-- add-port br-int {tap}' for tap in taps)
+        switch.vsctl(*' '.join(rows).split())
 
 
 def _add_batch(

@@ -1,9 +1,12 @@
 # SPDX-License-Identifier: Apache-2.0
 """A compute host and its guests: what a fabric is wired on."""
 
+from __future__ import annotations
+
 from collections.abc import Sequence
 import functools
 import json
+from typing import TYPE_CHECKING
 import uuid
 
 import os_vif
@@ -22,6 +25,9 @@ from os_vif_internalport.bench.lab.sandbox import programs
 from os_vif_internalport.bench.results import model
 from os_vif_internalport.host import privileged
 
+if TYPE_CHECKING:
+    from os_vif_internalport.bench.lab.network import firewall
+
 ADDRESS = '192.0.2.1'
 FAR_ADDRESS = '192.0.2.2'
 MTU_BYTES = 1500
@@ -37,6 +43,15 @@ _CONNTRACK_FLOWS = (
     'table=1,ip,ct_state=+trk+est,actions=normal',
     f'table=1,ip,ct_state=+trk+new,nw_src={_SUBNET},'
     'actions=ct(commit,zone=1),normal',
+)
+# What the agent has around that driver's flows. A tunnel's packets reach
+# those tagged, as they do from br-tun.
+_AROUND_NATIVE_FLOWS = (
+    'table=0,priority=0,actions=resubmit(,60)',
+    'table=0,priority=1,in_port=vxlan,'
+    'actions=push_vlan:0x8100,set_field:4097->vlan_vid,resubmit(,60)',
+    'table=60,priority=1,actions=normal',
+    'table=60,priority=2,in_port=vxlan,dl_vlan=1,actions=pop_vlan,normal',
 )
 _PRIVSEP = {'ovs': stock_privsep.vif_plug, 'internalport': privileged.context}
 _RECORDED_OFFLOADS = (
@@ -185,6 +200,13 @@ class ComputeHost:
             for vm in self.guests
         ]
         ports += firewall.neighbours(neighbours, rules, besides=ports)
+        if driver_name == firewall.NATIVE:
+            self.switch.replace_flows('br-int', _AROUND_NATIVE_FLOWS)
+        self.secure(driver_name, ports)
+
+    def secure(self, driver_name: str, ports: Sequence[firewall.Port]) -> None:
+        from os_vif_internalport.bench.lab.network import firewall
+
         if driver_name == firewall.NATIVE:
             from os_vif_internalport.bench.lab.network import native_firewall
 

@@ -26,6 +26,8 @@ ALL_PATHS = (*PATHS, TUNNEL_TO_VM)
 
 _STOCK = study.STOCK_FIREWALL
 _INDEXED = study.INDEXED_FIREWALL
+_BPF = study.BPF_FIREWALL
+_NATIVE = study.NATIVE_FIREWALL
 
 # Linux 3.9 turned these on for veth (commit 8093315a9134).
 _VETH_OFFLOADS = ('rx', 'tx', 'sg', 'tso', 'gso')
@@ -113,10 +115,10 @@ _FILTERED = {
     'link-only': ('internalport', _STOCK),
     'index-only': ('ovs', _INDEXED),
     'both': ('internalport', _INDEXED),
-    'bpf': ('internalport', 'bpf_hybrid'),
-    'bpf-over-veth': ('ovs', 'bpf_hybrid'),
-    'native': (None, 'openvswitch'),
-    'native-in-place': ('ovs', 'openvswitch'),
+    'bpf': ('internalport', _BPF),
+    'bpf-over-veth': ('ovs', _BPF),
+    'native': (None, _NATIVE),
+    'native-in-place': ('ovs', _NATIVE),
 }
 _UNBRIDGED: dict[str, Callable[[compute_host.ComputeHost], None]] = {
     'ovs-alone': functools.partial(_tunnelled, None),

@@ -64,6 +64,8 @@ class Port:
     mac: str
     addresses: Sequence[str]
     rules: Sequence[Rule]
+    #: Its network's, on br-int.
+    vlan: int = 1
 
 
 def neighbours(
@@ -154,7 +156,7 @@ def secure(driver_name: str, ports: Iterable[Port]) -> None:
 )
 def _await_shortcuts() -> None:
     for found in map(hooks.devices, hooks.stems()):
-        if not hooks.attached(found.tap, *hooks.TAP):
+        if found.tap and not hooks.attached(found.tap, *hooks.TAP):
             raise errors.LabError('a tap has not got its BPF program')
 
 

@@ -12,6 +12,8 @@ from os_vif_internalport.bench.measure import testbed
 #: Each case has a switch on each host, all in the lab VM's memory.
 MAX_CASES = 64
 MAX_VMS = 8
+#: Each has a table of 4.75 MiB there.
+MAX_BPF_PORTS = 300
 AXES = (
     *('link', 'firewall', 'segmentation', 'underlay', 'mtu', 'offloads'),
     *('neighbours', 'rules', 'ip_version'),
@@ -186,6 +188,16 @@ def abilities(datapath: str, guests: str) -> testbed.Abilities:
                 f'the lab holds {MAX_VMS} real VMs, not '
                 f'{testers * len(plan.cases)}: use --guests namespace'
             )
+        bpf_ports = sum(
+            testers + len(plan.hosts) * case.neighbours.count
+            for case in plan.cases
+            if case.firewall == study.BPF_FIREWALL
+        )
+        if bpf_ports > MAX_BPF_PORTS:
+            return (
+                f'the lab holds {MAX_BPF_PORTS} ports with '
+                f'{study.BPF_FIREWALL}, not {bpf_ports}'
+            )
         causes = (_objection(plan, case, datapath) for case in plan.cases)
         return next(filter(None, causes), None)
 
@@ -214,6 +226,10 @@ def _objection(
         for placement in plan.placements
     ):
         return f'{case.link} needs pairs that span two hosts'
+    if case.link == study.DIRECT and case.firewall != study.NATIVE_FIREWALL:
+        return (
+            f'{case.firewall} needs a Linux bridge, and {case.link} has none'
+        )
     if case.ip_version == 6 and plan.topology == 'north-south':
         return 'north-south goes through floating IPs, which IPv6 lacks'
     if case.segmentation != 'vlan' and datapath != 'kernel':

@@ -22,6 +22,8 @@ from os_vif_internalport.bench.traffic import endpoint
 from os_vif_internalport.bench.traffic import local
 
 _PLUGINS = {'veth': 'ovs', 'internal': 'internalport'}
+#: What the name of a port of br-int starts with.
+_PREFIXES = {'veth': 'qvo', 'internal': 'qvb', study.DIRECT: 'tap'}
 # The rules that fill a group are for ports that no test uses.
 _FIRST_SPARE_PORT = 10_000
 
@@ -75,11 +77,11 @@ def build(
 def _guest(
     kind: type[guest.Guest], port: layout.Port, wanted: layout.Layout
 ) -> guest.Guest:
-    is_neighbour = port in wanted.neighbours
+    is_bridged = port in wanted.neighbours and wanted.case.link in _PLUGINS
     return kind(
         port_id=port.id,
         # A tester's bridge comes later, with its plug.
-        bridge=f'qbr{port.id}'[:14] if is_neighbour else None,
+        bridge=f'qbr{port.id}'[:14] if is_bridged else None,
         mac=port.mac,
         addresses=(port.network.cidr(port.address),),
         mtu=wanted.mtu,
@@ -104,13 +106,16 @@ def _furnish(
     flows = list(agent_flows.INTEGRATION)
     if ports:
         host.add_ovs_bridge('br-int')
-        host.plug_guests(_PLUGINS[case.link])
-        macs = {port.id: port.mac for port in neighbours}
-        bulk_ports.add_these(
-            host.switch, case.link, macs, wanted.mtu, is_quiet=True
-        )
+        if case.link in _PLUGINS:
+            host.plug_guests(_PLUGINS[case.link])
+            macs = {port.id: port.mac for port in neighbours}
+            bulk_ports.add_these(
+                host.switch, case.link, macs, wanted.mtu, is_quiet=True
+            )
         for port in neighbours if case.neighbours.busy else ():
             _guest(guest.Guest, port, wanted).create()
+        if case.link == study.DIRECT:
+            bulk_ports.add_taps(host.switch, [port.id for port in ports])
         routers.add(host.switch, own_routers, wanted.mtu, namespace)
     if len(wanted.hosts) > 1:
         networks = {port.network for port in ports}
@@ -120,7 +125,7 @@ def _furnish(
     if ports:
         flows += _bind(host, ports, wanted)
         host.switch.replace_flows('br-int', flows)
-        _secure(ports, case.firewall)
+        _secure(host, ports, case.firewall)
     return cases.Built({}, host.pids, tuple(host.offloads(case.name)), ())
 
 
@@ -130,12 +135,14 @@ def _bind(
     wanted: layout.Layout,
 ) -> list[str]:
     """Do as the agent does with each port. Return the flows for them."""
-    prefix = 'qvo' if wanted.case.link == 'veth' else 'qvb'
+    prefix = _PREFIXES[wanted.case.link]
     tags, flows = [], []
     for meter, port in enumerate(ports, 1):
         name = f'{prefix}{port.id}'[:14]
         tags += ['--', 'set', 'Port', name, f'tag={port.network.number}']
-        flows += agent_flows.for_port(name, port.mac, port.address)
+        # The native driver keeps a port from spoofing by itself.
+        if wanted.case.firewall != study.NATIVE_FIREWALL:
+            flows += agent_flows.for_port(name, port.mac, port.address)
         if wanted.is_limited and port in wanted.testers:
             host.switch.ofctl(
                 *('-OOpenFlow13', 'add-meter', 'br-int'),
@@ -147,7 +154,11 @@ def _bind(
     return flows
 
 
-def _secure(ports: Sequence[layout.Port], driver_name: str) -> None:
+def _secure(
+    host: compute_host.ComputeHost,
+    ports: Sequence[layout.Port],
+    driver_name: str,
+) -> None:
     # Neutron is slow to import, and hosts without guests do without it.
     from os_vif_internalport.bench.lab.network import firewall
 
@@ -165,7 +176,7 @@ def _secure(ports: Sequence[layout.Port], driver_name: str) -> None:
             ),
         ]
 
-    firewall.secure(
+    host.secure(
         driver_name,
         [
             firewall.Port(
@@ -174,6 +185,7 @@ def _secure(ports: Sequence[layout.Port], driver_name: str) -> None:
                 port.mac,
                 [port.address],
                 group(port.rules, port.network.is_ipv6),
+                port.network.number,
             )
             for port in ports
         ],

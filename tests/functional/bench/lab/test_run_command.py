@@ -1,8 +1,10 @@
 # SPDX-License-Identifier: Apache-2.0
+import json
 import os
 import pathlib
 import re
 import signal
+import socket
 import subprocess
 import sys
 import uuid
@@ -11,6 +13,8 @@ from xml.etree import ElementTree
 import fixtures
 import testtools
 
+from os_vif_internalport.bench.lab.network import cases
+from os_vif_internalport.bench.lab.network import isolation
 from os_vif_internalport.bench.lab.network import layout
 from os_vif_internalport.bench.lab.network import topologies
 from os_vif_internalport.bench.results import store
@@ -25,6 +29,15 @@ deployment:
 execution:
   progression: linear
   tests: [%s]
+"""
+SEND = """
+import socket, sys
+address, protocol = sys.argv[1], int(sys.argv[2])
+if protocol == socket.IPPROTO_TCP:
+    socket.socket().connect_ex((address, 9))
+else:
+    raw = socket.socket(type=socket.SOCK_RAW, proto=protocol)
+    raw.sendto(bytes(20), (address, 0))
 """
 
 
@@ -140,6 +153,33 @@ class RunCommandTest(testtools.TestCase):
                 and each.feature == 'tcp-segmentation-offload'
             ],
         )
+
+    @lab.inside
+    def test_bpf_and_the_native_firewall_filter_their_cases(self):
+        self.file.write_text(
+            SCENARIO
+            % ('l3_east_west.hot', 1, '{class: iperf3}')
+            + 'matrix: [{link: internal, firewall: bpf_hybrid, neighbours: 2},'
+            '{link: [direct, veth], firewall: openvswitch, neighbours: 2}]'
+        )
+        bed = layout.abilities('userspace', 'namespace')
+        plan = reader.read(str(self.file), bed, reader.Choices())
+        for case in plan.cases:
+            built = topologies.build(plan, case)
+            [pair] = built.pairs['']
+            with isolation.awake(built.pids):
+                # Protocol 253 has no rule, and TCP has one.
+                for protocol in (253, socket.IPPROTO_TCP):
+                    send = (sys.executable, '-c', SEND, pair.address)
+                    done = pair.client.run((*send, str(protocol)), 60)
+                    self.assertEqual(0, done.status, done.output)
+                cases.check(pair, case.name)
+            nstat = ('nstat', '-aszj', 'IpInUnknownProtos', 'TcpInSegs')
+            self.assertEqual(
+                {'IpInUnknownProtos': 0, 'TcpInSegs': 1},
+                json.loads(pair.server.run(nstat, 60).output)['kernel'],
+                case.name,
+            )
 
     @lab.inside
     def test_neighbours_have_devices_rules_and_traffic(self):

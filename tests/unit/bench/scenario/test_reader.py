@@ -217,6 +217,22 @@ class TestMatrix(files.TestCase):
             found['internal+indexed, MTU 9000'],
         )
 
+    def test_bpf_is_over_stock_then_the_native_firewall(self):
+        found = self.baselines(
+            '[{link: internal, firewall: bpf_hybrid}, {link: [veth, direct]},'
+            '{link: veth, firewall: openvswitch}]'
+        )
+        self.assertEqual(
+            ('veth', 'direct+native', 'veth+native'), found['internal+bpf']
+        )
+        for cause, block in (
+            ('needs a Linux bridge', 'link: direct'),
+            ('holds 300 ports with bpf_hybrid', 'neighbours: 200'),
+        ):
+            self.assertRefused(
+                12, cause, more=f'matrix: {{firewall: bpf_hybrid, {block}}}'
+            )
+
     def test_ipv6_is_an_axis_but_has_no_floating_ips(self):
         found = self.baselines('{ip_version: [4, 6]}')
         self.assertEqual(
