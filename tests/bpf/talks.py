@@ -111,15 +111,20 @@ class Talker:
     def lasting(self):
         """Return the steps that open a connection, and two that go on."""
         talk = self.talk()
-        # Its connections last as long as an address does, with whichever MAC.
-        while any(
-            end.address in _PAIR.values() and end.mac != cloud_.PAIR_MAC
-            for end in talk.ends
-        ):
+        while self._could_change_mac(talk):
             talk = self.talk()
         if self._chance.random() < 0.5:
             return talk.handshake(), [talk.tcp(ACK, True), talk.tcp(ACK)]
         return [talk.udp(), talk.udp(True)], [talk.udp(True), talk.udp()]
+
+    def _could_change_mac(self, talk):
+        """A connection lasts as long as its address, with whichever MAC."""
+        port = self._cloud.ports.get(talk.port_id, STRANGER)
+        return any(
+            end.address in _PAIR.values()
+            and (end.mac != cloud_.PAIR_MAC or not port.addresses)
+            for end in talk.ends
+        )
 
     def spoilt(self):
         """Return a conversation's beginning, and its next frame, damaged."""
@@ -292,7 +297,8 @@ class Talker:
     def _dhcp(self, talk):
         talk.extras = _without_ah(talk.extras)
         ports = (68, 67) if talk.version == 4 else (546, 547)
-        talk.ports = ports[:: self._chance.choice((1, -1))]
+        source, target = ports[:: self._chance.choice((1, -1))]
+        talk.ports = (source + self._chance.choice((0, 0, 0, -1, 2)), target)
         if talk.version == 4 and self._chance.random() < 0.5:
             source = talk.ends[0]._replace(address='0.0.0.0')
             target = talk.ends[1]._replace(address='255.255.255.255')

@@ -21,18 +21,21 @@ from tests.bpf import talks
 GO_ON, DROP = -1, 2
 MAC = bytes.fromhex('fa163e000001')
 ADDRESSES = [rules.network(each) for each in ('192.0.2.1', '2001:db8::1')]
+ERRORS = {(frames.ICMP, kind) for kind in (3, 4, 5, 11, 12)}
+ERRORS |= {(frames.ICMPV6, kind) for kind in range(128)}
 
 
-def transport(frame):
+def transport(frame, is_quoted=False):
     """Return a whole packet's source, protocol and payload, if it has them."""
     packet = frame[frames.ETHERNET :]
     if frame[12:14] == b'\x08\x00':
-        length = int.from_bytes(packet[2:4], 'big')
+        length = None if is_quoted else int.from_bytes(packet[2:4], 'big')
         if int.from_bytes(packet[6:8], 'big') & 0x1FFF:
             return None
         return packet[12:16], packet[9], packet[4 * (packet[0] & 15) : length]
     protocol = packet[6]
-    rest = packet[40 : 40 + int.from_bytes(packet[4:6], 'big')]
+    length = None if is_quoted else int.from_bytes(packet[4:6], 'big')
+    rest = packet[40:][:length]
     while protocol in (0, 43, 44, 60):
         is_fragment = protocol == frames.FRAGMENT
         if is_fragment and int.from_bytes(rest[2:4], 'big') >> 3:
@@ -89,7 +92,12 @@ class ParserTest(testtools.TestCase):
             *(rules.Rule(way, v, frames.TCP, (80, 80)) for v in (4, 6))
         )
         for frame, _, protocol, payload in self.passing('qvb_ingress'):
-            if protocol == frames.ICMPV6:
+            if payload and (protocol, payload[0]) in ERRORS:
+                # It must be about an answer in such a connection.
+                _, quoted, ports = transport(frame[:14] + payload[8:], True)
+                found = (quoted, ports[:2])
+                self.assertEqual((frames.TCP, b'\0P'), found, frame.hex())
+            elif protocol == frames.ICMPV6:
                 self.assertIn(payload[0], (130, 135, 136), frame.hex())
             else:
                 found = (protocol, payload[2:4], len(payload) >= 20)

@@ -35,9 +35,9 @@ FAULTS = [
     ('policy.h', '!term->local_set ||', 'true ||'),
     ('tcp.h', 'if (!is_opening)', 'if (false)'),
     ('tcp.h', 'forget(connection);', ''),
-    ('tracking.h', 'return !difference &&', 'return (difference | 1) &&'),
+    ('tracking.h', 'return !difference &&', 'return difference < -1U &&'),
     ('tracking.h', 'packet->tag == connection->reply_tag', 'true'),
-    ('transport.h', 'KIND_QUERY + !packet->way', 'KIND_QUERY'),
+    ('transport.h', 'KIND_QUERY + !packet->way', 'KIND_QUERY + 1'),
     ('usual.h', 'entry->generation != packet->generation', 'false'),
     ('usual.h', 'entry->sender != sender_of(packet)', 'false'),
     ('usual.h', 'if (packet->role == ROLE_NONE)', 'if (false)'),
@@ -102,12 +102,15 @@ def spoil(stock, talker, cloud, size):
     """Ours may be stricter here, and may pass a datagram's first fragment."""
     talked = [talker.spoilt() for _ in range(size)]
     steps = [step for before, last in talked for step in (*before, last)]
-    verdicts, expected = iter(stock.passes(*steps)), []
+    verdicts, expected, begun = iter(stock.passes(*steps)), [], set()
     for before, last in talked:
         expected += [
             Expected('whole', step, next(verdicts)) for step in before
         ]
-        may_pass = next(verdicts) or may_be_incomplete(cloud, last)
+        is_first = may_be_incomplete(cloud, last)
+        if is_first:
+            begun.add(datagram(last))
+        may_pass = next(verdicts) or is_first or goes_on(last, begun)
         expected.append(Expected('spoilt', last, None if may_pass else False))
     return expected
 
@@ -124,6 +127,19 @@ def may_be_incomplete(cloud, step):
     if port and port.is_secured:
         return has_more & 1 and not offset
     return has_more & 1 or offset
+
+
+def datagram(step):
+    """Return an IPv4 packet's port, id, protocol and addresses."""
+    (frame,) = step.frames
+    return step.port_id, frame[12:14], frame[18:20], frame[23:24], frame[26:34]
+
+
+def goes_on(step, begun):
+    """Whether damage made it a later fragment of another damaged frame."""
+    (frame,) = step.frames
+    offset = int.from_bytes(frame[20:22], 'big') & 0x1FFF
+    return frame[12:14] == b'\x08\x00' and offset and datagram(step) in begun
 
 
 def open_connections(stock, talker, cloud, size):
@@ -170,19 +186,20 @@ class VerdictTest(testtools.TestCase):
         seeds, count, size = (
             (range(4), 16, 3000) if host.FULL else ([0], 4, 1500)
         )
-        seen, frame_count = collections.defaultdict(set), 0
+        seen, frame_count, found = collections.defaultdict(set), 0, []
         for seed in seeds:
             stock = self.useFixture(host.Host())
             ours = self.useFixture(host.Host(filters_bridges=False))
             ours.start_agent(host.BPF)
             for played in rounds(stock, seed, count, size):
-                for difference in differences(ours, played):
-                    self.fail(f'seed {seed}:\n{difference}')
+                first = itertools.islice(differences(ours, played), 3)
+                found += (f'seed {seed}:\n{each}' for each in first)
                 for lanes in (played.going_on, *played.batches):
                     for kind, step, passes in itertools.chain(*lanes):
                         seen[kind].add(passes is not False)
                         frame_count += len(step.frames)
         print(f'{frame_count} frames', end=' ... ')
+        self.assertEqual('', '\n\n'.join(found))
         self.assertGreater(frame_count, 1_000_000 if host.FULL else 30_000)
         self.assertEqual({True}, seen.pop('not ip'))
         self.assertEqual(15, len(seen))
@@ -191,11 +208,14 @@ class VerdictTest(testtools.TestCase):
     def test_a_planted_fault_shows(self):
         script = list(rounds(self.useFixture(host.Host()), 1, 2, 1500))
         ours = self.useFixture(host.Host(filters_bridges=False))
+        unseen = []
         for fault in FAULTS if host.FULL else FAULTS[:2]:
             folder = pathlib.Path(self.useFixture(fixtures.TempDir()).path)
             ours.start_agent(host.BPF, None, host.compile_with(folder, *fault))
             found = (d for played in script for d in differences(ours, played))
-            self.assertIsNotNone(next(found, None), fault)
+            if not next(found, None):
+                unseen.append(fault)
+        self.assertEqual([], unseen)
         ours.start_agent(host.BPF)
         for played in script:
             self.assertEqual([], list(differences(ours, played)))

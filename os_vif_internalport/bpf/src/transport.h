@@ -5,9 +5,12 @@
 #include "network.h"
 
 enum { FIN = 1, SYN = 2, RST = 4, ACK = 16, URG = 32 };
-enum { SCTP_INIT = 1, SCTP_HEARTBEAT = 4 };
+enum { SCTP_INIT = 1, SCTP_INIT_ACK = 2, SCTP_HEARTBEAT = 4 };
 enum { DCCP_REQUEST = 0, DCCP_RESPONSE = 1, DCCP_RESET = 7 };
 
+/* What an INIT has at least, after its chunk's header. */
+#define SCTP_INIT_BYTES 16
+#define MAX_CHUNKS 16
 #define GRE_PPP 0x880b
 
 struct ports {
@@ -114,13 +117,42 @@ INLINE bool read_udp(struct __sk_buff *skb, struct packet *packet)
 	return true;
 }
 
+struct chunk {
+	__u8 type, flags;
+	__be16 length;
+};
+
+/* Each must have a length. An INIT and its answer are whole, and alone. */
+INLINE bool are_sound_chunks(struct __sk_buff *skb, const struct packet *packet,
+			     struct chunk *chunk)
+{
+	__u32 at = packet->at - sizeof(*chunk);
+
+	for (int i = 0; i < MAX_CHUNKS; i++) {
+		__u32 length = bpf_ntohs(chunk->length);
+
+		at += (length + 3) & ~3;
+
+		bool is_last = at + sizeof(*chunk) > packet->end;
+
+		if (length < sizeof(*chunk))
+			return false;
+		if (chunk->type == SCTP_INIT || chunk->type == SCTP_INIT_ACK)
+			return !i && is_last &&
+			       is_there(packet, SCTP_INIT_BYTES);
+		if (is_last ||
+		    bpf_skb_load_bytes(skb, at, chunk, sizeof(*chunk)))
+			break;
+	}
+	return true;
+}
+
 INLINE bool read_sctp(struct __sk_buff *skb, struct packet *packet)
 {
 	struct {
 		struct ports ports;
 		__u32 tag, checksum;
-		__u8 chunk, flags;
-		__be16 length;
+		struct chunk chunk;
 	} sctp;
 	__u32 offered_tag;
 
@@ -128,16 +160,16 @@ INLINE bool read_sctp(struct __sk_buff *skb, struct packet *packet)
 		return false;
 	set_ports(packet, &sctp.ports);
 	packet->at += sizeof(sctp);
-	packet->type = sctp.chunk;
+	packet->type = sctp.chunk.type;
 	packet->tag = sctp.tag;
-	if (bpf_ntohs(sctp.length) < 4) {
+	if (!are_sound_chunks(skb, packet, &sctp.chunk)) {
 		packet->role = ROLE_NONE;
-	} else if (sctp.chunk == SCTP_INIT) {
+	} else if (packet->type == SCTP_INIT) {
 		if (!sctp.tag && READ(skb, packet, offered_tag) && offered_tag)
 			packet->offered_tag = offered_tag;
 		else
 			packet->role = ROLE_NONE;
-	} else if (sctp.chunk != SCTP_HEARTBEAT) {
+	} else if (packet->type != SCTP_HEARTBEAT) {
 		packet->role = ROLE_FOLLOWS;
 	}
 	return true;
