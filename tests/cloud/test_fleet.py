@@ -154,6 +154,30 @@ class PlaybookTest(cloud.TestCase):
             )
         self.assert_filtered(probe)
 
+    def test_it_switches_to_bpf_keeps_that_and_comes_back(self):
+        self.useFixture(NeverSwitched())
+        guest = self.useFixture(cloud.Guest(OTHER))
+        assert_alive = self.open_connection(guest)
+        options = (
+            *('--limit', OTHER.name, '-e'),
+            '{internalport_parts: [firewall], internalport_health_tries: 8}',
+        )
+        choose = ('-e', 'internalport_firewall_driver=bpf_hybrid')
+        with probe_.Probe(guest.port, limit_s=900) as probe:
+            self.play('switch', *options, choose[0], choose[1][:-1], status=2)
+            self.assertIn('internalport_firewall_driver must be', self.said)
+            self.play('switch', *options, *choose)
+            self.assertTrue(OTHER.has_program(guest.port))
+            assert_alive()
+            self.assertEqual({OTHER.name: 0}, self.play('switch', *options))
+            self.play('rollback', *options)
+            self.assertFalse(OTHER.has_program(guest.port))
+            self.assert_plugged(OTHER, guest.port, 'veth')
+            assert_alive()
+            probe.wait_until_passing()
+        self.assert_filtered(probe)
+        self.assertNotRegex(self.state(OTHER), 'bpf|/internalport')
+
 
 @cloud.full_only
 class ReadmeTest(cloud.TestCase):

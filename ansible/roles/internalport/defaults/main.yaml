@@ -2,6 +2,10 @@
 ---
 # What to switch, or to roll back. The firewall alone is the first step.
 internalport_parts: [firewall, link]
+# Or bpf_hybrid. A host that has one of the two keeps it, unless this is set.
+internalport_firewall_driver: >-
+  {{ internalport_selected.stdout | regex_findall(internalport_our_firewalls)
+  | last | default('iptables_hybrid_indexed') }}
 
 # The Python environment of nova-compute and Neutron's agent.
 internalport_python: python3

@@ -26,7 +26,8 @@
   ansible.builtin.command:
     argv: >-
       {{ ['grep', '-shE',
-      '^(compute_driver *[=:] *internalport[.]|firewall_driver *[=:] *iptables_hybrid_indexed)']
+      '^(compute_driver *[=:] *internalport[.]|firewall_driver *[=:] *('
+      ~ internalport_our_firewalls ~ '))']
       + internalport_agent_files + internalport_nova_files }}
   register: internalport_selected
   check_mode: false

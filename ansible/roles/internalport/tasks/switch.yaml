@@ -3,6 +3,12 @@
 - name: Look at the host
   ansible.builtin.import_tasks: look.yaml
 
+- name: Stop unless the firewall driver is one of ours
+  ansible.builtin.assert:
+    that: internalport_firewall_driver in internalport_our_firewalls.split('|')
+    fail_msg: internalport_firewall_driver must be {{ internalport_our_firewalls }}
+    quiet: true
+
 - name: Stop unless its release is supported
   ansible.builtin.import_tasks: release.yaml
 

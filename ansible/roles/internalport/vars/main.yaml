@@ -17,6 +17,7 @@ internalport_nova:
 internalport_agent:
   files: "{{ internalport_agent_files }}"
   restart: "{{ internalport_restart_agent }}"
+internalport_our_firewalls: iptables_hybrid_indexed|bpf_hybrid
 internalport_has:
   firewall: "{{ 'firewall_driver' in internalport_selected.stdout }}"
   link: "{{ 'compute_driver' in internalport_selected.stdout }}"
