@@ -27,6 +27,17 @@ class BpfFirewall(cloud.NovaOption):
         return not self.host.run(*COMMAND, 'leave', check=False).returncode
 
 
+class BpfAlone(BpfFirewall):
+    """With bridge filtering off, iptables can hide no fault of ours."""
+
+    def _setUp(self):
+        super()._setUp()
+        for name in ('iptables', 'ip6tables'):
+            setting = f'net.bridge.bridge-nf-call-{name}'
+            self.addCleanup(self.host.run, 'sysctl', f'{setting}=1')
+            self.host.run('sysctl', f'{setting}=0')
+
+
 def is_on_bpf_alone(port):
     return HOST.has_program(port) and not HOST.has_chains(port)
 
@@ -64,11 +75,7 @@ class WithoutBridgeFilteringTest(cloud.TestCase):
     @classmethod
     def setUpClass(cls):
         super().setUpClass()
-        cls.use_class_fixture(BpfFirewall(HOST))
-        for name in ('iptables', 'ip6tables'):
-            setting = f'net.bridge.bridge-nf-call-{name}'
-            cls.addClassCleanup(HOST.run, 'sysctl', f'{setting}=1')
-            HOST.run('sysctl', f'{setting}=0')
+        cls.use_class_fixture(BpfAlone(HOST))
         cls.guest = cls.use_class_fixture(cloud.Guest(HOST, boots=False))
         cls.port = cls.guest.port
         with probe.Probe(cls.port) as cls.at_boot:

@@ -155,7 +155,8 @@ class Scenario(test.BaseTestCase):  # type: ignore[misc]
     ) -> None:
         """A limited port gets a veth, and the limit holds only one way."""
         host, port = server.host, server.port
-        self.links_of(server).use(links.INTERNAL)
+        switch = self.links_of(server)
+        switch.use(links.INTERNAL)
         self.addCleanup(
             waiting.until,
             lambda: not host.ports()[port.id].veth_because,
@@ -179,8 +180,13 @@ class Scenario(test.BaseTestCase):  # type: ignore[misc]
             f'{limited:.1f} that way, and {free:.1f} the other'
         )
         self.addDetail('rates', content.text_content(figures))
-        self.assertLess(limited, 1.5 * _LIMIT_MBIT_S, figures)
         self.assertGreater(free, 2 * _LIMIT_MBIT_S, figures)
+        if direction == 'egress' and switch.userspace_hosts():
+            raise self.skipException(
+                'measured, but cannot judge an egress limit: the userspace '
+                'datapath reads a veth before the kernel polices it'
+            )
+        self.assertLess(limited, 1.5 * _LIMIT_MBIT_S, figures)
 
     def wait_until_active(self, port: networks.Port) -> None:
         show = self.os_admin.ports_client.show_port
