@@ -52,6 +52,8 @@ describe() {
     neutron-openvswitch-agent)
         command=("$1" "${neutron[@]}"
             --config-file "$ml2/openvswitch_agent.ini")
+        # The folder is another's only in cloud-container.
+        [[ -O /var/lib/neutron ]] || as_user neutron
         ready=(logged 'rpc_loop - iteration:[0-9]* completed')
         ;;
     neutron-periodic-workers)
@@ -67,11 +69,8 @@ describe() {
             'OS_NOVA_CONFIG_FILES=api-paste.ini;nova.conf;nova-manage.conf'
         ;;
     nova-compute)
-        # Unprivileged, as deployments run it, but able to read a checkout
-        # that is private to its owner.
-        command=(env HOME=/var/lib/nova setpriv --reuid nova --regid nova
-            --init-groups --{inh,ambient}-caps=+dac_read_search
-            "$1" --config-file /etc/nova/nova.conf)
+        command=("$1" --config-file /etc/nova/nova.conf)
+        as_user nova
         ready=(logged 'Join ServiceGroup membership')
         ;;
     nova-conductor | nova-scheduler)
@@ -111,6 +110,13 @@ describe() {
         return 1
         ;;
     esac
+}
+
+# Unprivileged, as deployments run it, but able to read a checkout that is
+# private to its owner.
+as_user() {
+    command=(env "HOME=/var/lib/$1" setpriv --reuid "$1" --regid "$1"
+        --init-groups --{inh,ambient}-caps=+dac_read_search "${command[@]}")
 }
 
 api() { # PORT MODULE [VARIABLE=VALUE...]
