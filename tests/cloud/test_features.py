@@ -38,7 +38,9 @@ def assert_a_local_ip_answers(test, client, server):
     local_ip = network.create_local_ip(network_id=server.port.network_id)
     test.addCleanup(network.delete_local_ip, local_ip)
     association = network.create_local_ip_association(
-        local_ip, fixed_port_id=server.port.id
+        local_ip,
+        fixed_port_id=server.port.id,
+        fixed_ip=cloud.address(server.port),
     )
     test.addCleanup(
         network.delete_local_ip_association,

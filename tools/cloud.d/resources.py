@@ -55,7 +55,11 @@ def create_private_network(cloud, public):
         network_id=network.id, ip_version=4, cidr='198.51.100.0/24'
     )
     router = cloud.network.create_router(
-        name='router', external_gateway_info={'network_id': public.id}
+        name='router',
+        external_gateway_info={'network_id': public.id},
+        # Tests reach guests from its one namespace, on compute1.
+        is_distributed=False,
+        is_ha=False,
     )
     subnet6 = cloud.network.create_subnet(
         network_id=network.id,

@@ -27,7 +27,7 @@ class ShellTest(testtools.TestCase):
 
 
 class RouterTest(testtools.TestCase):
-    """tools/cloud has legacy routers only, so the API's answers are given."""
+    """The API's answers are given. tests/routers_cloud has real routers."""
 
     def host(self, router, *states):
         agents = [
