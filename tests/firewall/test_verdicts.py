@@ -5,7 +5,9 @@ import collections
 import os
 import random
 import re
+import types
 
+from neutron.agent.linux import ip_conntrack
 from neutron.agent.linux import iptables_manager
 import testtools
 
@@ -20,6 +22,11 @@ PORT_COUNT = 22
 # Neutron 22's firewall leaves that table alone.
 HAS_NAT = 'nat' in iptables_manager.IptablesManager(state_less=True).ipv4
 ALL_INDEXED = ['indexed'] * (6 if HAS_NAT else 4)
+# Neutron 22 to 26 look a port's zone up by the wrong part of its id, and so
+# give out new zones at each start, whatever the driver.
+KEEPS_ZONES = ip_conntrack.IpConntrackManager._device_key(
+    types.SimpleNamespace(zone_per_port=True), {'device': 'abcdef'}
+).startswith('abc')
 
 
 def with_nat(test):
@@ -157,8 +164,7 @@ class HostTest(TwoHostsTestCase):
 
 
 def lines(saved):
-    if not HAS_NAT:
-        # That Neutron gives out new zones at each start, whatever the driver.
+    if not KEEPS_ZONES:
         saved = re.sub(r'zone \d+', '', saved)
     return sorted(
         line.partition(' [')[0]
