@@ -38,7 +38,7 @@ class SpeedTest(test_tempest.TempestTestCase):
 
     def test_without_its_offloads_it_is_too_slow(self):
         # So wide a gap takes few rounds.
-        few = {'rounds_per_look': 3, 'max_rounds': 3}
+        few = {'rounds_per_look': 5, 'max_rounds': 5}
         said = self.tempest(TESTS, 1, command=self.script(CRIPPLE), **few)
         self.assertIn('Failed: 2', said)
         for path in PATHS:
