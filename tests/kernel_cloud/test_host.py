@@ -49,6 +49,16 @@ for _ in range(18_000):
 """
 
 
+def reload_the_module(test, port):
+    # Anywhere else, this would take the machine's own module away.
+    test.assertTrue(pathlib.Path('/run/cloud/vm').exists(), 'no lab VM')
+    qvb = cloud.device('qvb', port)
+    before = HOST.links()[qvb]['ifindex']
+    said = HOST.output('sg', 'nova', '-c', RELOAD)
+    test.assertIn('Removing openvswitch module', said)
+    test.assertNotEqual(before, HOST.links()[qvb]['ifindex'])
+
+
 class ContainerTest(cloud.TestCase):
     @classmethod
     def setUpClass(cls):
@@ -74,18 +84,13 @@ class ContainerTest(cloud.TestCase):
         return count
 
     def test_a_reload_of_the_module_opens_nothing_and_heals(self):
-        # Anywhere else, this would take the machine's own module away.
-        self.assertTrue(pathlib.Path('/run/cloud/vm').exists(), 'no lab VM')
         self.assert_plugged(HOST, self.port, 'internal')
         qvb = cloud.device('qvb', self.port)
-        before = HOST.links()[qvb]['ifindex']
         assert_alive = self.open_connection(self.guest)
         reached = self.call_the_hypervisor()
         with probe.Probe(self.port, rate=RATE, limit_s=1800) as probed:
             probed.wait_until_passing()
-            said = HOST.output('sg', 'nova', '-c', RELOAD)
-            self.assertIn('Removing openvswitch module', said)
-            self.assertNotEqual(before, HOST.links()[qvb]['ifindex'])
+            reload_the_module(self, self.port)
             probed.wait_until_passing()
             assert_alive()
         print(f'[{probed.leaked} leaked, {probed.passed} passed]', flush=True)
