@@ -7,6 +7,7 @@ names. One that has no rules has no program either, and the guard closes it.
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from collections.abc import Mapping
 import contextlib
 import errno
@@ -51,12 +52,22 @@ class Firewall:
         # The ports that iptables still filters, with their conntrack zones.
         self._inherited = conntrack.zones()
         self._stems: dict[int, str] = {}
-        self._marked: dict[str, set[int]] = {}
+        # Each port's devices with their groups, as they were last set.
+        self._marked: dict[str, set[tuple[int, int]]] = {}
+        # The qvb that the agent has taken up, of each port.
+        self._bound: dict[str, int] = {}
         self._due: dict[str, float] = {}
         self._lock = threading.Lock()
 
         watch = keeper.Watch()
         for stem in {*self._slots, *self._inherited}:
+            qvb = hooks.devices(stem).qvb
+            with hooks.unless(errno.ENODEV):
+                if qvb and (
+                    stem in self._inherited
+                    or hooks.group(qvb) == guard.FILTERED_GROUP
+                ):
+                    self._bound[stem] = qvb
             self._wire(stem)
         self._lease = keeper.Lease(self._maps)
         self._lease.start()
@@ -66,9 +77,15 @@ class Firewall:
         self,
         ports: Mapping[str, rules.Filter | None],
         members: Mapping[str, frozenset[rules.Network]],
+        taken_up: Iterable[str] = (),
     ) -> None:
-        """Change these ports and groups. None takes a port's rules away."""
+        """Change these ports and groups. None takes a port's rules away.
+
+        ``taken_up`` names those of them whose present device the agent knows.
+        """
         with self._lock:
+            for stem in taken_up:
+                self._bound[stem] = hooks.devices(stem).qvb
             self._rulebook.set_members(members)
             wanted = {stem: each for stem, each in ports.items() if each}
             entries = {s: self._rulebook.enter(wanted[s]) for s in wanted}
@@ -98,6 +115,7 @@ class Firewall:
                 self._remove(stem)
             for stem in self._inherited.keys() - self._slots.keys():
                 del self._inherited[stem]
+                self._bound.pop(stem, None)
                 if qvb := hooks.devices(stem).qvb:
                     self._marked.pop(stem, None)
                     with hooks.unless(errno.ENODEV):
@@ -143,6 +161,7 @@ class Firewall:
         self._entries.pop(stem, None)
         self._stems = {i: s for i, s in self._stems.items() if s != stem}
         self._marked.pop(stem, None)
+        self._bound.pop(stem, None)
 
     def _wire_with_connections(
         self, ports: Mapping[str, rules.Filter]
@@ -236,10 +255,17 @@ class Firewall:
 
     def _mark(self, stem: str, found: hooks.Devices) -> None:
         """Have the guard let it be, and iptables too once it is ours."""
-        wanted = {found.qvb, found.qbr if stem in self._slots else 0} - {0}
+        wanted = set()
+        if found.qvb == self._bound.get(stem):
+            wanted.add((found.qvb, guard.FILTERED_GROUP))
+        else:
+            wanted.add((found.qvb, guard.UNBOUND_GROUP))
+        if stem in self._slots:
+            wanted.add((found.qbr, guard.FILTERED_GROUP))
         # Only once, as the kernel reports it as a change even if it is none.
-        for index in wanted - self._marked.get(stem, set()):
-            hooks.set_group(index, guard.FILTERED_GROUP)
+        for index, group in wanted - self._marked.get(stem, set()):
+            if index:
+                hooks.set_group(index, group)
         self._marked[stem] = wanted
 
     def _provide_table(self, slot: int) -> None:

@@ -1,6 +1,9 @@
 # SPDX-License-Identifier: Apache-2.0
 """Closes each hybrid port whose qvb has no program yet, while the agent runs.
 
+A new port is also a trunk of every tenant's VLAN until the agent binds it, and
+the program passes tagged frames, as stock does. So those wait for the agent.
+
 It is a table of nftables' bridge family, which needs no br_netfilter. Its
 rules hold only while a set has an element, and that expires unless it is
 renewed. So it never stands in the way of a later driver.
@@ -15,9 +18,14 @@ import threading
 TABLE = 'internalport_bpf'
 #: The device group of a qvb that the guard lets be, and of its bridge.
 FILTERED_GROUP = 0x627066
+#: That of a qvb that has its program, but that the agent has yet to take up.
+UNBOUND_GROUP = 0x627065
+GROUPS = (FILTERED_GROUP, UNBOUND_GROUP)
 
 # A guest that has just migrated announces itself before it has rules.
 _CLOSE = 'iiftype @lease meta protocol != { 0x0806, 0x8035 } counter drop'
+_NO_TAGS = 'iiftype @lease ether type { 0x8100, 0x88a8 } counter drop'
+_EITHER = f'{{ {FILTERED_GROUP}, {UNBOUND_GROUP} }}'
 _REMOVE = f"""
     table bridge {TABLE}
     delete table bridge {TABLE}
@@ -27,8 +35,10 @@ _DEFINE = f"""
         set lease {{ type iface_type; flags timeout; }}
         chain forward {{
             type filter hook forward priority filter
-            iifname "qvb*" iifgroup != {FILTERED_GROUP} meta {_CLOSE}
-            oifname "qvb*" oifgroup != {FILTERED_GROUP} meta {_CLOSE}
+            iifname "qvb*" iifgroup != {_EITHER} meta {_CLOSE}
+            oifname "qvb*" oifgroup != {_EITHER} meta {_CLOSE}
+            iifname "qvb*" iifgroup != {FILTERED_GROUP} meta {_NO_TAGS}
+            oifname "qvb*" oifgroup != {FILTERED_GROUP} meta {_NO_TAGS}
         }}
     }}
 """

@@ -104,7 +104,7 @@ def let_go(maps: maps_.Maps, stem: str, slot: int) -> None:
     for index in filter(None, (found.qvb, found.qbr)):
         with hooks.unless(errno.ENODEV):
             # The indexed driver has a group of its own.
-            if hooks.group(index) == guard.FILTERED_GROUP:
+            if hooks.group(index) in guard.GROUPS:
                 hooks.set_group(index, 0)
             hooks.remove_both_hooks(index)
     maps.clear_port(slot)

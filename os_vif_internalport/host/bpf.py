@@ -35,7 +35,7 @@ def read(beneath: verdict.Firewall) -> verdict.Firewall:
     ]
     return audit.Bpf(
         filtered={link.name for link in found if is_filtered(link)},
-        exempt={k.name for k in found if k.group == guard.FILTERED_GROUP},
+        exempt={link.name for link in found if link.group in guard.GROUPS},
         is_leased=leased,
         beneath=beneath,
         ask=bpf_question.ask,

@@ -6,6 +6,7 @@ This half keeps what the agent has said, and passes on what has changed.
 
 from __future__ import annotations
 
+from collections.abc import Collection
 from collections.abc import Iterable
 from collections.abc import Mapping
 import json
@@ -73,6 +74,8 @@ class BpfHybridFirewallDriver(firewall.FirewallDriver):  # type: ignore[misc]
         self._rule_texts: dict[str, str] = {}
         self._changed_ports: set[str] = set()
         self._changed_members: set[str] = set()
+        # The agent takes a port up anew whenever it has been plugged anew.
+        self._taken_up: set[str] = set()
         self._is_deferred = False
         self._has_taken_over = False
         self._start()
@@ -82,17 +85,12 @@ class BpfHybridFirewallDriver(firewall.FirewallDriver):  # type: ignore[misc]
         return dict(self._ports)
 
     def prepare_port_filter(self, port: dict[str, Any]) -> None:
-        port_id = port['device']
-        self._ports[port_id] = port
-        text = _text({k: port[k] for k in _FIELDS if port.get(k) is not None})
-        if text != self._port_texts.get(port_id):
-            self._port_texts[port_id] = text
-            self._changed_ports.add(port_id)
-        self._apply()
+        self._take_up([port['device']])
+        self._set_port(port)
 
     def update_port_filter(self, port: dict[str, Any]) -> None:
         if port['device'] in self._ports:
-            self.prepare_port_filter(port)
+            self._set_port(port)
 
     def remove_port_filter(self, port: dict[str, Any]) -> None:
         if self._ports.pop(port['device'], None):
@@ -102,9 +100,9 @@ class BpfHybridFirewallDriver(firewall.FirewallDriver):  # type: ignore[misc]
             self._apply()
 
     def process_trusted_ports(self, port_ids: Iterable[str]) -> None:
-        new = set(port_ids) - self.trusted_ports
-        self.trusted_ports |= new
-        self._changed_ports |= new
+        given = set(port_ids)
+        self.trusted_ports |= given
+        self._take_up(given)
         self._apply()
 
     def remove_trusted_ports(self, port_ids: Iterable[str]) -> None:
@@ -149,6 +147,19 @@ class BpfHybridFirewallDriver(firewall.FirewallDriver):  # type: ignore[misc]
         self._is_deferred = False
         self._apply()
 
+    def _take_up(self, port_ids: Collection[str]) -> None:
+        self._taken_up.update(port_ids)
+        self._changed_ports.update(port_ids)
+
+    def _set_port(self, port: dict[str, Any]) -> None:
+        port_id = port['device']
+        self._ports[port_id] = port
+        text = _text({k: port[k] for k in _FIELDS if port.get(k) is not None})
+        if text != self._port_texts.get(port_id):
+            self._port_texts[port_id] = text
+            self._changed_ports.add(port_id)
+        self._apply()
+
     def _start(self) -> None:
         conf = cfg.CONF.SECURITYGROUP
         try:
@@ -171,6 +182,7 @@ class BpfHybridFirewallDriver(firewall.FirewallDriver):  # type: ignore[misc]
                 self._has_taken_over = False
             self._changed_ports.clear()
             self._changed_members.clear()
+            self._taken_up.clear()
             self._forget_unused_groups()
         if not self._has_taken_over and (self._ports or self.trusted_ports):
             bpf_privileged.begin_takeover()
@@ -197,7 +209,15 @@ class BpfHybridFirewallDriver(firewall.FirewallDriver):  # type: ignore[misc]
             for name in remotes | self._changed_members
         }
         rules = {name: self._rules.get(name, []) for name in groups}
-        return _text({'ports': ports, 'groups': rules, 'members': members})
+        taken_up = {port_id[:_STEM_LENGTH] for port_id in self._taken_up}
+        return _text(
+            {
+                'ports': ports,
+                'groups': rules,
+                'members': members,
+                'taken_up': [stem for stem in taken_up if ports[stem]],
+            }
+        )
 
     def _needs(self, port_ids: Iterable[str]) -> tuple[set[str], set[str]]:
         """Return the ports' groups, and the groups that their rules name."""

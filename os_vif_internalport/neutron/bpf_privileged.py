@@ -44,6 +44,7 @@ def apply(changes: str) -> bool:
             name: bpf_rules.members(f'the group {name}', addresses)
             for name, addresses in given['members'].items()
         },
+        given['taken_up'],
     )
     return True
 

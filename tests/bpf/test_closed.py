@@ -60,6 +60,42 @@ class ClosedTest(case.GuestTestCase):
         host.wait_for(lambda: self.probe() == case.FILTERED)
         self.assertGoOn(*connections)
 
+    def passes_tagged(self, port_id):
+        """Try an allowed packet and ARP, either way."""
+        arp = frames.ethernet('02:00:00:00:00:03', 0x0806, bytes(46))
+        steps = [
+            self.talk(service, is_guests, port_id).udp()
+            for service, is_guests in ((80, False), (443, True))
+        ]
+        return self.host.passes(
+            *(
+                step._replace(frames=[frames.tagged(frame, 7)])
+                for step in steps
+                for frame in (*step.frames, arp)
+            )
+        )
+
+    def test_tagged_frames_pass_once_the_agent_has_taken_the_device_up(self):
+        """Until then, a new port is a trunk of every tenant's VLAN."""
+        port_id = self.cloud.add_port('web')
+        self.host.plug(port_id)
+        self.assertEqual(case.CLOSED, self.passes_tagged(port_id))
+        self.host.follow(self.cloud)
+        self.assertEqual(case.OPEN, self.passes_tagged(port_id))
+
+        # As in a hard reboot between two of the agent's looks.
+        self.host.make_anew(port_id, 'qvb')
+        host.wait_for(lambda: self.probe(port_id) == case.FILTERED)
+        self.cloud.rules['web'].pop()
+        self.host.follow(self.cloud)
+        self.assertEqual(case.CLOSED, self.passes_tagged(port_id))
+
+        self.host.start_agent(host.BPF)
+        self.assertEqual(case.CLOSED, self.passes_tagged(port_id))
+        self.assertEqual(case.OPEN, self.passes_tagged(self.port_id))
+        self.host.follow(self.cloud)
+        self.assertEqual(case.OPEN, self.passes_tagged(port_id))
+
     def test_filters_that_were_deleted_come_back(self):
         self.host.run(f'tc qdisc del dev qvb{self.stem} clsact')
         host.wait_for(lambda: self.probe() == case.FILTERED)
