@@ -56,8 +56,8 @@ def convert(
     # While a port was hidden, a restarted agent may have given its VLAN to
     # another network. Then the link stays down until the port is bound again.
     is_late = bool(now.converting_to) and not now.is_connected
-    if not is_late:
-        todo += connect
+    # It gets its name at once, as the BPF firewall finds it by that.
+    todo += connect[:-1] if is_late else connect
 
     # The agent keeps the old name for the port's QoS, until it sees the port
     # come back under one and the same name. That also restores lost rules.
@@ -67,7 +67,7 @@ def convert(
         todo += [steps.renew_row(port, row), catch_up]
     todo.append(steps.await_rules(port, agent_timeout_s))
     if is_late:
-        todo += connect
+        todo += connect[-1:]
     if kind is identity.Kind.INTERNAL and now.pair:
         spare = dataclasses.replace(now.pair[0], name=port.spare)
         todo.append(steps.delete(spare))
