@@ -33,7 +33,9 @@ class Server:
         return hosts.Host(self._show()['OS-EXT-SRV-ATTR:host'])
 
     def boot_id(self) -> str:
-        return self.guest.output('cat', '/proc/sys/kernel/random/boot_id')
+        kernels = self.guest.output('cat', '/proc/sys/kernel/random/boot_id')
+        # A container has its host's kernel, so add when its init started.
+        return kernels + self.guest.output('cat', '/proc/1/stat').split()[21]
 
     def configure(self, port: networks_.Port) -> None:
         """Give a hot-plugged interface its address."""

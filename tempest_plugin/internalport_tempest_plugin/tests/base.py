@@ -157,6 +157,8 @@ class Scenario(test.BaseTestCase):  # type: ignore[misc]
         host, port = server.host, server.port
         switch = self.links_of(server)
         switch.use(links.INTERNAL)
+        # Asked now, as the link is about to change without our doing.
+        is_in_userspace = bool(switch.userspace_hosts())
         self.addCleanup(
             waiting.until,
             lambda: not host.ports()[port.id].veth_because,
@@ -181,7 +183,7 @@ class Scenario(test.BaseTestCase):  # type: ignore[misc]
         )
         self.addDetail('rates', content.text_content(figures))
         self.assertGreater(free, 2 * _LIMIT_MBIT_S, figures)
-        if direction == 'egress' and switch.userspace_hosts():
+        if direction == 'egress' and is_in_userspace:
             raise self.skipException(
                 'measured, but cannot judge an egress limit: the userspace '
                 'datapath reads a veth before the kernel polices it'
