@@ -1,5 +1,7 @@
 # SPDX-License-Identifier: Apache-2.0
-"""Check "internalport-bench fabrics --neighbours 0,200" against the targets.
+"""Check a result of "internalport-bench fabrics" against a firewall's targets.
+
+Usage: firewall_targets.py RESULT [index|bpf]
 
 Exits 0 if all are met, and 1 on a miss or if the result cannot say.
 """
@@ -14,7 +16,7 @@ OTHER = [('vm-to-vm', 'connections'), ('tunnel-to-vm', 'udp')]
 OTHER += [('tunnel-to-vm', 'tcp')]
 
 # With and without the internal port: over what, in what, and the least.
-TARGETS = [
+INDEX = [
     (f'{kind}+{count}', baseline, path, measure, floor)
     for kind in ('both', 'index-only')
     for count, baseline, figures, floor in (
@@ -25,9 +27,19 @@ TARGETS = [
     )
     for path, measure in figures
 ]
+BPF = [
+    ('bpf+200', rival, path, measure, floor)
+    for rival in ('native+200', 'native-in-place+200')
+    for figures, floor in (
+        (SPEED, 0.97),
+        ([*OTHER, ('tunnel-to-vm', 'connections')], 1),
+    )
+    for path, measure in figures
+]
+TARGETS = {'index': INDEX, 'bpf': BPF}
 
 
-def main(path: str) -> int:
+def main(path: str, firewall: str = 'index') -> int:
     result = store.read(pathlib.Path(path))
     if result.partial or not result.host or result.host.datapath != 'kernel':
         sys.exit('The targets are for a whole run on the kernel datapath')
@@ -41,7 +53,7 @@ def main(path: str) -> int:
         for r in result.ratios
     }
     misses = 0
-    for *names, floor in TARGETS:
+    for *names, floor in TARGETS[firewall]:
         value = ratios.get(tuple(names), float('nan'))
         misses += not value >= floor
         verdict = 'met ' if value >= floor else 'MISS'
