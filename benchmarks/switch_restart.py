@@ -10,10 +10,19 @@ import time
 from os_vif_internalport.bench.lab.network import switch as switch_
 from os_vif_internalport.bench.lab.sandbox import programs
 
-PORT_COUNT = 500
+NAMES = [f'port{number}' for number in range(500)]
+MAX_RATIO_AT_BOOT = 3
 
 
-def time_start(switch: switch_.Switch) -> float:
+def add_rows(switch: switch_.Switch, columns: str) -> None:
+    switch.vswitchd.stop()
+    rows = (
+        f'-- add-port br-int {n} -- set Interface {n} {columns}' for n in NAMES
+    )
+    switch.vsctl('--no-wait', 'add-br', 'br-int', *' '.join(rows).split())
+
+
+def time_start(switch: switch_.Switch, case: str, ports: int) -> float:
     switch.vswitchd.stop()
     start = time.monotonic()
     switch.vswitchd.start()
@@ -21,44 +30,36 @@ def time_start(switch: switch_.Switch) -> float:
     attached = switch.vsctl(
         '--bare', '--columns=name', 'find', 'Interface', 'ofport>0'
     )
-    if len(attached.split()) != PORT_COUNT + 1:
-        raise SystemExit('A port has not come back')
+    if len(attached.split()) != ports + 1:
+        raise SystemExit(f'{case}: the bridge does not have {ports} ports')
+    print(f'{case}: {elapsed_s:.1f} s', flush=True)
     return elapsed_s
 
 
-def measure(switch: switch_.Switch, kind: str) -> None:
-    switch.vswitchd.stop()
-    names = [f'{kind[0]}{number}' for number in range(PORT_COUNT)]
-    if kind == 'veth':
-        programs.ip(
-            *(f'link add {n} up type veth peer name p{n}' for n in names)
-        )
-    columns = (
-        'type=system' if kind == 'veth' else 'type=internal mtu_request=1450'
-    )
-    rows = (
-        f'-- add-port br-int {n} -- set Interface {n} {columns}' for n in names
-    )
-    switch.vsctl('--no-wait', 'add-br', 'br-int', *' '.join(rows).split())
-    print(
-        f'{PORT_COUNT} {kind} ports: a start takes {time_start(switch):.1f} s '
-        f'without the datapath, and {time_start(switch):.1f} s with it',
-        flush=True,
-    )
-
-
-def main() -> None:
-    with switch_.Switch('/run/veth') as switch:
-        measure(switch, 'veth')
+def main() -> int:
+    # A veth outlives a reload of the module, but not a boot.
+    with switch_.Switch('/run/boot') as switch:
+        add_rows(switch, 'type=system')
+        veth_s = time_start(switch, 'Veths, at a boot', 0)
     programs.ip(
-        *(f'link set v{n} group 1' for n in range(PORT_COUNT)),
-        'link delete group 1',
+        *(f'link add {n} up group 1 type veth peer name {n}p' for n in NAMES)
     )
+    with switch_.Switch('/run/veth') as switch:
+        add_rows(switch, 'type=system')
+        time_start(switch, 'Veths, at a reload', len(NAMES))
+        time_start(switch, 'Veths, at a restart', len(NAMES))
+    programs.ip('link delete group 1')
+
     # Removing internal ports takes long, and ends with the lab anyway.
     switch = switch_.Switch('/run/internal')
     switch.start()
-    measure(switch, 'internal')
+    add_rows(switch, 'type=internal mtu_request=1450')
+    internal_s = time_start(
+        switch, 'Internal ports, at a boot or a reload', len(NAMES)
+    )
+    time_start(switch, 'Internal ports, at a restart', len(NAMES))
+    return internal_s >= MAX_RATIO_AT_BOOT * veth_s
 
 
 if __name__ == '__main__':
-    main()
+    raise SystemExit(main())
