@@ -16,7 +16,7 @@ def _each(suite):
 
 
 def load_tests(loader, tests, pattern):
-    """Find every test, and leave out those that ``cloud.full_only`` marks."""
+    """Find every test, and leave out those meant for another run."""
     here = pathlib.Path(__file__).parent
     found = loader.discover(here, pattern or 'test*.py', here.parents[1])
     return loader.suiteClass(

@@ -24,6 +24,9 @@ FULL = bool(os.environ.get('INTERNALPORT_TEST_FULL'))
 # Every wait is so much longer where compute2 is the lab VM.
 PATIENCE = 6 if pathlib.Path('/run/cloud/vm').exists() else 1
 
+BPF = pathlib.Path('/run/cloud/bpf').exists()
+BPF_COMMAND = ('python', '-m', 'os_vif_internalport.bpf')
+
 OPEN_UDP_PORT = 5001
 CLOSED_UDP_PORT = 5002
 
@@ -39,16 +42,24 @@ _PORT_NAME = re.compile(
 _PORT_ID = re.compile(r"(?<=[ '])[0-9a-f]{8}-[0-9a-f-]{27}")
 
 
-def full_only(test):
-    """Keep a test, or a class of them, for "tools/test full"."""
-    test.is_full_only = True
-    return test
+def _only_if(condition):
+    def mark(test):
+        if not condition:
+            test.is_left_out = True
+        return test
+
+    return mark
+
+
+# Each keeps a test, or a class of them, for "tools/test full" or one firewall.
+full_only = _only_if(FULL)
+bpf_only = _only_if(BPF)
+index_only = _only_if(not BPF)
 
 
 def is_wanted(test):
     method = getattr(test, test.id().rpartition('.')[2], None)
-    marked = any(hasattr(each, 'is_full_only') for each in (test, method))
-    return FULL or not marked
+    return not any(hasattr(each, 'is_left_out') for each in (test, method))
 
 
 @functools.cache
@@ -144,6 +155,17 @@ class Host:
         """Return what "ip link" says of each device, by its name."""
         listed = json.loads(self.output('ip', '-json', 'link'))
         return {link['ifname']: link for link in listed}
+
+    def filter_bridges(self, value):
+        name = 'net.bridge.bridge-nf-call'
+        self.run('sysctl', *(f'{name}-ip{v}tables={value}' for v in ('', 6)))
+
+    def leave_bpf(self):
+        leave = (*BPF_COMMAND, 'leave')
+        wait_until(
+            lambda: not self.run(*leave, check=False).returncode,
+            'iptables has the ports again',
+        )
 
     def has_rules(self, port):
         return self.has_program(port) or self.has_chains(port)
@@ -258,6 +280,14 @@ class StockFirewall(AgentOption):
         driver = 'iptables_hybrid'
         super().__init__(host, 'securitygroup', 'firewall_driver', driver)
 
+    def _setUp(self):
+        if BPF:
+            self.addCleanup(self.host.filter_bridges, 0)
+            self.host.filter_bridges(1)
+        super()._setUp()
+        if BPF:
+            self.host.leave_bpf()
+
 
 class StockHost(NovaOption):
     """Uninstalls our package from a host, and runs Nova's own driver."""
@@ -274,6 +304,8 @@ class StockHost(NovaOption):
 
 class Guest(fixtures.Fixture):
     """A guest that answers SSH. Only SSH, ICMP and OPEN_UDP_PORT are open."""
+
+    network_name = 'private'
 
     def __init__(self, host, ports=1, image='guest', boots=True):
         self._boots = boots
@@ -319,9 +351,9 @@ class Guest(fixtures.Fixture):
     def create_port(self, **attributes):
         """Make a port in the guest's security group, without attaching it."""
         network = api().network
-        private = network.find_network('private', ignore_missing=False)
+        ours = network.find_network(self.network_name, ignore_missing=False)
         attributes.setdefault('security_group_ids', [self.security_group.id])
-        port = network.create_port(network_id=private.id, **attributes)
+        port = network.create_port(network_id=ours.id, **attributes)
         self.addCleanup(network.delete_port, port)
         return port
 

@@ -72,6 +72,18 @@ class Probe:
         before = self.passed
         cloud.wait_until(lambda: self.passed > before, 'the probe passes')
 
+    def wait_until_closed(self):
+        """Wait for 100 packets in a row to get through, and none to leak."""
+
+        def is_closed():
+            leaked, passed = self.leaked, self.passed
+            cloud.wait_until(
+                lambda: self.passed > passed + 100, 'the probe passes'
+            )
+            return self.leaked == leaked
+
+        cloud.wait_until(is_closed, 'the port is closed again')
+
     def __enter__(self):
         with contextlib.ExitStack() as stack:
             for port in self._ports:

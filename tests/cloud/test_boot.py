@@ -48,16 +48,13 @@ class GuestOnEachHostTest(cloud.TestCase):
                 port_range_min=cloud.CLOSED_UDP_PORT,
                 port_range_max=cloud.CLOSED_UDP_PORT,
             )
-            self.addCleanup(self._close_again, rule)
+            self.addCleanup(self._close_again, guest.port, rule)
             cloud.wait_until(lambda: probed.leaked, 'the probe sees a leak')
 
-    def _close_again(self, rule):
+    def _close_again(self, port, rule):
         cloud.api().network.delete_security_group_rule(rule)
-        accepted = f'--dport {cloud.CLOSED_UDP_PORT} -j RETURN'
-        cloud.wait_until(
-            lambda: accepted not in cloud.COMPUTE2.output('iptables-save'),
-            'the port is closed again',
-        )
+        with probe.Probe(port) as probed:
+            probed.wait_until_closed()
 
     def test_guests_exchange_full_frames_over_vxlan(self):
         near, far = self.guests.values()
@@ -78,3 +75,7 @@ class UpstreamTempestTest(test_tempest.TempestTestCase):
     def test_network_basic_ops_passes(self):
         name = 'test_network_basic_ops'
         self.assert_upstream_passes(name, 'TestNetworkBasicOps', name)
+
+    @cloud.full_only
+    def test_the_security_group_scenarios_pass(self):
+        self.assert_upstreams_security_groups_pass()

@@ -5,37 +5,17 @@ from tests.cloud import cloud
 from tests.cloud import probe
 
 HOST = cloud.COMPUTE1
-COMMAND = ('python', '-m', 'os_vif_internalport.bpf')
 
 
-class BpfFirewall(cloud.NovaOption):
-    file = cloud.AGENT_CONF
-    service = cloud.AGENT
-
+class BpfFirewall(cloud.AgentOption):
     def __init__(self, host):
         super().__init__(
             host, 'securitygroup', 'firewall_driver', 'bpf_hybrid'
         )
 
     def _setUp(self):
-        self.addCleanup(
-            cloud.wait_until, self._leave, 'iptables has the ports again'
-        )
+        self.addCleanup(self.host.leave_bpf)
         super()._setUp()
-
-    def _leave(self):
-        return not self.host.run(*COMMAND, 'leave', check=False).returncode
-
-
-class BpfAlone(BpfFirewall):
-    """With bridge filtering off, iptables can hide no fault of ours."""
-
-    def _setUp(self):
-        super()._setUp()
-        for name in ('iptables', 'ip6tables'):
-            setting = f'net.bridge.bridge-nf-call-{name}'
-            self.addCleanup(self.host.run, 'sysctl', f'{setting}=1')
-            self.host.run('sysctl', f'{setting}=0')
 
 
 def is_on_bpf_alone(port):
@@ -43,6 +23,7 @@ def is_on_bpf_alone(port):
 
 
 @cloud.full_only
+@cloud.index_only
 class BpfTest(cloud.TestCase):
     def test_a_guest_goes_there_and_back_with_its_connections(self):
         guest = self.useFixture(cloud.Guest(HOST))
@@ -54,7 +35,7 @@ class BpfTest(cloud.TestCase):
                 )
                 probed.wait_until_passing()
                 self.assertRegex(
-                    HOST.output(*COMMAND, 'show'),
+                    HOST.output(*cloud.BPF_COMMAND, 'show'),
                     f'{cloud.device("tap", guest.port)}: stateful; '
                     'connections: [1-9].*no_rule',
                 )
@@ -70,12 +51,11 @@ class BpfTest(cloud.TestCase):
             assert_alive()
 
 
-@cloud.full_only
+@cloud.bpf_only
 class WithoutBridgeFilteringTest(cloud.TestCase):
     @classmethod
     def setUpClass(cls):
         super().setUpClass()
-        cls.use_class_fixture(BpfAlone(HOST))
         cls.guest = cls.use_class_fixture(cloud.Guest(HOST, boots=False))
         cls.port = cls.guest.port
         with probe.Probe(cls.port) as cls.at_boot:
@@ -90,20 +70,10 @@ class WithoutBridgeFilteringTest(cloud.TestCase):
         self.assert_filtered(self.at_boot)
         self.assertTrue(is_on_bpf_alone(self.port))
         self.assert_plugged(HOST, self.port, 'internal')
-
-    def test_conversions_and_a_hard_reboot_leak_nothing(self):
-        assert_alive = self.open_connection(self.guest)
-        with probe.Probe(self.port) as probed:
-            for kind in ('veth', 'internal') * 3:
-                self.internalport(f'convert --to {kind}')
-                self.assertEqual(kind, HOST.link_kind(self.port))
-                probed.wait_until_passing()
-                assert_alive()
-            cloud.api().compute.reboot_server(self.guest.id, 'HARD')
-            self.guest.wait_for_status('ACTIVE')
-            self.guest.wait_for_ssh()
-            probed.wait_until_passing()
-        self.assert_filtered(probed)
+        for host in cloud.HOSTS:
+            self.assertNotRegex(
+                host.output('sysctl', 'net.bridge'), r'ip6?tables = 1'
+            )
 
     def test_the_commands_tell_a_filtered_port_from_an_open_one(self):
         self.internalport('check --switched')

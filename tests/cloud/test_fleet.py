@@ -51,6 +51,7 @@ class NeverSwitched(fixtures.Fixture):
 
 # The playbooks restart every service several times.
 @cloud.full_only
+@cloud.index_only
 class PlaybookTest(cloud.TestCase):
     def play(self, name, *options, status=0):
         """Return how many tasks changed something, on each host."""
@@ -180,6 +181,7 @@ class PlaybookTest(cloud.TestCase):
 
 
 @cloud.full_only
+@cloud.index_only
 class ReadmeTest(cloud.TestCase):
     def test_its_lines_alone_switch_a_host_and_no_sooner(self):
         self.useFixture(NeverSwitched())

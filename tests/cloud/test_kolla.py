@@ -77,6 +77,7 @@ class Container(fixtures.Fixture):
 
 
 @cloud.full_only
+@cloud.index_only
 class KollaTest(cloud.TestCase):
     STOCK_FIREWALL = '[securitygroup]\nfirewall_driver = iptables_hybrid'
     STOCK_NOVA = '[DEFAULT]\ncompute_driver = libvirt.LibvirtDriver'

@@ -84,6 +84,7 @@ class TasksTest(RallyTestCase):
 
 # These take an idle machine.
 @cloud.full_only
+@cloud.index_only
 class SideBySideTest(RallyTestCase):
     def test_ours_has_no_regression_from_stock(self):
         self.fresh('stock', 'ours')

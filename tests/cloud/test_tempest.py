@@ -13,6 +13,13 @@ from tests.cloud import cloud
 WORKSPACE = pathlib.Path('/run/cloud/tempest')
 RESULTS = WORKSPACE / 'internalport-results'
 BRIEF = 'test_router_to_vm|test_security_groups_over|are_indexed'
+SECURITY_GROUPS = (
+    'test_cross_tenant_traffic',
+    'test_in_tenant_traffic',
+    'test_multiple_security_groups',
+    'test_port_security_disable_security_group',
+    'test_port_update_new_security_group',
+)
 
 
 class TempestTestCase(cloud.TestCase):
@@ -22,10 +29,12 @@ class TempestTestCase(cloud.TestCase):
             f'OS_INTERNALPORT__{name.upper()}={value}'
             for name, value in options.items()
         ]
+        # That test would skip.
+        but = '(?!.*are_indexed)' if cloud.BPF else ''
         done = cloud.run(
             *('env', f'--chdir={WORKSPACE}', *variables),
             *('tempest', 'run', '--serial', '--regex'),
-            f'internalport.*({regex})',
+            f'^{but}internalport.*({regex})',
             check=False,
             timeout_s=1800,
         )
@@ -37,12 +46,21 @@ class TempestTestCase(cloud.TestCase):
         self.assertEqual(unjudged, len(skips), done.stdout)
         return done.stdout
 
-    def assert_upstream_passes(self, module, test_class, method):
+    def assert_upstream_passes(self, module, test_class, method, prefix=()):
         """Read a test first: some call public or metadata addresses."""
         name = f'tempest.scenario.{module}.{test_class}.{method}'
-        done = cloud.run('python', '-m', 'unittest', name, timeout_s=600)
+        command = (*prefix, 'python', '-m', 'unittest', name)
+        done = cloud.run(*command, timeout_s=600)
         # A skip would read "OK (skipped=1)".
         self.assertRegex(done.stderr, r'Ran 1 test in \S+\s+OK\n')
+
+    def assert_upstreams_security_groups_pass(self, prefix=()):
+        for method in SECURITY_GROUPS:
+            self.assert_upstream_passes(
+                'test_security_groups_basic_ops',
+                'TestSecurityGroupsBasicOps',
+                *(method, prefix),
+            )
 
     def script(self, text):
         # The lab VM sees the workspace, but has a /tmp of its own.

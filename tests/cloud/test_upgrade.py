@@ -43,6 +43,7 @@ class LastRelease(fixtures.Fixture):
 
 
 @cloud.full_only
+@cloud.index_only
 class UpgradeTest(cloud.TestCase):
     def test_nothing_leaks_or_drops_with_a_port_left_half_converted(self):
         release = self.enterContext(contextlib.ExitStack())

@@ -7,16 +7,21 @@ from tests.cloud import cloud
 from tests.cloud import probe
 
 HOST = cloud.COMPUTE2
-# A guest that is emulated inside an emulated host can take no more.
+# A guest inside an emulated host can take no more.
 RATE = 200 // cloud.PATIENCE
+HAS_KVM = 'grep -qwE "vmx|svm" /proc/cpuinfo && test -c /dev/kvm'
 
 
 class QemuGuestTest(cloud.TestCase):
     @classmethod
     def setUpClass(cls):
         super().setUpClass()
+        # Emulated twice over, a guest can drown in its own timer's ticks.
+        lacks_kvm = HOST.run('sh', '-c', HAS_KVM, check=False).returncode
         cls.use_class_fixture(
-            cloud.NovaOption(HOST, 'libvirt', 'virt_type', 'qemu')
+            cloud.NovaOption(
+                HOST, 'libvirt', 'virt_type', 'qemu' if lacks_kvm else 'kvm'
+            )
         )
         cls.guest = cls.use_class_fixture(cloud.Guest(HOST))
         cls.port = cls.guest.port
@@ -55,15 +60,7 @@ class QemuGuestTest(cloud.TestCase):
                 cloud.wait_until(lambda: probed.leaked, 'the rule applies')
             finally:
                 network.delete_security_group_rule(rule)
-
-            def is_closed():
-                leaked, passed = probed.leaked, probed.passed
-                cloud.wait_until(
-                    lambda: probed.passed > passed + 100, 'the probe passes'
-                )
-                return probed.leaked == leaked
-
-            cloud.wait_until(is_closed, 'the port is closed again')
+            probed.wait_until_closed()
 
     def test_ten_conversions_leak_nothing_and_keep_a_connection(self):
         assert_alive = self.open_connection(self.guest)

@@ -8,6 +8,7 @@ import json
 import pathlib
 import shlex
 import subprocess
+import time
 
 from tests.cloud import cloud
 from tests.cloud import probe
@@ -26,24 +27,24 @@ export MODPROBE_OPTIONS='-d /run/cloud/vm/kernel'
 cat /run/reload.log
 """
 # For each line of input, it prints how many datagrams it has got so far.
-SERVICE = """
+SERVICE = f"""
 import contextlib, socket, sys
 service, count = socket.socket(type=socket.SOCK_DGRAM), 0
 service.setblocking(False)
-service.bind(('', 5003))
+service.bind(('', {cloud.OPEN_UDP_PORT}))
 for _ in sys.stdin:
     with contextlib.suppress(BlockingIOError):
         while service.recv(9):
             count += 1
     print(count, flush=True)
 """
-CALLER = """
+CALLER = f"""
 import select, socket, sys
 caller = socket.socket(type=socket.SOCK_DGRAM)
 caller.setsockopt(socket.SOL_SOCKET, socket.SO_BROADCAST, 1)
 caller.bind(('198.51.100.1', 0))
 for _ in range(18_000):
-    caller.sendto(b'hello', ('255.255.255.255', 5003))
+    caller.sendto(b'hello', ('255.255.255.255', {cloud.OPEN_UDP_PORT}))
     if select.select([sys.stdin], [], [], 0.1)[0]:
         break
 """
@@ -101,11 +102,14 @@ class ContainerTest(cloud.TestCase):
         # Only our tables stand between that caller and the service.
         HOST.service('pause', 'nova-compute')
         self.addCleanup(
-            cloud.wait_until, self.guest.answers_ping, 'it is rewired'
+            cloud.wait_until,
+            lambda: HOST.link_kind(self.port) and self.guest.answers_ping(),
+            'it is rewired',
         )
         self.addCleanup(HOST.service, 'resume', 'nova-compute')
         HOST.run('ip', 'link', 'set', qvb, 'nomaster')
-        self.assertFalse(self.guest.answers_ping())
+        time.sleep(5)
+        self.assertIsNone(HOST.link_kind(self.port))
         self.assertEqual(0, reached())
         HOST.run('nft', 'delete table inet internalport')
         cloud.wait_until(reached, 'the hypervisor is reached', 5)

@@ -48,7 +48,7 @@ def boot(*links):
             kernel_root=str(linux.root),
             shares=[str(STATE)],
             count_instructions=False,
-            modules=['virtio_net', 'loop'],
+            modules=['virtio_net', 'loop', *launcher.FOR_VMS],
             qemu_options=options,
         )
     )

@@ -22,7 +22,7 @@ from os_vif_internalport.bench.lab.sandbox import namespaces
 from os_vif_internalport.bench.lab.sandbox import programs
 from os_vif_internalport.bench.lab.sandbox import vm
 
-_FOR_VMS = ('vhost_net', 'kvm_amd', 'kvm_intel')
+FOR_VMS = ('vhost_net', 'kvm_amd', 'kvm_intel')
 _VHOST_NET = pathlib.Path('/dev/vhost-net')
 
 
@@ -111,7 +111,7 @@ class Lab:
             kernel_root=str(linux.root),
             shares=[str(share) for share in shares],
             count_instructions=self.clock is Clock.INSTRUCTION,
-            modules=_FOR_VMS if self.has_vms else (),
+            modules=FOR_VMS if self.has_vms else (),
         )
         return namespaces.wrap(job.command_line(), keep)
 
