@@ -105,7 +105,7 @@ class SideBySideTest(RallyTestCase):
     def test_a_starved_api_is_flagged_with_its_cause(self):
         self.fresh('fed', 'fed-again', 'starved')
         size = {
-            'only': ['networks'],
+            'only': ['security-groups'],
             'times': 40,
             'concurrency': 8,
             'reruns': 6,
