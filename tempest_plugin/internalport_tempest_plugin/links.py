@@ -101,10 +101,12 @@ class _Link:
 
     def is_in_kernel(self) -> bool:
         # A host may have bridges of both kinds, so ask about this very port.
-        device = self._ends[self.kind != INTERNAL]
+        qvb, qvo = self._ends
+        kind = self._link_info(qvb)['info_kind']
+        if kind == 'veth':
+            kind = self._link_info(qvo).get('info_slave_kind', '')
+        return kind == 'openvswitch'
+
+    def _link_info(self, device: str) -> dict[str, str]:
         show = ('ip', '-json', '-details', 'link', 'show', device)
-        info = json.loads(self.host.root.output(*show))[0]['linkinfo']
-        return 'openvswitch' in (
-            info['info_kind'],
-            info.get('info_slave_kind'),
-        )
+        return dict(json.loads(self.host.root.output(*show))[0]['linkinfo'])

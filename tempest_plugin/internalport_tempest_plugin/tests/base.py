@@ -157,8 +157,6 @@ class Scenario(test.BaseTestCase):  # type: ignore[misc]
         host, port = server.host, server.port
         switch = self.links_of(server)
         switch.use(links.INTERNAL)
-        # Asked now, as the link is about to change without our doing.
-        is_in_userspace = bool(switch.userspace_hosts())
         self.addCleanup(
             waiting.until,
             lambda: not host.ports()[port.id].veth_because,
@@ -183,7 +181,7 @@ class Scenario(test.BaseTestCase):  # type: ignore[misc]
         )
         self.addDetail('rates', content.text_content(figures))
         self.assertGreater(free, 2 * _LIMIT_MBIT_S, figures)
-        if direction == 'egress' and is_in_userspace:
+        if direction == 'egress' and switch.userspace_hosts():
             raise self.skipException(
                 'measured, but cannot judge an egress limit: the userspace '
                 'datapath reads a veth before the kernel polices it'
