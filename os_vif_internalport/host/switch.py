@@ -6,6 +6,10 @@ from __future__ import annotations
 import dataclasses
 
 from os_vif_internalport.host import ovsdb
+from os_vif_internalport.host import waiting
+
+# ovs-vswitchd tells OVSDB of a connection only with its statistics, every 5 s.
+_REPORTED_WITHIN_S = 6
 
 
 @dataclasses.dataclass(frozen=True)
@@ -14,6 +18,8 @@ class Bridge:
     datapath_type: str
     has_datapath: bool
     #: Neutron's agent is the OpenFlow controller of its bridges.
+    has_controller: bool
+    #: As of ovs-vswitchd's last report.
     has_live_controller: bool
 
 
@@ -31,10 +37,25 @@ def read(api: ovsdb.Database) -> Switch:
                 name=bridge.name,
                 datapath_type=bridge.datapath_type or 'system',
                 has_datapath=bool(bridge.datapath_id),
+                has_controller=bool(bridge.controller),
                 has_live_controller=any(
                     controller.is_connected for controller in bridge.controller
                 ),
             )
             for bridge in api.root.bridges
         ),
+    )
+
+
+def is_controlled(database: ovsdb.Ovsdb, bridge: Bridge) -> bool:
+    """Whether a controller is connected, even one that has only just come."""
+
+    def is_reported() -> bool:
+        return any(
+            now.name == bridge.name and now.has_live_controller
+            for now in database.read(read).bridges
+        )
+
+    return bridge.has_controller and waiting.until(
+        is_reported, _REPORTED_WITHIN_S, poll_s=0.2
     )

@@ -28,3 +28,5 @@ fixes:
   - |
     Unless the agent has the QoS extension, a conversion no longer makes it
     report the port ``DOWN``.
+  - |
+    ``internalport check`` no longer fails an agent that has only just started.

@@ -3,6 +3,7 @@ import pathlib
 
 from os_vif_internalport.host import presence
 from tests import compute_host
+from tests import openflow
 from tests.operate import commands
 
 GOOD_AGENT = """
@@ -124,3 +125,42 @@ class CheckTest(commands.TestCase):
         self.assertEqual(('ok', 'failed'), results(1))
         self.write_nova_conf(driver='libvirt.LibvirtDriver')
         self.assertEqual(('ok', 'ok'), results(0))
+
+
+class AgentTest(commands.TestCase):
+    def setUp(self):
+        super().setUp()
+        openflow.controller()
+        (self.folder / 'agent.ini').write_text(GOOD_AGENT)
+        # Gaining or losing its controller empties a bridge's flow table.
+        self.addCleanup(
+            self.switch.replace_flows, 'br-int', ['priority=0,actions=normal']
+        )
+        self.addCleanup(self.switch.vsctl, 'del-controller', 'br-int')
+
+    def set_controller(self, port):
+        target = f'tcp:{openflow.ADDRESS}:{port}'
+        self.switch.vsctl('set-controller', 'br-int', target)
+
+    def is_connected(self):
+        column = ('get', 'Controller', 'br-int', 'is_connected')
+        return self.switch.vsctl(*column).strip() == 'true'
+
+    def test_an_agent_that_has_only_just_connected_passes(self):
+        self.set_controller(openflow.PORT)
+        # Connect anew just after a report, so that the next is 5 s away.
+        self.eventually(lambda: self.assertTrue(self.is_connected()))
+        self.switch.vsctl('del-controller', 'br-int')
+        self.set_controller(openflow.PORT)
+        self.assertFalse(self.is_connected())
+        found = self.listing(
+            'check --firewall --agent-config-file agent.ini', 'check'
+        )
+        self.assertEqual('ok', found['agent']['result'])
+
+    def test_an_agent_that_has_stopped_fails(self):
+        self.set_controller(openflow.PORT + 1)
+        found = self.listing(
+            'check --firewall --agent-config-file agent.ini', 'check', status=1
+        )
+        self.assertEqual('failed', found['agent']['result'])

@@ -4,6 +4,7 @@
 import platform
 
 from os_vif_internalport.host import presence
+from os_vif_internalport.host import switch
 from os_vif_internalport.operate import service
 from os_vif_internalport.operate.checks import facts
 
@@ -40,7 +41,7 @@ def datapath_works(seen: facts.Facts) -> facts.Finding:
 
 def agent_is_connected(seen: facts.Facts) -> facts.Finding:
     bridge = seen.integration_bridge
-    if not bridge.has_live_controller:
+    if not switch.is_controlled(seen.host.ovsdb, bridge):
         return facts.failed(
             f'nothing controls {bridge.name}. Start neutron-openvswitch-agent'
         )

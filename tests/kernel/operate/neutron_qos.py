@@ -1,10 +1,6 @@
 # SPDX-License-Identifier: Apache-2.0
-"""Neutron's own QoS driver and OpenFlow controller, without the agent."""
+"""Neutron's own QoS driver, without the agent."""
 
-import functools
-import importlib
-import os
-import threading
 import types
 
 import fixtures
@@ -13,34 +9,7 @@ from neutron.conf.agent import common as agent_options
 from neutron.conf.plugins.ml2.drivers import ovs_conf
 from oslo_config import cfg
 
-_AGENT = 'neutron.plugins.ml2.drivers.openvswitch.agent'
-
-
-def _from_agent(module):
-    # os-ken reads this when it is first imported.
-    os.environ['OSKEN_HUB_TYPE'] = 'native'
-    return importlib.import_module(f'{_AGENT}.{module}')
-
-
-@functools.cache
-def _controller():
-    """Listen on the lab's loopback, for as long as the process lives."""
-    from os_ken import cfg as os_ken_cfg
-    from os_ken.base import app_manager
-
-    manager = app_manager.AppManager.get_instance()
-    manager.load_apps(['os_ken.app.ofctl.service'])
-    os_ken_cfg.CONF.set_override('ofp_listen_host', '127.0.0.1')
-    os_ken_cfg.CONF.set_override('ofp_tcp_listen_port', 6633)
-    # Threads that a daemon thread starts do not keep the process alive.
-    starter = threading.Thread(
-        target=manager.instantiate_apps,
-        kwargs=manager.create_contexts(),
-        daemon=True,
-    )
-    starter.start()
-    starter.join()
-    return manager.applications['ofctl_service']
+from tests import openflow
 
 
 class Qos(fixtures.Fixture):
@@ -48,7 +17,7 @@ class Qos(fixtures.Fixture):
         self.conf, self.switch = conf, switch
 
     def _setUp(self):
-        br_int = _from_agent('openflow.native.br_int')
+        br_int = openflow.from_agent('openflow.native.br_int')
         ovs_conf.register_ovs_agent_opts()
         agent_options.register_root_helper(cfg.CONF)
         privileged.default.set_client_mode(False)
@@ -57,12 +26,14 @@ class Qos(fixtures.Fixture):
 
         self.addCleanup(self._back_to_plain_switching)
         self.bridge = br_int.OVSIntegrationBridge(
-            'br-int', os_ken_app=_controller()
+            'br-int', os_ken_app=openflow.controller()
         )
         self.bridge.setup_controllers(cfg.CONF)
         self.bridge.setup_default_table()
-        api = _from_agent('ovs_agent_extension_api').OVSAgentExtensionAPI
-        qos_driver = _from_agent('extension_drivers.qos_driver')
+        api = openflow.from_agent(
+            'ovs_agent_extension_api'
+        ).OVSAgentExtensionAPI
+        qos_driver = openflow.from_agent('extension_drivers.qos_driver')
         self.driver = qos_driver.QosOVSAgentDriver()
         self.driver.consume_api(api(self.bridge, None, {}))
         self.driver.initialize()
