@@ -37,3 +37,10 @@ def controller():
     starter.start()
     starter.join()
     return manager.applications['ofctl_service']
+
+
+def back_to_plain_switching(switch):
+    """Take br-int's controller away, and the flows that it left."""
+    switch.vsctl('del-controller', 'br-int')
+    switch.ofctl('del-flows', 'br-int')
+    switch.ofctl('add-flow', 'br-int', 'priority=0,actions=normal')

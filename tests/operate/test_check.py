@@ -132,11 +132,7 @@ class AgentTest(commands.TestCase):
         super().setUp()
         openflow.controller()
         (self.folder / 'agent.ini').write_text(GOOD_AGENT)
-        # Gaining or losing its controller empties a bridge's flow table.
-        self.addCleanup(
-            self.switch.replace_flows, 'br-int', ['priority=0,actions=normal']
-        )
-        self.addCleanup(self.switch.vsctl, 'del-controller', 'br-int')
+        self.addCleanup(openflow.back_to_plain_switching, self.switch)
 
     def set_controller(self, port):
         target = f'tcp:{openflow.ADDRESS}:{port}'

@@ -24,7 +24,7 @@ class Qos(fixtures.Fixture):
         self.conf.config(group='AGENT', root_helper='')
         self.conf.config(group='OVS', ovsdb_connection=self.switch.connection)
 
-        self.addCleanup(self._back_to_plain_switching)
+        self.addCleanup(openflow.back_to_plain_switching, self.switch)
         self.bridge = br_int.OVSIntegrationBridge(
             'br-int', os_ken_app=openflow.controller()
         )
@@ -50,8 +50,3 @@ class Qos(fixtures.Fixture):
                 max_burst_kbps=kbit_s // 10,
             ),
         )
-
-    def _back_to_plain_switching(self):
-        self.switch.vsctl('del-controller', 'br-int')
-        self.switch.ofctl('del-flows', 'br-int')
-        self.switch.ofctl('add-flow', 'br-int', 'priority=0,actions=normal')
