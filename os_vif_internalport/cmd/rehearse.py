@@ -6,32 +6,72 @@ from __future__ import annotations
 import argparse
 from concurrent import futures
 import importlib.metadata
+import logging
 import threading
+from typing import Any
 
 from cliff import command
 
 from os_vif_internalport.cmd import app
 
 
+def _index() -> list[str]:
+    from os_vif_internalport.neutron import rehearsal
+
+    return [*filter(None, [rehearsal.objection()])]
+
+
+def _bpf() -> list[str]:
+    # What these say on being imported is no part of the verdict.
+    for library in ('oslo_service', 'oslo_utils'):
+        logging.getLogger(library).setLevel(logging.ERROR)
+    from os_vif_internalport.neutron import bpf_rehearsal
+
+    return bpf_rehearsal.objections()
+
+
+#: What finds the objections to each driver, and what is said without any.
+_FIREWALLS = {
+    'iptables_hybrid_indexed': (
+        _index,
+        'every table is indexed, and every port filtered',
+    ),
+    'bpf_hybrid': (
+        _bpf,
+        'bpf_hybrid loads on this kernel, and filters a port both ways',
+    ),
+}
+
+
 class Rehearse(command.Command):
-    """Say whether the Neutron that is installed here would be indexed."""
+    """Try a firewall driver with this host's Neutron, and change nothing."""
+
+    def get_parser(self, prog_name: str) -> Any:
+        parser = super().get_parser(prog_name)
+        parser.add_argument(
+            '--firewall',
+            choices=_FIREWALLS,
+            default='iptables_hybrid_indexed',
+            help='the driver to try (default: %(default)s)',
+        )
+        return parser
 
     def take_action(self, parsed_args: argparse.Namespace) -> int:
         release = f'Neutron {importlib.metadata.version("neutron")}'
-        from os_vif_internalport.neutron import rehearsal
-
-        pending: futures.Future[str | None] = futures.Future()
+        find_objections, approval = _FIREWALLS[parsed_args.firewall]
+        pending: futures.Future[list[str]] = futures.Future()
 
         def rehearse() -> None:
             try:
-                pending.set_result(rehearsal.objection())
+                pending.set_result(find_objections())
             except Exception as error:
                 pending.set_exception(error)
 
         # The driver starts threads that never end. Those of a daemon thread
         # are daemons too, and so let the process exit.
         threading.Thread(target=rehearse, daemon=True).start()
-        objection = pending.result()
-        said = objection or 'every table is indexed, and every port filtered'
-        print(app.as_text(f'With {release}, {said}.'), file=self.app.stdout)
-        return app.FOUND_WRONG if objection else 0
+        objections = pending.result()
+        for said in objections or [approval]:
+            line = app.as_text(f'With {release}, {said}.')
+            print(line, file=self.app.stdout)
+        return app.FOUND_WRONG if objections else 0

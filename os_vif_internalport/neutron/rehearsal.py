@@ -28,9 +28,7 @@ _PORT_IDS = [f'{n}0000000-0000-4000-8000-000000000000' for n in range(9)]
 
 def objection() -> str | None:
     """Return what is wrong, if anything. This thread stays in there."""
-    if ctypes.CDLL(None, use_errno=True).unshare(_CLONE_NEWNET):
-        cause = os.strerror(ctypes.get_errno())
-        raise OSError(f'cannot make a network namespace: {cause}. Be root')
+    leave_the_host()
     work_without_agent()
     with tempfile.TemporaryDirectory() as folder:
         lockutils.set_defaults(folder)
@@ -52,6 +50,13 @@ def objection() -> str | None:
             cause = judged.reason or 'it finds no rules'
             return f'the audit would not call a port filtered: {cause}'
     return None
+
+
+def leave_the_host() -> None:
+    """Give this thread, and all that it starts, a network of their own."""
+    if ctypes.CDLL(None, use_errno=True).unshare(_CLONE_NEWNET):
+        cause = os.strerror(ctypes.get_errno())
+        raise OSError(f'cannot make a network namespace: {cause}. Be root')
 
 
 def work_without_agent() -> None:
