@@ -11,7 +11,7 @@ TOOL = 'ping'
 
 _SIGNS = re.compile(
     r'^[ \t]*(?:PING6?[ (]|Pinging |ping6?: )|packets transmitted'
-    r'|(?:icmp_| )seq=\d|min/avg/max(?:/[\w-]+)? =',
+    r'|(?:icmp_| )seq=\d| TTL=\d|min/avg/max(?:/[\w-]+)? =',
     re.MULTILINE,
 )
 _HEADING = re.compile(r'^[ \t]*(?:PING6?[ (]|Pinging ).*', re.MULTILINE)
@@ -19,22 +19,27 @@ _SIZE = re.compile(r'(\d+)(?:\(\d+\))? (?:data )?bytes', re.IGNORECASE)
 _COMPLAINT = re.compile(r'^[ \t]*ping6?: (.+)', re.MULTILINE)
 # The words are translated, but the order of the figures is not: sent,
 # received, and then a percentage.
-_WORDS = r'[^\d,，\n]{0,40}?'
+_COMMA = '[,，、]'
+_WORDS = r'[^\d,，、\n]{0,40}?'
 _COUNTS = re.compile(
-    rf'(?<!\S)(-?\d+){_WORDS}[,，]{_WORDS}(-?\d+){_WORDS}[,，]'
-    r'.{0,80}?(?:\n\s*\()?\d+ ?%'
+    rf'(?<!\S)(-?\d+){_WORDS}{_COMMA}{_WORDS}(-?\d+){_WORDS}{_COMMA}'
+    r'.{0,80}?\d+ ?%'
 )
 _TIMES = re.compile(r'min/avg/max(?:/[\w-]+)? = (\S+) ms')
-_WINDOWS_COUNTS = re.compile(
-    rf'(?:= \d+[,，]{_WORDS}){{2}}= \d+\s*\({_WORDS}\d+%'
+# Windows translates its units and commas too, and writes in a code page that
+# a short text does not give away. So these rest on digits and signs alone.
+_NEXT = r'[^0-9=\n]{1,60}= ?([0-9]+)'
+WINDOWS_COUNTS = re.compile(
+    rf'= ?([0-9]+){_NEXT}{_NEXT}\s*\([^0-9=\n]{{0,40}}(?:[0-9]+ ?%|%[0-9]+)'
 )
-_WINDOWS_TIMES = re.compile(f'[,，]{_WORDS}'.join([r'= (\d+) ?ms'] * 3))
-_WINDOWS_REPLY = re.compile(r'[=<]\d+ ?ms')
+_UNIT = r' ?[^\s0-9]'
+_WINDOWS_TIMES = re.compile(rf'= ?([0-9]+){_NEXT}{_NEXT}{_UNIT}')
+_WINDOWS_REPLY = re.compile(rf'[=<][0-9]+{_UNIT}')
 _REPLY = re.compile(r'seq=(\d+) .*=(\d+(?:[.,]\d+)?) ms$', re.MULTILINE)
 
 
 def recognises(text: str) -> bool:
-    return bool(_SIGNS.search(text) or _WINDOWS_COUNTS.search(text))
+    return bool(_SIGNS.search(text) or WINDOWS_COUNTS.search(text))
 
 
 def readings(text: str) -> list[reading.Reading]:
@@ -66,21 +71,29 @@ def loss_percent(text: str) -> float:
 
 
 def _counts(text: str) -> tuple[float, float]:
-    summaries = _COUNTS.findall(text)
+    summaries = WINDOWS_COUNTS.findall(text)
+    summaries += _COUNTS.findall(WINDOWS_COUNTS.sub('', text))
     if len(summaries) > 1 or len(_HEADING.findall(text)) > 1:
         raise reading.several_runs()
     if not summaries:
         if complaint := _COMPLAINT.search(text):
             raise reading.MeasurementError(f'ping failed: {complaint[1]}')
         raise reading.MeasurementError('cut off: ping has no statistics')
-    sent, received = map(float, summaries[0])
+    sent, received = map(float, summaries[0][:2])
     reading.check_loss(sent - received, sent)
     # Windows counts a router's "unreachable" as received. It has no time.
-    if end := _WINDOWS_COUNTS.search(text):
-        log = text[: end.start()]
-        if len([line for line in log.splitlines() if line.strip()]) > sent + 2:
-            received = min(received, len(_WINDOWS_REPLY.findall(log)))
+    if end := WINDOWS_COUNTS.search(text):
+        log = list(filter(str.strip, text[: end.start()].splitlines()))
+        timed = sum(bool(_WINDOWS_REPLY.search(line)) for line in log)
+        # Times without a reply mean that only the summary was saved.
+        if len(log) > sent + 2 and (timed or not _windows_times(text)):
+            received = min(received, timed)
     return sent, received
+
+
+def _windows_times(text: str) -> re.Match[str] | None:
+    counts = WINDOWS_COUNTS.search(text)
+    return _WINDOWS_TIMES.search(text, counts.end()) if counts else None
 
 
 def replies(text: str) -> list[tuple[int, float]]:
@@ -95,7 +108,7 @@ def replies(text: str) -> list[tuple[int, float]]:
 
 
 def _mean_ms(text: str) -> float:
-    times = _TIMES.search(text) or _WINDOWS_TIMES.search(text)
+    times = _TIMES.search(text) or _windows_times(text)
     if not times:
         raise reading.MeasurementError('cut off: no round-trip times')
     try:

@@ -39,9 +39,14 @@ _RUNS = [
         r'^[^"\n]{0,60}(?:Connecting to host|Accepted connection from) ',
         r'Client connecting to |Server listening on (?:TCP|UDP)|^\d{14}[.,]',
         r' TEST from ',
-        r'min/avg/max(?:/[\w-]+)? =|packets transmitted|^Pinging ',
+        r'min/avg/max(?:/[\w-]+)? =|packets transmitted|^Pinging |'
+        + ping.WINDOWS_COUNTS.pattern,
     )
 ]
+_ENCODING = (
+    ', or its encoding was not recognised: save it as UTF-8 with a byte-order '
+    'mark'
+)
 _COLOUR = re.compile(r'\x1b\[[0-9;]*[mK]')
 
 
@@ -60,6 +65,7 @@ def readings(text: str) -> list[reading.Reading]:
     if not tools:
         raise reading.MeasurementError(
             'not the output of iperf3, iperf 2, netperf, ping or Rally'
+            + ('' if text.isascii() else _ENCODING)
         )
     if sum(bool(run.search(text)) for run in _RUNS) > 1:
         raise reading.MeasurementError(
@@ -157,5 +163,5 @@ def _read(path: pathlib.Path) -> bytes:
 def _text(content: bytes) -> str:
     text = charset_normalizer.from_bytes(content).best()
     if text is None:
-        raise reading.MeasurementError('not the output of a tool: not text')
+        raise reading.MeasurementError(f'not the output of a tool{_ENCODING}')
     return str(text).replace('\r\n', '\n').replace('\r', '\n')

@@ -149,3 +149,59 @@ bytes   bytes    secs            #      #   10^6bits/sec
 212992      32   2.00         1000      0       0.13
 212992           2.00          800              0.10
 """
+RUSSIAN_PING = """\
+Обмен пакетами с 192.0.2.9 по с 32 байтами данных:
+Ответ от 192.0.2.9: число байт=32 время=10мс TTL=63
+Ответ от 192.0.2.1: Заданный узел недоступен.
+Ответ от 192.0.2.9: число байт=32 время=25мс TTL=63
+Ответ от 192.0.2.9: число байт=32 время=40мс TTL=63
+
+Статистика Ping для 192.0.2.9:
+    Пакетов: отправлено = 4, получено = 4, потеряно = 0
+    (0% потерь)
+Приблизительное время приема-передачи в мс:
+    Минимальное = 10мсек, Максимальное = 40 мсек, Среднее = 25 мсек
+"""
+JAPANESE_PING = """\
+2001:db8::9 に ping を送信しています 32 バイトのデータ:
+2001:db8::9 からの応答: 時間 =10ms
+要求がタイムアウトしました。
+2001:db8::9 からの応答: 時間 =25ms
+2001:db8::9 からの応答: 時間 =40ms
+
+2001:db8::9 の ping 統計:
+    パケット数: 送信 = 4、受信 = 3、損失 = 1 (25% の損失)、
+ラウンド トリップの概算時間 (ミリ秒):
+    最小 = 10ms、最大 = 40ms、平均 = 25ms
+"""
+TURKISH_PING = """\
+192.0.2.9 için Ping istatistiği:
+    Paket: Giden = 4, Gelen = 3, Kaybolan = 1 (%25 kayıp),
+Mili saniye türünden yaklaşık tur süreleri:
+    En Az = 10ms, En Çok = 40ms, Ortalama = 25ms
+"""
+NETPERF_BANNER = 'MIGRATED TCP STREAM TEST from 0.0.0.0 to 192.0.2.7\n'
+NETPERF_CSV = f"""\
+{NETPERF_BANNER}\
+Local Send Throughput,Throughput Units,Throughput
+90.00,10^6bits/s,80.00
+"""
+NETPERF_KEYWORDS = f"""\
+{NETPERF_BANNER}\
+LOCAL_SEND_THROUGHPUT=90.00
+THROUGHPUT=80.00
+THROUGHPUT_UNITS=10^6bits/s
+"""
+NETPERF_COLUMNS = f"""\
+{NETPERF_BANNER}\
+Local      Throughput Throughput
+Send                  Units
+Throughput
+
+90.00      80.00      10^6bits/s
+"""
+NETPERF_CSV_UDP = f"""\
+{NETPERF_BANNER.replace('TCP', 'UDP')}\
+Elapsed Time (sec),Local Send Size,Local Send Calls,Remote Recv Calls
+2.00,32,1000,800
+"""

@@ -39,6 +39,10 @@ GOOD = {
     outputs.WINDOWS_PING: (model.PING, 25),
     outputs.NETPERF_TCP: TCP,
     outputs.NETPERF_UDP: UDP,
+    outputs.NETPERF_CSV: TCP,
+    outputs.NETPERF_KEYWORDS: TCP,
+    outputs.NETPERF_COLUMNS: TCP,
+    outputs.NETPERF_CSV_UDP: UDP,
     outputs.as_stream(outputs.iperf3_tcp()): TCP,
 }
 
@@ -277,6 +281,11 @@ class TestFiles(testtools.TestCase):
         self.refused('empty')
         self.path.write_bytes(bytes(range(256)))
         self.refused('not the output of')
+
+    def test_the_encoding_is_named_where_it_may_be_the_cause(self):
+        unknown = 'not the output of iperf3, iperf 2, netperf, ping or Rally'
+        self.path.write_text(outputs.PING[::-1] + 'Débit', 'utf-16')
+        self.refused(f'{unknown}, or its encoding')
 
     def test_a_file_over_the_limit_is_refused(self):
         with self.path.open('wb') as stream:
