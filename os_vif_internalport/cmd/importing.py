@@ -51,9 +51,13 @@ class Import(results.Tabled):
     def take_action(
         self, parsed_args: argparse.Namespace
     ) -> tuple[Sequence[str], Iterable[Any]]:
+        # A program gets every file's name. In a table they would not fit.
+        is_table = parsed_args.formatter == 'table'
         return ('file', 'tool', 'measure', 'value', 'unit', 'note'), [
             (
-                series.source.file,
+                series.cell.case
+                if is_table and not series.cell.path
+                else series.source.file,
                 series.source.tool,
                 series.cell.measure.name,
                 notation.median(series),

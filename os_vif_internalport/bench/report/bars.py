@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: Apache-2.0
-"""The few figures that open a report: stock against ours, in real units."""
+"""The few figures that open a report, in real units."""
 
 from collections.abc import Sequence
 import dataclasses
@@ -7,6 +7,7 @@ import itertools
 import re
 import statistics
 
+from os_vif_internalport.bench.report import firewalls
 from os_vif_internalport.bench.report import notation
 from os_vif_internalport.bench.report import tables
 from os_vif_internalport.bench.results import model
@@ -23,6 +24,9 @@ _STOCK = re.compile(r'(devstack-)?(?:veth|stock)([,+].*)?')
 class Bar:
     label: str
     value: float
+    #: Against the baseline, where a panel compares more than two.
+    change: notation.Change | None = None
+    is_baseline: bool = False
 
 
 @dataclasses.dataclass(frozen=True)
@@ -35,6 +39,8 @@ class Panel:
     case: str = ''
     #: What their difference comes to.
     change: notation.Change | None = None
+    #: The figure of a full bar, where all panels are drawn to one scale.
+    scale: float | None = None
 
 
 def opening(result: model.Result) -> tuple[list[Panel], str]:
@@ -42,6 +48,16 @@ def opening(result: model.Result) -> tuple[list[Panel], str]:
     kind = 'Geometric means, and the likely range of each difference'
     if result.comparison:
         found = _of_changes(result.comparison)
+    elif tests := firewalls.tests(result):
+        found = _of_firewalls(result, tests[0])
+        kind = (
+            'Geometric means, and the likely range of each difference from '
+            'stock beside as many ports'
+        )
+        # The emptiest host and the fullest ones come before those between.
+        if len(found) > MAX_PANELS:
+            kept = 1 - MAX_PANELS
+            found = [found[0], *found[kept:], *found[1:kept]]
     elif not (found := _of_ratios(result)):
         found, kind = _of_series(result), 'Medians of the rounds'
     rest = f' These are {MAX_PANELS} of {len(found)}: the tables have all.'
@@ -50,7 +66,8 @@ def opening(result: model.Result) -> tuple[list[Panel], str]:
 
 def main_ratios(result: model.Result) -> list[model.Ratio]:
     """Return ours over stock, or else each case over its first baseline."""
-    ours = [ratio for ratio in result.ratios if _is_ours_over_stock(ratio)]
+    ours = firewalls.over_stock(result)
+    ours += filter(_is_ours_over_stock, result.ratios)
     first: dict[model.Cell, model.Ratio] = {}
     for ratio in ours or result.ratios:
         first.setdefault(ratio.cell, ratio)
@@ -61,6 +78,24 @@ def _is_ours_over_stock(ratio: model.Ratio) -> bool:
     ours = _OURS.fullmatch(ratio.cell.case)
     stock = _STOCK.fullmatch(ratio.baseline.case)
     return bool(ours and stock and ours.groups() == stock.groups())
+
+
+def _of_firewalls(
+    result: model.Result, hosts: Sequence[firewalls.Host]
+) -> list[Panel]:
+    means = [_means(*host.by_kind.values()) for host in hosts]
+    scale = max(map(max, means)) or 1
+    panels = []
+    for host, values in zip(hosts, means, strict=True):
+        stock, bars = host.by_kind.get(firewalls.STOCK), []
+        for (kind, own), value in zip(
+            host.by_kind.items(), values, strict=True
+        ):
+            ratio = firewalls.over(result, own, stock)
+            change = notation.change_of(ratio) if ratio else None
+            bars.append(Bar(firewalls.name(kind), value, change, own is stock))
+        panels.append(Panel(own.cell, bars, host.title, scale=scale))
+    return panels
 
 
 def _of_ratios(result: model.Result) -> list[Panel]:
@@ -83,12 +118,12 @@ def _of_ratios(result: model.Result) -> list[Panel]:
     return [panel for turn in turns for panel in turn if panel]
 
 
-def _means(*both: model.Series) -> list[float]:
-    """Return the two figures whose quotient is the ratio."""
-    rounds = [{s.round: s.value for s in each.samples} for each in both]
+def _means(*series: model.Series) -> list[float]:
+    """Return the figures whose quotients are the ratios."""
+    rounds = [{s.round: s.value for s in each.samples} for each in series]
     paired = [n for n in rounds[0] if all(own.get(n) for own in rounds)]
     if not paired:
-        return list(map(notation.median, both))
+        return list(map(notation.median, series))
     return [
         statistics.geometric_mean(own[n] for n in paired) for own in rounds
     ]

@@ -18,6 +18,7 @@ import matplotlib
 from matplotlib import figure
 from matplotlib import ticker
 
+from os_vif_internalport.bench.report import firewalls
 from os_vif_internalport.bench.report import notation
 from os_vif_internalport.bench.report import tables
 from os_vif_internalport.bench.results import model
@@ -52,6 +53,8 @@ class Chart:
 
     caption: str
     draw: Callable[[], figure.Figure]
+    #: All its lines would lie on the axis.
+    is_blank: bool = False
 
     def image(self, kind: str) -> bytes:
         stream = io.BytesIO()
@@ -114,7 +117,7 @@ def changes(comparison: model.Comparison) -> list[Chart]:
 
 def time_series(result: model.Result) -> list[Chart]:
     """The intervals of all rounds, end to end, or else a point a round."""
-    charts = []
+    charts, ports = [], firewalls.ports(result)
     found = [s for s in result.series if s.samples[0].trace] or [
         s for s in result.series if len(s.samples) > 1
     ]
@@ -125,7 +128,15 @@ def time_series(result: model.Result) -> list[Chart]:
         is_traced = group[0].samples[0].trace
         axis = 'seconds, the rounds end to end' if is_traced else 'round'
         lines = {series.cell.case: _course(series) for series in group}
-        charts += [_curves(group[0].cell, axis, lines, notation.test)]
+        chart = _curves(group[0].cell, axis, lines, notation.test)
+        if len(lines) > MAX_LINES and ports:
+            # The first lines would be those of the emptiest hosts.
+            full = max(ports.values())
+            lines = {c: lines[c] for c in lines if ports.get(c, full) == full}
+            chart = _curves(group[0].cell, axis, lines, notation.test)
+            caption = f'{chart.caption}, without the emptier hosts'
+            chart = dataclasses.replace(chart, caption=caption)
+        charts += [chart]
     return charts
 
 
@@ -288,10 +299,11 @@ def _forest(rows: Sequence[_Row], axis: str) -> figure.Figure:
         ):
             if is_clipped:
                 axes.plot(edge, place, arrow, color=row.colour, clip_on=False)
+        label = f'{row.label.strip()}: {row.value:,.2f}'
         axes.text(
             0,
             place - 0.16,
-            '\n'.join(map(_short, row.label.strip().rsplit('\n', 1))),
+            '\n'.join(map(_short, label.rsplit('\n', 1))),
             transform=axes.get_yaxis_transform(),
             fontsize=7.5,
             va='bottom',
@@ -332,6 +344,7 @@ def _curves(
     return Chart(
         caption,
         functools.partial(_plot, shown, axis, cell.measure.unit, scale),
+        not any(value for line in shown.values() for _, value in line),
     )
 
 
@@ -356,6 +369,8 @@ def _plot(
     axes.set_ylim(0, 1.08 * top or 1)
     if scale == 'symlog':
         axes.set_xscale(scale, linthresh=10)
+        axes.set_xlim(left=-0.5)
+        axes.minorticks_off()
         axes.set_xticks(
             sorted({x for ln in lines.values() for x, _ in ln})[:12]
         )

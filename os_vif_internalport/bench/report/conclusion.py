@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from collections.abc import Sequence
 
 from os_vif_internalport.bench.report import bars
+from os_vif_internalport.bench.report import firewalls
 from os_vif_internalport.bench.report import notation
 from os_vif_internalport.bench.results import model
 
@@ -66,7 +67,7 @@ def findings(result: model.Result) -> list[str]:
     if result.comparison:
         return [*lines, *_of_comparison(result.comparison)]
     uneven = _some(list(_uneven_pairs(result)), 'Pairs')
-    return [*lines, *_of_ratios(result), *uneven]
+    return [*lines, *firewalls.findings(result), *_of_ratios(result), *uneven]
 
 
 def _some(lines: list[str], section: str) -> list[str]:

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from typing import TextIO
 
 from os_vif_internalport.bench.report import conclusion
+from os_vif_internalport.bench.report import firewalls
 from os_vif_internalport.bench.report import notation
 from os_vif_internalport.bench.report import tables
 from os_vif_internalport.bench.report import terminal
@@ -95,9 +96,11 @@ def _gains(result: model.Result) -> Iterator[tuple[str, tables.Table]]:
     for count, rows in full_hosts.items():
         title = f'Internal port and index, beside {count} other ports'
         yield title, tables.Table(headings, sorted(rows, reverse=True))
+    yield from firewalls.fullest(result)
 
 
 def _notes(result: model.Result) -> Iterator[str]:
+    yield from firewalls.findings(result)
     yield from (*notation.setting(result), *result.notes)
     if any(_in_2013(series.cell) for series in result.series):
         yield (

@@ -13,6 +13,7 @@ import jinja2
 from os_vif_internalport.bench.report import bars
 from os_vif_internalport.bench.report import charts as charts_
 from os_vif_internalport.bench.report import conclusion
+from os_vif_internalport.bench.report import firewalls
 from os_vif_internalport.bench.report import notation
 from os_vif_internalport.bench.report import tables
 from os_vif_internalport.bench.results import model
@@ -88,17 +89,21 @@ def _sections(result: model.Result) -> Iterator[Section]:
         )
         drawn = charts_.changes(comparison)
         yield Section('Changes', tables.changes(result), drawn, [method])
+    density = charts_.density(result)
+    if by_ports := firewalls.table(result):
+        yield Section('Firewalls', by_ports, density, [firewalls.LEGEND])
     yield Section('Ratios', tables.ratios(result), charts_.ratios(result))
     yield Section('Pairs', tables.pairs(result))
     yield Section(
         'Latency', tables.percentiles(result), charts_.latency(result)
     )
     yield Section('Over time', charts=charts_.time_series(result))
-    yield Section('Density', charts=charts_.density(result))
+    yield Section('Density', charts=() if by_ports else density)
     yield Section('Concurrency', charts=charts_.progression(result))
     yield Section('SLAs', tables.checks(result))
     yield Section('Figures', tables.figures(result))
-    yield Section('Imported files', tables.files(result))
+    origins = tables.files_of_cases(result)
+    yield Section('Imported files', tables.files(result), text=origins)
     facts = [notation.as_text(line) for line in notation.facts(result)]
     yield Section('The host', tables.settings(result), text=facts)
 
@@ -108,12 +113,13 @@ def _has_content(section: Section) -> bool:
 
 
 def _bounded(section: Section) -> Section:
-    if len(section.charts) <= MAX_CHARTS:
-        return section
-    note = f'These are the first {MAX_CHARTS} of {len(section.charts)} charts.'
-    return dataclasses.replace(
-        section, charts=section.charts[:MAX_CHARTS], text=[*section.text, note]
-    )
+    drawn = [chart for chart in section.charts if not chart.is_blank]
+    text = [*section.text]
+    if blank := [chart.caption for chart in section.charts if chart.is_blank]:
+        text += [f'Not drawn, as it is 0 throughout: {"; ".join(blank)}.']
+    if len(drawn) > MAX_CHARTS:
+        text += [f'These are the first {MAX_CHARTS} of {len(drawn)} charts.']
+    return dataclasses.replace(section, charts=drawn[:MAX_CHARTS], text=text)
 
 
 def _literal(text: str) -> str:

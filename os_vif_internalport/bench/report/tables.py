@@ -29,9 +29,7 @@ class Table:
     rows: Sequence[Sequence[str]]
 
 
-def _table(
-    headings: Sequence[str], rows: Iterable[Sequence[str]]
-) -> Table | None:
+def of(headings: Sequence[str], rows: Iterable[Sequence[str]]) -> Table | None:
     cells = [[notation.as_text(cell) for cell in row] for row in rows]
     return Table(headings, cells) if cells else None
 
@@ -42,7 +40,7 @@ def is_file(series: model.Series) -> bool:
 
 
 def figures(result: model.Result) -> Table | None:
-    return _table(
+    return of(
         ('Case', 'Test', 'Measure', 'Median', 'Unit', 'Rounds'),
         (
             (
@@ -61,7 +59,7 @@ def figures(result: model.Result) -> Table | None:
 
 def pairs(result: model.Result) -> Table | None:
     """The lowest and highest are those of a pair's rounds."""
-    return _table(
+    return of(
         (
             'Case',
             'Test',
@@ -89,7 +87,7 @@ def pairs(result: model.Result) -> Table | None:
 
 def percentiles(result: model.Result) -> Table | None:
     """One that too few round trips cannot give is a dash."""
-    return _table(
+    return of(
         ('Case', 'Test', *_PERCENTILES, 'Unit'),
         (
             (
@@ -108,11 +106,13 @@ def percentiles(result: model.Result) -> Table | None:
 
 
 def files(result: model.Result) -> Table | None:
-    return _table(
-        ('File', 'Tool', 'Measure', 'Figure', 'Unit', 'Note'),
+    """A row has its case's name, as its files may be hundreds."""
+    first = 'Case' if files_of_cases(result) else 'File'
+    return of(
+        (first, 'Tool', 'Measure', 'Figure', 'Unit', 'Note'),
         (
             (
-                series.source.file,
+                series.cell.case,
                 series.source.tool,
                 series.cell.measure.name,
                 notation.figure(notation.median(series)),
@@ -120,18 +120,28 @@ def files(result: model.Result) -> Table | None:
                 series.source.note,
             )
             for series in result.series
-            if series.source
-            and is_file(series)
+            if series.source and is_file(series)
             # A ping's note has its loss.
-            and series.cell.measure != model.PING_LOSS
+            if series.cell.measure != model.PING_LOSS
         ),
     )
+
+
+def files_of_cases(result: model.Result) -> list[str]:
+    """Say where each case is from, unless it is named after its file."""
+    return [
+        notation.as_text(f'{notation.cell(series.cell)}: {series.source.file}')
+        for series in result.series
+        if series.source and is_file(series)
+        if series.source.file != series.cell.case
+        and series.cell.measure != model.PING_LOSS
+    ]
 
 
 def ratios(result: model.Result) -> Table | None:
     levels = sorted({f'{r.confidence * 100:.3g}%' for r in result.ratios})
     heading = f'Ratio ({", ".join(levels)} interval)'
-    return _table(
+    return of(
         ('Case', 'Over', 'Test', 'Measure', heading),
         (
             (
@@ -147,7 +157,7 @@ def ratios(result: model.Result) -> Table | None:
 
 
 def checks(result: model.Result) -> Table | None:
-    return _table(
+    return of(
         ('Verdict', 'Of', 'Found'),
         (
             (_verdict(check), check.subject, notation.found(check))
@@ -175,7 +185,7 @@ def in_order(comparison: model.Comparison) -> list[model.Change]:
 
 
 def changes(result: model.Result) -> Table | None:
-    return _table(
+    return of(
         ('Verdict', 'Measurement', 'Old', 'New', 'Unit', 'New over old'),
         (
             (
@@ -204,7 +214,7 @@ def extent(change: model.Change) -> str:
 
 
 def differences(result: model.Result) -> Table | None:
-    return _table(
+    return of(
         ('Setting', 'Before', 'After'),
         (
             (
@@ -231,4 +241,4 @@ def settings(result: model.Result) -> Table | None:
             (f'Offloads that are off: {device}', ', '.join(names) or 'none')
             for device, names in off.items()
         ]
-    return _table(('Setting', 'Value'), rows)
+    return of(('Setting', 'Value'), rows)

@@ -81,6 +81,10 @@ def _series(test: _Test) -> Iterator[model.Series]:
     values = [run.value for run in test.runs]
     losses = [r.loss_percent for r in test.runs if r.loss_percent is not None]
     notes = list(dict.fromkeys(run.note for run in test.runs))
+    if losses and len(notes) > 1:
+        # Each ping has counts of its own, and they would fill the screen.
+        low, high = map(notation.figure, (min(losses), max(losses)))
+        notes = [f'{low}% lost' if low == high else f'{low} to {high}% lost']
     if len(values) > 1:
         low, high = map(notation.figure, (min(values), max(values)))
         notes.insert(0, f'median of {len(values)} runs, {low} to {high}')

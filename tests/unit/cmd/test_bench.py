@@ -52,6 +52,22 @@ class TestBench(testtools.TestCase):
         [row] = json.loads(done.stdout)
         self.assertEqual((0.25, 'ms'), (row['value'], row['unit']))
 
+    def test_many_repeats_make_a_narrow_table_and_keep_their_names(self):
+        names = [f'monday-morning-{n}.txt' for n in range(30)]
+        for sent, name in enumerate(names, 3):
+            text = outputs.PING.replace('4 packets', f'{sent} packets')
+            (self.folder / name).write_text(text)
+        command = f'import --case stock {" ".join(names)}'
+        for options in '--output out', '--sort-column value':
+            table = self.bench(f'{command} {options}').stdout
+            self.assertRegex(table, 'stock .* 30 runs.* 0 to 90.62% lost')
+            self.assertLess(max(map(len, table.splitlines())), 110)
+        [row] = json.loads(self.bench(f'{command} -f json').stdout)
+        self.assertEqual(', '.join(names), row['file'])
+        self.bench('report out --format html')
+        page = (self.folder / 'out/report.html').read_text()
+        self.assertIn(f'<p>stock, ping: {row["file"]}</p>', page)
+
     def test_every_bad_file_is_named_and_nothing_is_written(self):
         (self.folder / 'a').touch()
         done = self.bench('import a ping.txt b --output out', status=2)

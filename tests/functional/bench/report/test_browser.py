@@ -33,12 +33,16 @@ return [
 """
 
 
+BARS = """
+return [...document.querySelectorAll('.bar')].map(
+    bar => bar.getBoundingClientRect().width);
+"""
+
+
 class BrowserTest(testtools.TestCase):
-    # In the lab, neither the page nor Chromium has a network.
-    @lab.inside
-    def test_charts_draw_and_a_script_in_the_title_stays_text(self):
+    def open(self, result):
         folder = pathlib.Path(self.useFixture(fixtures.TempDir()).path)
-        [page] = formats.write(made.full(TITLE), folder, ['html'])
+        [page] = formats.write(result, folder, ['html'])
         options = webdriver.ChromeOptions()
         for flag in (
             'headless',
@@ -49,7 +53,23 @@ class BrowserTest(testtools.TestCase):
         service = webdriver.ChromeService('/usr/bin/chromedriver')
         browser = self.enterContext(webdriver.Chrome(options, service))
         browser.get(page.as_uri())
+        return browser
 
+    def assert_fits(self, browser, width):
+        screen = {'width': width, 'height': 800}
+        browser.execute_cdp_cmd(
+            'Emulation.setDeviceMetricsOverride',
+            screen | {'deviceScaleFactor': 1, 'mobile': False},
+        )
+        bars, verdict, right = browser.execute_script(LAYOUT)
+        self.assertLess(bars, verdict)
+        self.assertLess(verdict, 800)
+        self.assertLessEqual(right, width)
+
+    # In the lab, neither the page nor Chromium has a network.
+    @lab.inside
+    def test_charts_draw_and_a_script_in_the_title_stays_text(self):
+        browser = self.open(made.full(TITLE))
         self.assertEqual(TITLE, browser.title)
         self.assertEqual(TITLE, browser.find_element('tag name', 'h1').text)
         self.assertEqual(
@@ -61,12 +81,16 @@ class BrowserTest(testtools.TestCase):
         self.assertEqual([], browser.get_log('browser'))
 
         for width in (1100, 500, 360):
-            screen = {'width': width, 'height': 800}
-            browser.execute_cdp_cmd(
-                'Emulation.setDeviceMetricsOverride',
-                screen | {'deviceScaleFactor': 1, 'mobile': False},
+            self.assert_fits(browser, width)
+
+    @lab.inside
+    def test_the_firewalls_fill_the_first_screen_on_one_scale(self):
+        browser = self.open(made.quickstart())
+        for width in (1100, 800, 360):
+            self.assert_fits(browser, width)
+            self.assertIn(
+                '21.0 times', browser.find_element('id', 'bars').text
             )
-            bars, verdict, right = browser.execute_script(LAYOUT)
-            self.assertLess(bars, verdict)
-            self.assertLess(verdict, 800)
-            self.assertLessEqual(right, width)
+            empty, *_, full, _, _, longest = browser.execute_script(BARS)
+            self.assertAlmostEqual(0.08, full / empty, delta=0.005)
+            self.assertGreater(longest, 250)

@@ -1,8 +1,12 @@
 # SPDX-License-Identifier: Apache-2.0
 """Results, made for a test."""
 
+from os_vif_internalport.bench.lab.network import fabrics
+from os_vif_internalport.bench.measure import rounds
+from os_vif_internalport.bench.measure import summary
 from os_vif_internalport.bench.results import model
 from os_vif_internalport.bench.results import statistics
+from os_vif_internalport.bench.traffic import flows
 
 
 def series(case, values, measure=model.TCP, path='path'):
@@ -46,3 +50,33 @@ def full(text='Title'):
         method=model.Method(3, 2, 7),
         host=model.HostFacts(text, text, 'kernel', 'wall', 1500),
     )
+
+
+def quickstart(counts=(0, 30, 200), kinds=('index-only', 'bpf', 'native')):
+    """Return one like the quickstart's, in which no segment is sent twice."""
+    names = ['veth', 'veth-no-offloads', 'internal']
+    names += fabrics.crowded_names(('stock', *kinds), counts)
+    method = model.Method(3, 1, 7)
+    plan = fabrics.plan(names, ['vm-to-vm'], ['tcp', 'udp'], method)
+
+    def figures(step, number):
+        kind, _, count = step.case.name.partition('+')
+        rate = {
+            'stock': 1000 / (1 + 0.0575 * int(count or 0)),
+            'index-only': 900,
+            'bpf': 1680,
+            'native': 1750,
+            'internal': 1040,
+        }.get(kind, 1000) * (1 + len(kind) * (number - 2) / 2000)
+        return {
+            stat: flows.Figure(0 if stat == 'retransmits' else rate)
+            for stat in step.test.stats
+        }
+
+    seen = [
+        rounds.Observation(index, number, (figures(step, number),))
+        for index, step in enumerate(plan.steps)
+        for number in (1, 2, 3)
+    ]
+    host = model.HostFacts('6.12', '3.1', 'kernel', 'instruction', 1500)
+    return summary.summarise(plan, seen, host)
