@@ -22,7 +22,7 @@ _COMMANDS = {
 _EXTRA_MODULES = (
     *('jinja2', 'jsonschema', 'matplotlib', 'neutron', 'rich', 'scipy'),
     *('simpleeval', 'requests', 'msgspec', 'regex', 'tenacity'),
-    *('charset_normalizer', 'openstack'),
+    *('charset_normalizer', 'keystoneauth1', 'openstack'),
 )
 _INSTALL_EXTRA = """\
 needs the bench extra, which is not installed (no module {module}).

@@ -39,13 +39,13 @@ class Cleanup(lister.Lister):
         self, parsed_args: argparse.Namespace
     ) -> tuple[Sequence[str], Iterable[Any]]:
         # Imported late, so that --help works without the extra.
+        from os_vif_internalport.bench.cloud import apis
         from os_vif_internalport.bench.cloud import leftovers
         from os_vif_internalport.bench.cloud import runs
-        from os_vif_internalport.bench.cloud import tenant
 
         args = parsed_args
-        api = tenant.connect(args.os_cloud)
-        found = list(leftovers.find(api))
+        api = apis.connect(args.os_cloud)
+        found = apis.retrying()(lambda: list(leftovers.find(api)))
         actions = {}
         for run in dict.fromkeys(each.run for each in found):
             state = runs.state(run)

@@ -7,6 +7,7 @@ no kill can leave one unmarked, and no record is needed to find it.
 
 from collections.abc import Callable
 from collections.abc import Iterator
+import contextlib
 import dataclasses
 import functools
 import re
@@ -14,13 +15,17 @@ import secrets
 from typing import Any
 
 from openstack import exceptions
-import tenacity
+from openstack import utils
 
+from os_vif_internalport.bench.cloud import apis
 from os_vif_internalport.bench.cloud import shell
 
-TAG = 'internalport-bench'
+TAG = apis.APP_NAME
 
 _RUN = re.compile(rf'{TAG}-[0-9a-f]{{12}}')
+_DELETION_S = 300
+# Nova may keep a deleted server for days, in case it is wanted back.
+_GONE = ('DELETED', 'SOFT_DELETED')
 _ROUTER_PORTS = (
     'network:router_interface',
     'network:router_interface_distributed',
@@ -75,22 +80,18 @@ def find(api: Any) -> Iterator[Leftover]:
 
 
 def remove(api: Any, run: str) -> None:
-    """Go on past a refusal, and look again until nothing is left."""
+    """Go on past a failure, and look again until nothing is left."""
+    # A refusal passes too: a port is in use until its server has gone.
+    again = apis.retrying(lambda error: isinstance(error, apis.FAILURES))
     try:
-        _sweep(api, run)
-    except exceptions.SDKException as error:
+        again(_sweep, api, run)
+    except apis.FAILURES as error:
         raise shell.Error(
             f'some of {run} is left: {error}\n'
             'Remove it with "internalport-bench cleanup"'
         ) from error
 
 
-@tenacity.retry(
-    retry=tenacity.retry_if_exception_type(exceptions.SDKException),
-    wait=tenacity.wait_exponential(),
-    stop=tenacity.stop_after_attempt(4),
-    reraise=True,
-)
 def _sweep(api: Any, run: str) -> None:
     # A call that Ctrl-C cut short may yet create its resource.
     for _ in range(3):
@@ -101,7 +102,7 @@ def _sweep(api: Any, run: str) -> None:
         for each in left:
             try:
                 each.remove()
-            except exceptions.SDKException as error:
+            except apis.FAILURES as error:
                 refusals.append(error)
         if refusals:
             raise refusals[0]
@@ -116,13 +117,19 @@ def _mark(kind: str, resource: Any) -> str:
 
 
 def _delete_server(compute: Any, server_id: str) -> None:
-    if server := compute.find_server(server_id):
-        compute.delete_server(server)
-        compute.wait_for_delete(server, interval=1, wait=300)
+    compute.delete_server(server_id)
+    polls = utils.iterate_timeout(
+        _DELETION_S, f'server {server_id} is still being deleted', wait=1
+    )
+    with contextlib.suppress(exceptions.NotFoundException):
+        for _ in polls:
+            if compute.get_server(server_id).status in _GONE:
+                return
 
 
 def _delete_router(network: Any, router_id: str) -> None:
     for port in network.ports(device_id=router_id):
         if port.device_owner in _ROUTER_PORTS:
-            network.remove_interface_from_router(router_id, port=port.id)
+            # By position, as openstacksdk 4.14 renamed the parameter.
+            network.remove_interface_from_router(router_id, None, port.id)
     network.delete_router(router_id)

@@ -10,6 +10,7 @@ from typing import Self
 from openstack import exceptions
 import tenacity
 
+from os_vif_internalport.bench.cloud import apis
 from os_vif_internalport.bench.cloud import leftovers
 from os_vif_internalport.bench.cloud import shell
 
@@ -104,7 +105,8 @@ class Project:
             ip_version=4,
             cidr=next(self._cidrs),
         )
-        self._network.add_interface_to_router(router, subnet=subnet.id)
+        # By position, as openstacksdk 4.14 renamed the parameter.
+        self._network.add_interface_to_router(router, subnet.id)
         self.allow(subnet.cidr)
         return network
 
@@ -150,14 +152,17 @@ class Project:
         self._wait(guest.id, lambda found: found.status == 'ACTIVE')
 
     def _wait(self, server_id: str, is_ready: Callable[[Any], bool]) -> Any:
+        def look() -> Any:
+            return apis.retrying()(self._compute.get_server, server_id)
+
         server = tenacity.Retrying(
             retry=tenacity.retry_if_result(
                 lambda found: found.status != 'ERROR' and not is_ready(found)
             ),
             wait=tenacity.wait_fixed(1),
             stop=tenacity.stop_after_delay(_BUILD_S),
-            retry_error_callback=lambda _: self._compute.get_server(server_id),
-        )(self._compute.get_server, server_id)
+            retry_error_callback=lambda _: look(),
+        )(look)
         if server.status == 'ERROR' or not is_ready(server):
             late = f'it is {server.status} after {_BUILD_S} s'
             cause = (server.fault or {}).get('message', late)

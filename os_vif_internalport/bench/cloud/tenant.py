@@ -10,9 +10,9 @@ import logging
 import pathlib
 from typing import Any
 
-import openstack
 import tenacity
 
+from os_vif_internalport.bench.cloud import apis
 from os_vif_internalport.bench.cloud import leftovers
 from os_vif_internalport.bench.cloud import project
 from os_vif_internalport.bench.cloud import quota
@@ -42,15 +42,11 @@ class Choices:
     compute_nodes: int
 
 
-def connect(cloud: str) -> Any:
-    return openstack.connect(cloud=cloud, app_name=leftovers.TAG)
-
-
 class Tenant:
     def __init__(self, choices: Choices) -> None:
         self._choices = choices
         self._logins = contextlib.ExitStack()
-        self._api = connect(choices.cloud)
+        self._api = apis.connect(choices.cloud)
         zones = self._api.compute.availability_zones()
         self._zones = spots.hosts(
             (zone.name for zone in zones if zone.state['available']),

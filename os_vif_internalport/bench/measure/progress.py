@@ -33,7 +33,9 @@ class Display:
         return self
 
     def __exit__(self, *exc_info: object) -> None:
-        self._bar.stop()
+        # An older rich prints an empty line for a bar that it never showed.
+        if not self._bar.disable:
+            self._bar.stop()
 
     def show(self, event: rounds.Event) -> None:
         if isinstance(event, str):

@@ -105,9 +105,13 @@ def recognises(text: str) -> bool:
 def decode(text: str) -> Report:
     """Raise a ValueError that points at the fault."""
     text = _NOT_A_NUMBER.sub(' null', text)
-    if not _RESULTS.match(text):
-        return msgspec.json.decode(text, type=Report)
-    workloads = msgspec.json.decode(text, type=list[_OldWorkload])
+    try:
+        if not _RESULTS.match(text):
+            return msgspec.json.decode(text, type=Report)
+        workloads = msgspec.json.decode(text, type=list[_OldWorkload])
+    except msgspec.DecodeError as error:
+        # In msgspec 0.19 it is no ValueError.
+        raise ValueError(str(error)) from error
     return Report(Info(''), list(map(_as_task, workloads)))
 
 
