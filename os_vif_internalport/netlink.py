@@ -21,7 +21,7 @@ NETFILTER = 12
 
 ACK = 0x4
 DUMP = 0x300
-CREATE = 0x400
+REPLACE, EXCLUSIVE, CREATE = 0x100, 0x200, 0x400
 
 _REQUEST = 0x1
 _INTERRUPTED = 0x10
@@ -31,6 +31,11 @@ _HEADER = struct.Struct('=IHHII')
 _ATTRIBUTE = struct.Struct('=HH')
 _TIMEOUT_S = 120
 _DUMP_TRIES = 20
+# Both take CAP_NET_ADMIN.
+_FORCE_SEND_BUFFER, _FORCE_RECEIVE_BUFFER = 32, 33
+_BUFFER_BYTES = 1 << 24
+# They may come faster than we read them.
+_MOST_NEWS = 100_000
 
 
 class Request(NamedTuple):
@@ -65,6 +70,15 @@ def attributes(data: bytes, offset: int = 0) -> dict[int, bytes]:
     return found
 
 
+def members(data: bytes) -> Iterator[bytes]:
+    """Yield the values in a list, whose attributes are all of one kind."""
+    offset = 0
+    while offset < len(data):
+        length, _ = _ATTRIBUTE.unpack_from(data, offset)
+        yield data[offset + 4 : offset + length]
+        offset += _padded(length) or 4
+
+
 def attribute(kind: int, value: bytes | str) -> bytes:
     data = os.fsencode(value) + b'\0' if isinstance(value, str) else value
     packed = _ATTRIBUTE.pack(4 + len(data), kind) + data
@@ -83,6 +97,65 @@ def connect(protocol: int) -> socket.socket:
     kernel = socket.socket(socket.AF_NETLINK, socket.SOCK_RAW, protocol)
     kernel.settimeout(_TIMEOUT_S)
     return kernel
+
+
+class Channel:
+    """For one thread's many requests. Closing a socket can take 20 ms."""
+
+    def __init__(self, protocol: int) -> None:
+        self._protocol = protocol
+        self._kernel: socket.socket | None = None
+
+    def ask(self, *requests: Request) -> list[bytes]:
+        if not self._kernel:
+            self._kernel = connect(self._protocol)
+            self._kernel.setsockopt(
+                socket.SOL_SOCKET, _FORCE_SEND_BUFFER, _BUFFER_BYTES
+            )
+        try:
+            return exchange(self._kernel, requests)[0]
+        except OSError:
+            if len(requests) > 1:
+                # The other answers would be taken for the next request's.
+                self.close()
+            raise
+
+    def close(self) -> None:
+        if self._kernel:
+            self._kernel.close()
+        self._kernel = None
+
+
+class News:
+    """What the kernel tells these groups, from the moment that it is made."""
+
+    def __init__(self, protocol: int, groups: int) -> None:
+        self._kernel = connect(protocol)
+        self._kernel.setsockopt(
+            socket.SOL_SOCKET, _FORCE_RECEIVE_BUFFER, _BUFFER_BYTES
+        )
+        self._kernel.bind((0, groups))
+
+    def read(self, wait_s: float = 0) -> list[tuple[int, bytes]] | None:
+        """Return each message's type and body, or None if some were lost."""
+        found: list[tuple[int, bytes]] = []
+        has_lost_some = False
+        self._kernel.settimeout(wait_s)
+        for _ in range(_MOST_NEWS):
+            try:
+                data = self._kernel.recv(1 << 16)
+                found += ((kind, body) for kind, _, body in _messages(data))
+            except (BlockingIOError, socket.timeout):
+                return None if has_lost_some else found
+            except OSError as error:
+                if error.errno != errno.ENOBUFS:
+                    raise
+                has_lost_some = True
+            self._kernel.settimeout(0)
+        return None
+
+    def close(self) -> None:
+        self._kernel.close()
 
 
 def exchange(

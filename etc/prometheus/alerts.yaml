@@ -58,6 +58,24 @@ groups:
           summary: iptables on {{ $labels.instance }} has no rule of Neutron's
           description: Restart the agent, unless it uses another iptables.
 
+      - alert: InternalPortFirewallDown
+        expr: internalport_firewall_lapse{reason="no-heartbeat"} == 1
+        for: 3m
+        labels:
+          severity: critical
+        annotations:
+          summary: No change of rules takes effect on {{ $labels.instance }}
+          description: Is Neutron's agent running, and its privsep daemon?
+
+      - alert: InternalPortFirewallSuperseded
+        expr: internalport_firewall_lapse{reason="superseded"} == 1
+        for: 3m
+        labels:
+          severity: critical
+        annotations:
+          summary: Old BPF rules are still in force on {{ $labels.instance }}
+          description: The agent has another driver. Run "internalport leave".
+
       - alert: InternalPortRepairsRecur
         expr: increase(internalport_repairs_total{outcome="rewired"}[5m]) > 0
         for: 20m

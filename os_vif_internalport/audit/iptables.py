@@ -33,6 +33,7 @@ _Flaw = tuple[Filtering, str]
 
 class Iptables:
     blind_because = None
+    lapse = None
 
     def __init__(self, families: Sequence[snapshot.Family]) -> None:
         self._families = families

@@ -38,6 +38,10 @@ class Port(NamedTuple):
     tap: str
     qvb: str
 
+    @classmethod
+    def of_stem(cls, stem: str) -> Port:
+        return cls(f'qbr{stem}', f'tap{stem}', f'qvb{stem}')
+
     def route(self, direction: Direction) -> packet.Route:
         if direction is Direction.INGRESS:
             return packet.Route(self.bridge, self.qvb, self.tap)
@@ -51,6 +55,22 @@ class Filtering(enum.Enum):
     UNKNOWN = 'unknown'
 
 
+class Harm(enum.Enum):
+    """How a filtered port fails to get what Neutron means it to."""
+
+    CLOSED = 'closed'
+    REFUSED = 'refused'
+    STALE = 'stale'
+    TABLE_FULL = 'table-full'
+
+
+class Lapse(enum.Enum):
+    """Why a firewall that is in force no longer follows Neutron."""
+
+    NO_HEARTBEAT = 'no-heartbeat'
+    SUPERSEDED = 'superseded'
+
+
 @dataclasses.dataclass(frozen=True)
 class Verdict:
     filtering: Filtering
@@ -59,6 +79,10 @@ class Verdict:
     #: Neutron has taken the port up. One that is filtered without that is
     #: held by a guard, and passes nothing.
     has_rules: bool = False
+    #: Each with its cause.
+    harms: tuple[tuple[Harm, str], ...] = ()
+    #: What mends it, where having the agent write its rules anew would not.
+    advice: str = ''
 
     @property
     def is_filtered(self) -> bool:
@@ -140,6 +164,10 @@ class Firewall(Protocol):
     def bypassed_because(self) -> str | None:
         """Why no guest's packet meets it, and how to mend that, if so."""
 
+    @property
+    def lapse(self) -> tuple[Lapse, str] | None:
+        """With what it means, and how to mend it."""
+
     def judge(self, port: Port) -> Verdict: ...
 
     def explain(self, port: Port, question: Question) -> Explanation: ...
@@ -156,6 +184,7 @@ class Blind:
     layout = Layout.UNKNOWN
     flat_because = None
     bypassed_because = None
+    lapse = None
 
     def judge(self, port: Port) -> Verdict:
         return Verdict(Filtering.UNKNOWN, self.blind_because)

@@ -14,6 +14,7 @@ from typing import Union
 from os_vif_internalport.bpf import layout
 from os_vif_internalport.bpf import maps as maps_
 from os_vif_internalport.bpf import programs as programs_
+from os_vif_internalport.bpf import table
 
 Address = Union[ipaddress.IPv4Address, ipaddress.IPv6Address]
 
@@ -76,7 +77,7 @@ def listed(
 ) -> Iterator[tuple[layout.Way, Connection]]:
     """Yield a port's live connections, but for ICMP's queries."""
     now_s = int(time.monotonic())
-    for entry in maps.table(slot):
+    for entry in table.entries(maps, slot):
         flow = entry.flow
         left_s = entry.seen_s + entry.lifetime_s - now_s
         if flow.kind or flow.has_ah or left_s <= 0:

@@ -1,86 +1,189 @@
 # SPDX-License-Identifier: Apache-2.0
-"""Closes each hybrid port whose qvb has no program yet, while the agent runs.
+"""Closes each hybrid port whose qvb has no program.
 
-A new port is also a trunk of every tenant's VLAN until the agent binds it, and
-the program passes tagged frames, as stock does. So those wait for the agent.
+It is a table of nftables' bridge family, which needs no br_netfilter. It holds
+the ports that we know by their devices' names, whatever is dead. It holds all
+other ports only while the agent renews a lease, so a later driver gets its new
+ones. For each of the two, and for frames to qvb as for those from it::
 
-It is a table of nftables' bridge family, which needs no br_netfilter. Its
-rules hold only while a set has an element, and that expires unless it is
-renewed. So it never stands in the way of a later driver.
+    iifgroup != FILTERED ether type { 8021q, 8021ad } drop
+    iifgroup != { FILTERED, UNBOUND } meta protocol != { arp, rarp } drop
+
+A new port is a trunk of every tenant's VLAN until the agent binds it, and the
+program passes tagged frames, as stock does. So those wait for the agent. ARP
+passes, as a guest that has just migrated announces itself before it has rules.
 """
 
 from __future__ import annotations
 
-import ctypes
+from collections.abc import Iterable
+from collections.abc import Iterator
+import contextlib
 import errno
+import os
+import struct
 import threading
+from typing import NamedTuple
 
-TABLE = 'internalport_bpf'
-#: The device group of a qvb that the guard lets be, and of its bridge.
-FILTERED_GROUP = 0x627066
-#: That of a qvb that has its program, but that the agent has yet to take up.
-UNBOUND_GROUP = 0x627065
-GROUPS = (FILTERED_GROUP, UNBOUND_GROUP)
+import tenacity
 
-# A guest that has just migrated announces itself before it has rules.
-_CLOSE = 'iiftype @lease meta protocol != { 0x0806, 0x8035 } counter drop'
-_NO_TAGS = 'iiftype @lease ether type { 0x8100, 0x88a8 } counter drop'
-_EITHER = f'{{ {FILTERED_GROUP}, {UNBOUND_GROUP} }}'
-_REMOVE = f"""
-    table bridge {TABLE}
-    delete table bridge {TABLE}
-"""
-_DEFINE = f"""
-    table bridge {TABLE} {{
-        set lease {{ type iface_type; flags timeout; }}
-        chain forward {{
-            type filter hook forward priority filter
-            iifname "qvb*" iifgroup != {_EITHER} meta {_CLOSE}
-            oifname "qvb*" oifgroup != {_EITHER} meta {_CLOSE}
-            iifname "qvb*" iifgroup != {FILTERED_GROUP} meta {_NO_TAGS}
-            oifname "qvb*" oifgroup != {FILTERED_GROUP} meta {_NO_TAGS}
-        }}
-    }}
-"""
-_RENEW = f"""
-    flush set bridge {TABLE} lease
-    add element bridge {TABLE} lease {{{{ ether timeout {{}}s }}}}
-"""
+from os_vif_internalport import device_groups
+from os_vif_internalport import netlink
+from os_vif_internalport import nftables
+
+_TABLE = nftables.Table(nftables.BRIDGE, 'internalport_bpf')
+# The kernel lets one socket own it, and deletes it when that is closed.
+_LOCK = nftables.Table(nftables.BRIDGE, 'internalport_bpf_writer')
+_LEASE, _PORTS = 'lease', 'ports'
+_HOOKS = {'input': 1, 'forward': 2}
+_PRIORITY = -200
+_ETHERNET = struct.pack('=H', 1)
+_ARP, _RARP = b'\x08\x06', b'\x80\x35'
+
+
+class State(NamedTuple):
+    is_leased: bool
+    #: The stems of the ports that it knows by name.
+    stems: list[str]
+
+
+def read() -> State | None:
+    """Return None if it is not there."""
+    try:
+        is_leased = bool(_TABLE.elements(_LEASE))
+    except OSError:
+        return None
+    names: list[str] = []
+    # Until the agent's restart, a host has the last release's table.
+    with contextlib.suppress(FileNotFoundError):
+        names += map(netlink.text, _TABLE.elements(_PORTS))
+    if not _TABLE.rules():
+        return None
+    return State(is_leased, [n[3:] for n in names if n.startswith('qvb')])
 
 
 class Guard:
-    def __init__(self) -> None:
-        try:
-            self._nft = nft = ctypes.CDLL('libnftables.so.1')
-        except OSError as error:
-            message = f'libnftables is needed: {error}'
-            raise OSError(errno.ELIBACC, message) from None
-        nft.nft_ctx_new.restype = ctypes.c_void_p
-        nft.nft_ctx_get_error_buffer.restype = ctypes.c_char_p
-        self._context = ctypes.c_void_p(nft.nft_ctx_new(0))
-        nft.nft_ctx_buffer_error(self._context)
+    """Whoever has one is the only writer of the whole firewall."""
+
+    def __init__(self, wait_s: float) -> None:
+        self._stems: set[str] = set()
+        self._lease_s = 0
         self._lock = threading.Lock()
-
-    def place(self, seconds: int) -> None:
-        self._run(_REMOVE + _DEFINE + _RENEW.format(seconds))
-
-    def renew(self, seconds: int) -> None:
+        self._kernel = netlink.Channel(netlink.NETFILTER)
+        retrying = tenacity.Retrying(
+            retry=tenacity.retry_if_exception_type(PermissionError),
+            stop=tenacity.stop_after_delay(wait_s),
+            wait=tenacity.wait_fixed(0.1),
+            reraise=True,
+        )
+        self._owner = netlink.Channel(netlink.NETFILTER)
+        claim = nftables.transaction(_LOCK.add(nftables.OWNED))
         try:
-            self._run(_RENEW.format(seconds))
-        except OSError:
-            # Someone has flushed the host's rules.
-            self.place(seconds)
+            retrying(self._owner.ask, *claim)
+        except PermissionError:
+            raise OSError(
+                errno.EBUSY,
+                'an agent still runs bpf_hybrid here, or its privsep daemon '
+                'does. "nft list ruleset bridge" names the process',
+            ) from None
+        except OSError as error:
+            raise OSError(
+                error.errno,
+                "nftables' bridge family and Linux 5.13 are needed: "
+                f'{error.strerror}',
+            ) from None
+
+    def close(self) -> None:
+        self._kernel.close()
+        self._owner.close()
+
+    def place(self, stems: Iterable[str], lease_s: int = 0) -> None:
+        with self._lock:
+            self._stems, self._lease_s = set(stems), lease_s
+            self._commit(*self._whole())
+
+    def renew(self, lease_s: int) -> None:
+        with self._lock:
+            self._lease_s = lease_s
+            self._change(*_TABLE.delete_elements(_LEASE), *self._lease())
+            if len(_TABLE.rules()) != len(_rules()):
+                self._commit(*self._whole())
+
+    def know(self, stems: Iterable[str]) -> None:
+        with self._lock:
+            if new := set(stems) - self._stems:
+                self._stems |= new
+                self._change(*_TABLE.add_elements(_PORTS, _names(new)))
+
+    def forget(self, stems: Iterable[str]) -> None:
+        with self._lock:
+            if gone := self._stems.intersection(stems):
+                self._stems -= gone
+                self._change(*_TABLE.delete_elements(_PORTS, _names(gone)))
 
     def remove(self) -> None:
-        self._run(_REMOVE)
+        self._commit(_TABLE.add(), _TABLE.delete())
 
-    def _run(self, script: str) -> None:
-        """Run it as one transaction."""
-        with self._lock:
-            nft, context = self._nft, self._context
-            if nft.nft_run_cmd_from_buffer(context, script.encode()):
-                said = nft.nft_ctx_get_error_buffer(context).decode()
-                reason = said.strip().partition('\n')[0]
-                raise OSError(
-                    errno.EIO, f'nftables refuses the guard: {reason}'
-                )
+    def _change(self, *changes: netlink.Request) -> None:
+        try:
+            self._commit(*changes)
+        except OSError:
+            # Someone has flushed the host's rules.
+            self._commit(*self._whole())
+
+    def _commit(self, *changes: netlink.Request) -> None:
+        self._kernel.ask(*nftables.transaction(*changes))
+
+    def _whole(self) -> Iterator[netlink.Request]:
+        # Adding it first makes it no error if it is not there.
+        yield from (_TABLE.add(), _TABLE.delete(), _TABLE.add())
+        yield _TABLE.add_set(_LEASE, nftables.DEVICE_TYPES, has_timeouts=True)
+        yield _TABLE.add_set(_PORTS, nftables.DEVICE_NAMES)
+        yield from self._lease()
+        yield from _TABLE.add_elements(_PORTS, _names(self._stems))
+        for chain, hook in _HOOKS.items():
+            yield _TABLE.add_chain(chain, hook, _PRIORITY)
+        for chain, matches in _rules():
+            yield _TABLE.add_rule(
+                chain, nftables.DROP, matches, nftables.counter()
+            )
+
+    def _lease(self) -> Iterator[netlink.Request]:
+        keys = [_ETHERNET] if self._lease_s else []
+        return _TABLE.add_elements(_LEASE, keys, self._lease_s)
+
+
+def _rules() -> list[tuple[str, bytes]]:
+    def is_not(key: int, value: bytes) -> bytes:
+        return nftables.meta_is(key, value, is_negated=True)
+
+    filtered, unbound = (
+        struct.pack('=I', group) for group in device_groups.OF_BPF
+    )
+    # A bridge that is made anew has no program to keep its guest off the host.
+    found = [('input', nftables.meta_in(nftables.IIFNAME, _PORTS))]
+    for name, group in (
+        (nftables.IIFNAME, nftables.IIFGROUP),
+        (nftables.OIFNAME, nftables.OIFGROUP),
+    ):
+        for is_held in (
+            nftables.meta_in(name, _PORTS),
+            nftables.meta_in(nftables.IIFTYPE, _LEASE),
+        ):
+            start = nftables.meta_is(name, b'qvb') + is_not(group, filtered)
+            is_bare = (
+                is_not(group, unbound)
+                + is_not(nftables.PROTOCOL, _ARP)
+                + is_not(nftables.PROTOCOL, _RARP)
+            )
+            for rest in (nftables.is_tagged(), is_bare):
+                found.append(('forward', start + is_held + rest))
+    return found
+
+
+def _names(stems: Iterable[str]) -> list[bytes]:
+    return [
+        os.fsencode(prefix + stem).ljust(16, b'\0')
+        for stem in stems
+        for prefix in ('qvb', 'tap')
+    ]

@@ -2,11 +2,12 @@
 """A hybrid port's devices, and the tc filters that hold the programs.
 
 They are cls_bpf filters, as tcx would run before a tap's policing. libbpf
-cannot give one a class id, so the requests are written here.
+cannot give one a class id, and Nova may lack it, so the requests are here.
 """
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from collections.abc import Iterator
 import concurrent.futures
 import contextlib
@@ -20,22 +21,23 @@ from typing import NamedTuple
 
 from os_vif_internalport import netlink
 from os_vif_internalport.bpf import libbpf
+from os_vif_internalport.bpf import notices
 
 PREFIXES = ('qvb', 'qbr', 'tap')
-HANDLE = 1
-NAME = b'internalport\0'
 
+_HANDLE = 1
 _GET_LINK, _SET_LINK, _ADD_QDISC, _DELETE_QDISC = 18, 19, 36, 37
-_ADD_FILTER, _DELETE_FILTER = 44, 45
-_REPLACE, _EXCLUSIVE = 0x100, 0x200
-_KIND, _OPTIONS, _GROUP = 1, 2, 27
-_CLASS_ID, _FD, _NAME, _FLAGS = 3, 6, 7, 8
+_GET_QDISC, _ADD_FILTER, _DELETE_FILTER, _GET_FILTER = 38, 44, 45, 46
+_KIND, _OPTIONS, _CHAIN, _GROUP = 1, 2, 11, 27
+_CLASS_ID, _FD, _NAME, _FLAGS, _PROGRAM_ID = 3, 6, 7, 8, 11
 _DIRECT_ACTION = 1
 _QDISC, _QDISC_PARENT = 0xFFFF0000, 0xFFFFFFF1
 _INGRESS, _EGRESS = 0xFFFFFFF2, 0xFFFFFFF3
 _NEW_NETWORK = 0x40000000
 _GET_MTU = 0x8921
 _U32 = struct.Struct('=I')
+# The device, the handle, the parent, and the priority with the protocol.
+_TC = struct.Struct('=4xiIII')
 
 
 class Hook(NamedTuple):
@@ -56,6 +58,14 @@ class Devices(NamedTuple):
     qvb: int
     qbr: int
     tap: int
+
+
+class Filter(NamedTuple):
+    priority: int
+    kind: str
+    #: 0 for another program's.
+    program_id: int = 0
+    notices: frozenset[notices.Notice] = frozenset()
 
 
 def stems() -> set[str]:
@@ -81,18 +91,50 @@ def mtu(name: str) -> int:
     return int(_U32.unpack_from(answer, 16)[0])
 
 
-def attached(index: int, hook: Hook) -> int | None:
-    """Return the id of the program on that hook."""
-    return libbpf.attached(index, hook.parent, hook.priority, HANDLE)
+def filters(index: int, hook: Hook) -> list[Filter]:
+    """Return all that are on that side of a device, in the order they run."""
+    body = _TC.pack(index, 0, hook.parent, 0)
+    body += netlink.attribute(_CHAIN, _U32.pack(0))
+    found = []
+    for message in _list(_GET_FILTER, body):
+        _, handle, _, info = _TC.unpack_from(message)
+        fields = netlink.attributes(message, _TC.size)
+        each = Filter(info >> 16, netlink.text(fields[_KIND]))
+        if each.kind == 'bpf' and handle == _HANDLE:
+            options = netlink.attributes(fields[_OPTIONS])
+            said = notices.in_filter_name(
+                netlink.text(options.get(_NAME, b''))
+            )
+            if said is not None:
+                (program_id,) = _U32.unpack(options[_PROGRAM_ID])
+                each = each._replace(program_id=program_id, notices=said)
+        # Without a handle, it is the heading of a priority.
+        if handle:
+            found.append(each)
+    return found
 
 
-def any_program() -> libbpf.Program | None:
-    """Return one that an earlier agent has attached."""
+def attached(index: int, hook: Hook) -> Filter | None:
+    """Return our filter, if it is there."""
+    return next((f for f in filters(index, hook) if f.program_id), None)
+
+
+def with_both_hooks() -> set[int]:
+    """Return the indexes of the devices that have the qdisc for that."""
+    listed = _list(_GET_QDISC, _TC.pack(0, 0, 0, 0))
+    return {_TC.unpack_from(each)[0] for each in listed if b'clsact\0' in each}
+
+
+def programs() -> Iterator[libbpf.Program]:
+    """Yield each that an earlier agent has attached."""
+    seen = set()
     for stem in stems():
-        for index, (hook, *_) in zip(devices(stem), (QVB, QBR, TAP)):
-            if index and (found := attached(index, hook)):
-                return libbpf.Program.by_id(found)
-    return None
+        for index, wanted in zip(devices(stem), (QVB, QBR, TAP)):
+            for hook in wanted if index else ():
+                found = attached(index, hook)
+                if found and found.program_id not in seen:
+                    seen.add(found.program_id)
+                    yield libbpf.Program.by_id(found.program_id)
 
 
 def require_support(program: libbpf.Program) -> None:
@@ -117,31 +159,41 @@ def add_both_hooks(index: int) -> None:
     with unless(errno.ENOENT, errno.EINVAL):
         _qdisc(_DELETE_QDISC, 0, index, b'ingress\0')
     with unless(errno.EEXIST):
-        _qdisc(_ADD_QDISC, netlink.CREATE | _EXCLUSIVE, index, b'clsact\0')
+        _qdisc(
+            _ADD_QDISC, netlink.CREATE | netlink.EXCLUSIVE, index, b'clsact\0'
+        )
 
 
 def add_ingress_hook(index: int) -> None:
     """For a tap: libvirt can replace this qdisc, but would fail on clsact."""
     with unless(errno.EEXIST):
-        _qdisc(_ADD_QDISC, netlink.CREATE | _EXCLUSIVE, index, b'ingress\0')
+        _qdisc(
+            _ADD_QDISC, netlink.CREATE | netlink.EXCLUSIVE, index, b'ingress\0'
+        )
 
 
-def attach(index: int, hook: Hook, program: libbpf.Program, slot: int) -> None:
+def attach(
+    index: int,
+    hook: Hook,
+    program: libbpf.Program,
+    slot: int,
+    said: Iterable[notices.Notice] = (),
+) -> None:
     """Any program that is there gives way between two packets."""
     options = (
         netlink.attribute(_FD, _U32.pack(program.fd))
-        + netlink.attribute(_NAME, NAME)
+        + netlink.attribute(_NAME, notices.filter_name(said))
         + netlink.attribute(_FLAGS, _U32.pack(_DIRECT_ACTION))
         + netlink.attribute(_CLASS_ID, _U32.pack(_QDISC | slot))
     )
-    body = naming(index, hook, HANDLE) + netlink.attribute(_OPTIONS, options)
-    _request(_ADD_FILTER, netlink.CREATE | _REPLACE, body)
+    body = _naming(index, hook) + netlink.attribute(_OPTIONS, options)
+    _request(_ADD_FILTER, netlink.CREATE | netlink.REPLACE, body)
 
 
 def detach(index: int, hooks: tuple[Hook, ...]) -> None:
     for hook in hooks:
         if attached(index, hook):
-            _request(_DELETE_FILTER, 0, naming(index, hook, 0))
+            _request(_DELETE_FILTER, 0, _naming(index, hook))
 
 
 def remove_both_hooks(index: int) -> None:
@@ -150,9 +202,11 @@ def remove_both_hooks(index: int) -> None:
         _qdisc(_DELETE_QDISC, 0, index, b'clsact\0')
 
 
-def set_group(index: int, group: int) -> None:
-    link = struct.pack('=4xi8x', index)
-    _request(_SET_LINK, 0, link + netlink.attribute(_GROUP, _U32.pack(group)))
+def set_group(index: int, wanted: int) -> None:
+    # The kernel reports it as a change even if it is none.
+    if group(index) != wanted:
+        value = netlink.attribute(_GROUP, _U32.pack(wanted))
+        _request(_SET_LINK, 0, struct.pack('=4xi8x', index) + value)
 
 
 def group(index: int) -> int:
@@ -162,15 +216,21 @@ def group(index: int) -> int:
 
 
 def _qdisc(kind: int, flags: int, index: int, name: bytes) -> None:
-    qdisc = struct.pack('=4xiII4x', index, _QDISC, _QDISC_PARENT)
+    qdisc = _TC.pack(index, _QDISC, _QDISC_PARENT, 0)
     _request(kind, flags, qdisc + netlink.attribute(_KIND, name))
 
 
-def naming(index: int, hook: Hook, handle: int) -> bytes:
+def _naming(index: int, hook: Hook) -> bytes:
     """Return the start of a request about that filter."""
     info = hook.priority << 16 | socket.htons(3)  # For every protocol.
-    head = struct.pack('=4xiIII', index, handle, hook.parent, info)
+    head = _TC.pack(index, _HANDLE, hook.parent, info)
     return head + netlink.attribute(_KIND, b'bpf\0')
+
+
+def _list(kind: int, body: bytes) -> list[bytes]:
+    return netlink.ask(
+        netlink.ROUTE, netlink.Request(kind, netlink.DUMP, body)
+    )
 
 
 def _request(kind: int, flags: int, body: bytes) -> list[bytes]:

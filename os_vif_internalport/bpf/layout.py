@@ -3,12 +3,21 @@
 
 import ctypes
 import enum
+import struct
 
-MAX_TERMS = 4
+MAX_POLICIES = 256
+MAX_LOOKUPS = 1000
 PLACES = 16
 
 _U8, _U16 = ctypes.c_uint8, ctypes.c_uint16
 _U32, _U64 = ctypes.c_uint32, ctypes.c_uint64
+
+# The tries' keys are packed by the hundred thousand, which ctypes is slow at.
+#: The length of the prefix in bits, and the owner's id.
+KEY_HEAD = struct.Struct('=IQ')
+INDEX_KEY = struct.Struct('=IQI')
+ADDRESS_KEY = struct.Struct('=IQ6sH16s')
+SERVICE_KEY = struct.Struct('=IQBBxB2s2x')
 
 
 class Way(enum.IntEnum):
@@ -59,32 +68,59 @@ class TcpState(enum.IntEnum):
 
 
 class Host(ctypes.Structure):
-    _fields_ = [('lease_ns', _U64), ('generation', _U32)]
+    _fields_ = [('lease_ns', _U64)]
 
 
 class Port(ctypes.Structure):
     _fields_ = [
-        ('policies', _U64 * 2),
+        ('policies', _U64),
         ('sources', _U64),
         ('seed', _U64),
+        ('bucket_mask', _U32),
+        ('generation', _U32),
         ('qvb', _U32),
         ('tap', _U32),
         ('max_frame', _U32),
-        ('bucket_mask', _U32),
         ('mode', _U8),
         ('unchecked', _U8),
         ('refused_rules', _U16),
-        ('stem', ctypes.c_char * 12),
+        ('id', ctypes.c_char * 40),
     ]
 
 
-class Term(ctypes.Structure):
+class PolicyList(ctypes.Structure):
+    _fields_ = [('ids', _U64 * MAX_POLICIES)]
+
+
+class Clause(ctypes.Structure):
     _fields_ = [
-        ('remote_set', _U64),
-        ('local_set', _U64),
+        ('owner', _U64),
+        ('subset', _U32),
+        ('next', _U32),
+        ('local', _U8 * 16),
+        ('local_mask', _U8 * 16),
         ('first_source_port', _U16),
         ('last_source_port', _U16),
-        ('is_used', _U32),
+        ('rule', _U32),
+    ]
+
+
+class Network(ctypes.Structure):
+    _fields_ = [('address', _U8 * 16), ('length', _U8), ('is_given', _U8)]
+
+
+class Rule(ctypes.Structure):
+    _fields_ = [
+        ('group', ctypes.c_char * 40),
+        ('remote_group', ctypes.c_char * 40),
+        ('remote', Network),
+        ('local', Network),
+        ('ports', _U16 * 2),
+        ('source_ports', _U16 * 2),
+        ('way', _U8),
+        ('version', _U8),
+        ('protocol', _U8),
+        ('unused', _U8),
     ]
 
 

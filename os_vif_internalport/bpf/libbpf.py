@@ -15,10 +15,10 @@ from typing import Any
 import weakref
 
 _ARRAY = 2
-_AT_PARENT = 4
 _INNER_MAP = 1 << 12
 _LOG_BYTES = 1 << 20
 _MAX_MAPS = 64
+_TCX_INGRESS, _TCX_EGRESS = 46, 47
 
 _U32, _U64 = ctypes.c_uint32, ctypes.c_uint64
 _POINTER = ctypes.c_void_p
@@ -60,25 +60,6 @@ class _RunOptions(ctypes.Structure):
         ('repeat', _U32),
         ('duration_ns', _U32),
         ('flags', _U32),
-    ]
-
-
-class _Hook(ctypes.Structure):
-    _fields_ = [
-        ('size', _U64),
-        ('index', _U32),
-        ('at', _U32),
-        ('parent', _U32),
-    ]
-
-
-class _FilterOptions(ctypes.Structure):
-    _fields_ = [
-        ('size', _U64),
-        ('unused', _U32 * 2),
-        ('program_id', _U32),
-        ('handle', _U32),
-        ('priority', _U32),
     ]
 
 
@@ -202,21 +183,24 @@ def load(path: pathlib.Path, reused: Mapping[str, Map]) -> dict[str, Program]:
         library.bpf_object__close(loaded)
 
 
-def attached(
-    index: int, parent: int, priority: int, handle: int
-) -> int | None:
-    """Return the id of the program in a device's filter, if it has that."""
-    hook = _Hook(ctypes.sizeof(_Hook), index, _AT_PARENT, parent)
-    options = _FilterOptions(
-        ctypes.sizeof(_FilterOptions), handle=handle, priority=priority
-    )
-    try:
-        _call('bpf_tc_query', ctypes.byref(hook), ctypes.byref(options))
-    except OSError as error:
-        if error.errno in (errno.ENOENT, errno.EINVAL, errno.ENODEV):
-            return None
-        raise
-    return int(options.program_id)
+def count_tcx(index: int) -> int:
+    """Count a device's tcx programs, which run before any filter."""
+    total = 0
+    for hook in (_TCX_INGRESS, _TCX_EGRESS):
+        count = _U32()
+        # Linux before 6.6 has no such hook, and the device may be gone.
+        with contextlib.suppress(OSError):
+            _call(
+                'bpf_prog_query',
+                index,
+                hook,
+                0,
+                None,
+                None,
+                ctypes.byref(count),
+            )
+        total += count.value
+    return total
 
 
 def _verify(loaded: _POINTER, programs: list[_POINTER]) -> None:

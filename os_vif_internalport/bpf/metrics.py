@@ -9,6 +9,8 @@ from __future__ import annotations
 from collections.abc import Callable
 from collections.abc import Iterator
 import logging
+import pathlib
+import tempfile
 import threading
 import time
 
@@ -53,9 +55,18 @@ def publish(reports: Callable[[], list[maps.Report]], path: str) -> None:
     def write() -> None:
         while True:
             try:
-                prometheus_client.write_to_textfile(path, collectors)
+                _replace(path, prometheus_client.generate_latest(collectors))
             except OSError as error:
                 LOG.error('The metrics cannot be written: %s', error)
             time.sleep(INTERVAL_S)
 
     threading.Thread(target=write, daemon=True).start()
+
+
+def _replace(path: str, text: bytes) -> None:
+    # The library's writer leaves the mode to the umask, and privsep's is 0.
+    with tempfile.TemporaryDirectory(dir=pathlib.Path(path).parent) as private:
+        new = pathlib.Path(private, 'new')
+        new.write_bytes(text)
+        new.chmod(0o644)
+        new.replace(path)

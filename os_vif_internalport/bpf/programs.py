@@ -21,9 +21,6 @@ class Programs:
     def __init__(self, earlier: maps_.Maps | None = None) -> None:
         self.by_name = libbpf.load(OBJECT, earlier.by_name if earlier else {})
         self.maps = maps_.Maps(self.by_name['ask'])
-        if not earlier:
-            # Generation 0 marks a connection that has yet to face the rules.
-            self.maps.next_generation()
 
     def adopt(self, adoption: layout.Adoption) -> layout.Verdict:
         return self._run('adopt', adoption)

@@ -1,219 +1,228 @@
 # SPDX-License-Identifier: Apache-2.0
-"""Keeps the two tries, of services and of addresses, as the ports need them.
+"""Keeps the tries as the ports need them.
 
-An id is a digest of what it stands for. So ports share what they have in
-common, a restarted agent finds its entries again, and a port moves to other
-rules all at once. Only the sets that hold groups' members change in place.
+Policies, their lists and sources are written once under a new id, so a port
+moves to other rules all at once. Only groups' members change in place.
 """
 
 from __future__ import annotations
 
 import collections
 from collections.abc import Iterable
-from collections.abc import Mapping
-import hashlib
-import ipaddress
+from collections.abc import Iterator
 import logging
-import struct
 from typing import NamedTuple
 
+from os_vif_internalport.bpf import compiler
 from os_vif_internalport.bpf import layout
-from os_vif_internalport.bpf import libbpf
 from os_vif_internalport.bpf import maps as maps_
+from os_vif_internalport.bpf import notices
 from os_vif_internalport.bpf import rules
+from os_vif_internalport.bpf import tries
 
 LOG = logging.getLogger(__name__)
 
-# Each key begins with the length of its prefix, in bits, and an id.
-_HEAD = struct.Struct('=IQ')
-_ADDRESS = struct.Struct('=IQ6sH16s')
-_SERVICE = struct.Struct('=IQBBxB2s2x')
-_ANY_MAC = bytes(6)
-_PRESENT = b'\1'
 
-
-class Entry(NamedTuple):
+class Ids(NamedTuple):
     """Where a port's rules are."""
 
-    policies: tuple[int, int] = (0, 0)
+    policies: int = 0
     sources: int = 0
-    refused_rules: int = 0
 
 
 class _Policy(NamedTuple):
     id: int
-    sets: frozenset[int] = frozenset()
+    lookups: int
 
 
-class _Trie:
-    def __init__(self, trie: libbpf.Map) -> None:
-        self._trie = trie
-        self.keys: dict[int, set[bytes]] = collections.defaultdict(set)
-        for key in trie:
-            self.keys[_HEAD.unpack_from(key)[1]].add(key)
-
-    def put(self, owner: int, key: bytes, value: bytes) -> None:
-        self._trie.put(key, value)
-        self.keys[owner].add(key)
-
-    def add(self, owner: int, keys: set[bytes]) -> None:
-        for key in keys - self.keys[owner]:
-            self.put(owner, key, _PRESENT)
-
-    def keep_only(self, owner: int, keys: set[bytes]) -> None:
-        for key in self.keys[owner] - keys:
-            self._trie.discard(key)
-            self.keys[owner].remove(key)
-
-    def keep_owners(self, owners: set[int]) -> None:
-        for owner in self.keys.keys() - owners:
-            self.keep_only(owner, set())
-            del self.keys[owner]
+class _Members:
+    def __init__(self, remote: rules.Remote) -> None:
+        self.id = tries.remote_id(remote)
+        #: Counted, as Neutron can spell one network in several ways.
+        self.keys: collections.Counter[bytes] = collections.Counter()
+        self.is_too_large = False
 
 
 class Rulebook:
-    """A change goes: set_members, enter, shrink, the ports, grow, sweep.
+    """A change goes: change_members, enter, shrink, the ports, grow.
 
     In that order, no moment allows more than the old rules or the new do.
     """
 
-    def __init__(self, maps: maps_.Maps) -> None:
-        self._addresses = _Trie(maps.addresses)
-        self._services = _Trie(maps.services)
-        self._members: dict[str, frozenset[rules.Network]] = {}
-        self._policies: dict[frozenset[rules.Rule], _Policy] = {}
-        self._sets: dict[rules.Addresses, int] = {}
-        self._outdated: set[rules.Addresses] = set()
+    def __init__(self, maps: maps_.Maps, in_use: Iterable[Ids] = ()) -> None:
+        self._tries = {name: maps.by_name[name] for name in tries.NAMES}
+        #: The keys of each owner that is whole in the kernel, by trie.
+        self._stored: dict[int, dict[str, set[bytes]]] = {}
+        #: The policies and the members that each list leads to.
+        self._needs: dict[int, set[int]] = {}
+        self._policies: dict[rules.Group, _Policy] = {}
+        self._members: dict[rules.Remote, _Members] = {}
+        #: The keys that may have to come or go.
+        self._touched: dict[_Members, set[bytes]] = {}
+        self._unused: set[int] = set()
 
-    def set_members(
-        self, members: Mapping[str, frozenset[rules.Network]]
-    ) -> None:
-        changed = {g for g in members if members[g] != self._members.get(g)}
-        self._members.update(members)
-        if changed:
-            self._outdated.update(s for s in self._sets if s.groups & changed)
+        for name, trie in self._tries.items():
+            for key in trie:
+                owner = layout.KEY_HEAD.unpack_from(key)[1]
+                self._keys(owner)[name].add(key)
+        in_use = set(in_use)
+        lists = {
+            each.policies: tries.policies_in(maps, each.policies)
+            for each in in_use
+        }
+        named = {
+            policy: tries.owners_named_by(maps, policy)
+            for policy in set().union(*lists.values())
+        }
+        for list_id, policies in lists.items():
+            theirs = (named[policy] for policy in policies)
+            self._needs[list_id] = set(policies).union(*theirs)
+        # The rest may have been half written, or half removed.
+        for owner in self._stored.keys() - self._reached(in_use):
+            self._remove(owner)
 
-    def enter(self, wanted: rules.Filter) -> Entry:
-        lists = (wanted.group_rules, wanted.own_rules)
-        shared, own = ids = [self._policy(each).id for each in lists]
-        refused = sum(len(each) for each, id_ in zip(lists, ids) if not id_)
-        sources = _digest('sources', wanted.sources)
-        self._addresses.add(
-            sources,
-            {
-                _address_key(sources, source.network, mac)
-                for source in wanted.sources
-                for mac in (source.mac, _ANY_MAC)
-            },
+    def change_members(self, change: rules.MemberChange) -> None:
+        members = self._members.setdefault(
+            change.remote, _Members(change.remote)
         )
-        return Entry((shared, own), sources, wanted.refused_rules + refused)
+        added, removed = (
+            [tries.member_key(members.id, each) for each in networks]
+            for networks in (change.added, change.removed)
+        )
+        touched = self._touched.setdefault(members, set())
+        touched.update(added, removed)
+        if change.is_whole:
+            members.keys.clear()
+            members.is_too_large = change.is_too_large
+            if members.id in self._stored:
+                touched |= self._stored[members.id][tries.ADDRESSES]
+        members.keys.update(added)
+        members.keys.subtract(removed)
+        for key in {key for key in removed if members.keys[key] <= 0}:
+            del members.keys[key]
 
-    def shrink(self) -> None:
-        for each in self._outdated:
-            self._addresses.keep_only(self._sets[each], self._keys(each))
+    def forget_members(self, remote: rules.Remote) -> None:
+        """A port that the agent has left out keeps those that it has."""
+        self._members.pop(remote, None)
 
-    def grow(self) -> None:
-        for each in self._outdated:
-            self._addresses.add(self._sets[each], self._keys(each))
-        self._outdated.clear()
+    def has_too_many_members(self, wanted: rules.Filter) -> bool:
+        named = [*filter(None, map(self._members.get, wanted.remotes))]
+        count = sum(len(each.keys) for each in named)
+        return count > notices.MAX_MEMBERS or any(
+            each.is_too_large for each in named
+        )
 
-    def sweep(self, in_use: Iterable[Entry]) -> None:
-        entries = list(in_use)
-        ids = {policy for entry in entries for policy in entry.policies}
-        self._policies = {
-            key: each for key, each in self._policies.items() if each.id in ids
-        }
-        sets = set().union(*(each.sets for each in self._policies.values()))
-        self._sets = {
-            key: id_ for key, id_ in self._sets.items() if id_ in sets
-        }
-        groups = set().union(*(each.groups for each in self._sets))
-        self._members = {g: m for g, m in self._members.items() if g in groups}
-        self._services.keep_owners(ids)
-        self._addresses.keep_owners(sets | {each.sources for each in entries})
+    def enter(self, wanted: rules.Filter) -> Ids:
+        """Store all that a port needs, or raise Refusal or OSError."""
+        policies = [self._policy(g) for g in wanted.groups if g.rules]
+        if sum(each.lookups for each in policies) > layout.MAX_LOOKUPS:
+            raise notices.Refusal(notices.Notice.TOO_MANY_LOOKUPS)
+        ids = [each.id for each in policies]
+        needs = set(ids)
+        for remote in wanted.remotes:
+            if remote not in self._members:
+                self.change_members(rules.MemberChange(remote))
+            members = self._members[remote]
+            self._store(members.id, tries.of_members(members.keys))
+            needs.add(members.id)
+        found = Ids(
+            tries.digest('list', ids),
+            tries.digest('sources', sorted(wanted.sources)),
+        )
+        self._store(
+            found.sources, tries.of_sources(found.sources, wanted.sources)
+        )
+        self._store(found.policies, tries.of_list(found.policies, ids))
+        self._needs[found.policies] = needs
+        self._unused -= {*needs, *found}
+        return found
 
-    def _policy(self, given: frozenset[rules.Rule]) -> _Policy:
-        if not given:
-            return _Policy(0)
-        if given not in self._policies:
+    def shrink(self) -> set[int]:
+        """Return the ids of the groups that have lost members."""
+        shrunk = set()
+        for members, touched, stored in self._outdated():
+            for key in touched & stored:
+                if key not in members.keys:
+                    self._tries[tries.ADDRESSES].discard(key)
+                    stored.remove(key)
+                    shrunk.add(members.id)
+        return shrunk
+
+    def grow(self) -> set[int]:
+        """Return the ids of the groups that the kernel had no room for."""
+        failed = set()
+        for members, touched, stored in self._outdated():
+            new = (key for key in touched - stored if key in members.keys)
             try:
-                self._policies[given] = self._write(given)
-            except (rules.TooIntricateError, OSError) as error:
-                # Or one tenant's rules would hold up all others' changes.
-                LOG.error('%d rules allow nothing: %s', len(given), error)
-                return _Policy(0)
-        return self._policies[given]
+                self._write(members.id, tries.of_members(new))
+            except OSError as error:
+                LOG.error("A group's members cannot be stored: %s", error)
+                failed.add(members.id)
+        self._touched.clear()
+        return failed
 
-    def _write(self, given: frozenset[rules.Rule]) -> _Policy:
-        policy = _digest('policy', given)
-        sets: set[int] = set()
-        for service in rules.services(given):
-            terms = (layout.Term * layout.MAX_TERMS)()
-            for index, term in enumerate(service.terms):
-                ids = (self._set(term.remote), self._set(term.local))
-                terms[index] = layout.Term(*ids, *term.source_ports, True)
-                sets.update(ids)
-            key = _service_key(policy, service)
-            self._services.put(policy, key, bytes(terms))
-        return _Policy(policy, frozenset(sets))
+    def leads_to(self, ids: Ids, owners: set[int]) -> bool:
+        return not owners.isdisjoint(self._needs.get(ids.policies, ()))
 
-    def _set(self, addresses: rules.Addresses) -> int:
-        if addresses == rules.ANYONE:
-            return 0
-        if addresses not in self._sets:
-            set_id = _set_id(addresses)
-            if set_id in self._addresses.keys:
-                # The last agent's rules may be using it.
-                self._outdated.add(addresses)
-            else:
-                self._addresses.add(set_id, self._keys(addresses))
-            self._sets[addresses] = set_id
-        return self._sets[addresses]
+    def sweep(self, in_use: Iterable[Ids]) -> bool:
+        """Remove what was unused last time too. Return whether more is due.
 
-    def _keys(self, addresses: rules.Addresses) -> set[bytes]:
-        set_id = _set_id(addresses)
-        members = (self._members.get(group, ()) for group in addresses.groups)
-        networks = addresses.networks.union(*members)
-        return {_address_key(set_id, each, _ANY_MAC) for each in networks}
+        A packet that is on its way may still be looking at a port's old rules.
+        """
+        reached = self._reached(in_use)
+        for owner in self._unused - reached:
+            self._remove(owner)
+        self._unused = self._stored.keys() - reached
+        self._policies = {
+            group: policy
+            for group, policy in self._policies.items()
+            if policy.id in self._stored
+        }
+        return bool(self._unused)
 
+    def _reached(self, in_use: Iterable[Ids]) -> set[int]:
+        reached: set[int] = set()
+        for ids in in_use:
+            reached.update(ids, self._needs.get(ids.policies, ()))
+        return reached
 
-def own_address(
-    maps: maps_.Maps, slot: int, version: int
-) -> ipaddress.IPv4Address | ipaddress.IPv6Address:
-    """Return an address that a port may send from, or the unspecified one."""
-    wanted = (maps.port(slot).sources, version)
-    found = [
-        (-bits, address)
-        for bits, set_id, _, its_version, address in map(
-            _ADDRESS.unpack, maps.addresses
-        )
-        if (set_id, its_version) == wanted
-    ]
-    _, address = min(found, default=(0, bytes(16)))
-    return ipaddress.ip_address(address[: 4 if version == 4 else 16])
+    def _outdated(self) -> Iterator[tuple[_Members, set[bytes], set[bytes]]]:
+        for members, touched in self._touched.items():
+            if members.id in self._stored:
+                stored = self._stored[members.id][tries.ADDRESSES]
+                yield members, touched, stored
 
+    def _policy(self, group: rules.Group) -> _Policy:
+        if group not in self._policies:
+            given = sorted(group.rules, key=repr)
+            compiled = compiler.compile_rules(given)
+            policy = tries.digest('policy', [group.id, *given])
+            if compiled.lookups <= layout.MAX_LOOKUPS:
+                entries = tries.of_policy(policy, group.id, given, compiled)
+                self._store(policy, entries)
+            self._policies[group] = _Policy(policy, compiled.lookups)
+        return self._policies[group]
 
-def _set_id(addresses: rules.Addresses) -> int:
-    return _digest('set', [*addresses.networks, *addresses.groups])
+    def _store(self, owner: int, entries: Iterable[tries.Entry]) -> None:
+        if owner not in self._stored:
+            self._write(owner, entries)
 
+    def _write(self, owner: int, entries: Iterable[tries.Entry]) -> None:
+        keys = self._keys(owner)
+        try:
+            for name, key, value in entries:
+                self._tries[name].put(key, value)
+                keys[name].add(key)
+        except OSError:
+            # It would be taken for whole, and holds memory that others need.
+            self._remove(owner)
+            raise
 
-def _digest(kind: str, items: Iterable[object]) -> int:
-    text = '\n'.join([kind, *sorted(map(repr, items))])
-    return int.from_bytes(hashlib.sha256(text.encode()).digest()[:8], 'big')
+    def _keys(self, owner: int) -> dict[str, set[bytes]]:
+        return self._stored.setdefault(owner, collections.defaultdict(set))
 
-
-def _address_key(set_id: int, network: rules.Network, mac: bytes) -> bytes:
-    bits = 8 * (8 + 6 + 2) + network.length
-    return _ADDRESS.pack(bits, set_id, mac, network.version, network.address)
-
-
-def _service_key(policy: int, service: rules.Service) -> bytes:
-    bits = 8 * (8 + 3) + (8 + service.port_bits if service.protocol else 0)
-    return _SERVICE.pack(
-        bits,
-        policy,
-        service.way,
-        service.version,
-        service.protocol or 0,
-        service.first_port.to_bytes(2, 'big'),
-    )
+    def _remove(self, owner: int) -> None:
+        self._needs.pop(owner, None)
+        for name, keys in self._stored.pop(owner, {}).items():
+            for key in keys:
+                self._tries[name].discard(key)

@@ -18,6 +18,7 @@ _COMMANDS = {
     'explain': 'os_vif_internalport.cmd.explain:Explain',
     'convert': 'os_vif_internalport.cmd.convert:Convert',
     'repair': 'os_vif_internalport.cmd.repair:Repair',
+    'leave': 'os_vif_internalport.cmd.leave:Leave',
     'metrics': 'os_vif_internalport.cmd.metrics:Metrics',
     'rehearse': 'os_vif_internalport.cmd.rehearse:Rehearse',
     'settings': 'os_vif_internalport.cmd.settings:Settings',

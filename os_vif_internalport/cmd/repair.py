@@ -51,7 +51,9 @@ class Repair(host_command.PortByPort):
         for port in ports:
             for problem in port.problems:
                 self.found_wrong = True
-                self.say(f'{port.now.port.port_id}: still {problem}')
+                self.say(
+                    f'{port.now.port.port_id}: still {problem.unmended()}'
+                )
 
     def _mend(
         self, repairer: repair.Repairer, ports: list[status.Port], is_dry: bool

@@ -40,7 +40,9 @@ class Status(host_command.Command, lister.Lister):
             self.app.LOG.warning('Firewall rules are unknown: %s', blind)
         if flat := found.firewall.flat_because:
             self.app.LOG.warning('The firewall is not indexed: %s', flat)
-        self.found_wrong = bool(blind or flat) or any(
+        if lapse := found.firewall.lapse:
+            self.app.LOG.warning('%s: %s', lapse[0].value, lapse[1])
+        self.found_wrong = bool(blind or flat or lapse) or any(
             port.problems for port in found.ports
         )
         has_veths = any(p.now.kind is identity.Kind.VETH for p in found.ports)

@@ -14,12 +14,12 @@ from os_vif_internalport.bpf import hooks
 from os_vif_internalport.bpf import layout
 from os_vif_internalport.bpf import maps as maps_
 from os_vif_internalport.bpf import programs
-from os_vif_internalport.bpf import rulebook
+from os_vif_internalport.bpf import tries
 
 _ECHO = {4: 8, 6: 128}
 _WORDS = {
     layout.Verdict.PASS: "the port's rules allow it",
-    layout.Verdict.CLOSED: "the port's addresses could not be read",
+    layout.Verdict.CLOSED: 'it is closed: see "internalport status"',
     layout.Verdict.SPOOFED: "its source's address and MAC are not the port's",
     layout.Verdict.SERVER: 'the guest poses as a DHCP server or a router',
     layout.Verdict.NO_RULE: 'no rule of its security groups allows it',
@@ -31,14 +31,14 @@ def ask(port: verdict.Port, asked: verdict.Question) -> verdict.Explanation:
         return verdict.Blind(
             'the BPF firewall can be asked only about a first packet'
         ).explain(port, asked)
-    if os.geteuid() or not (attached := hooks.any_program()):
+    if os.geteuid() or not (attached := next(hooks.programs(), None)):
         raise OSError(
             errno.EPERM, "only root can read the BPF firewall's maps"
         )
     loaded = programs.Programs(maps_.Maps(attached))
     slot = loaded.maps.ports()[port.tap.removeprefix('tap')]
     version = asked.remote.version
-    guest = asked.guest or rulebook.own_address(loaded.maps, slot, version)
+    guest = asked.guest or tries.own_address(loaded.maps, slot, version)
     # The program takes a MAC of zeros for the port's own.
     mac = (asked.guest_mac or 0).to_bytes(6, 'big')
     numbers = (asked.source_port, asked.destination_port)

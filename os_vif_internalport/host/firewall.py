@@ -3,10 +3,13 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+
 from os_vif_internalport import exception
 from os_vif_internalport.audit import iptables as audit
 from os_vif_internalport.audit import snapshot
 from os_vif_internalport.audit import verdict
+from os_vif_internalport.bpf import leaving
 from os_vif_internalport.host import bpf
 from os_vif_internalport.host import iptables
 from os_vif_internalport.host import links
@@ -43,16 +46,37 @@ class Firewall:
 
     def churns_nftables(self) -> bool:
         """Whether a change there is no sign of harm."""
-        return bool(bpf.is_leased())
+        return bpf.is_leased()
+
+    def fingerprint(self) -> object:
+        """What changes with its health, though nftables gives no sign."""
+        return bpf.state()
+
+    def leave(self, is_forced: bool) -> Iterator[leaving.Outcome]:
+        """Free the BPF firewall's ports that iptables filters, or all."""
+        beneath = _read_iptables()
+
+        def objection(stem: str) -> str | None:
+            found = beneath.judge(verdict.Port.of_stem(stem))
+            if is_forced or found.is_sound:
+                return None
+            if reason := beneath.bypassed_because or beneath.blind_because:
+                return reason
+            if not found.has_rules:
+                return 'iptables has no rules for it'
+            return f'iptables would not filter it: {found.reason}'
+
+        return leaving.leave(objection)
 
     def await_device(self, qvb: str, timeout_s: float) -> None:
         """Return once a filtered port's new device is filtered too."""
 
         def is_ready() -> bool:
-            return any(map(bpf.is_filtered, links.read([qvb]).values()))
+            found = links.read([qvb]).values()
+            return any(bpf.read_hooks(each.index) for each in found)
 
-        # iptables knows it by its name. The BPF firewall's guard ends with the
-        # agent, so it is not enough.
+        # iptables knows it by its name. The BPF firewall's guard would only
+        # hold it closed.
         if bpf.is_leased() and not waiting.until(is_ready, timeout_s, _POLL_S):
             raise exception.Timeout(
                 f'{qvb} got no BPF program within {timeout_s:g} s'

@@ -1,59 +1,96 @@
 # SPDX-License-Identifier: Apache-2.0
 """The BPF driver's half in the agent's privsep daemon.
 
-The firewall lives there, and the daemon ends with the agent. So the lease is
-renewed however busy the agent is, and no longer than it runs.
+The firewall lives there, and the daemon ends with the agent. So its heartbeat
+goes on however busy the agent is, and no longer than it runs.
 """
 
 from __future__ import annotations
 
+import contextlib
+import functools
 import json
+import os
+import threading
+import time
+from typing import NamedTuple
+
+import psutil
 
 from os_vif_internalport.bpf import firewall
+from os_vif_internalport.bpf import leaving
 from os_vif_internalport.bpf import metrics
 from os_vif_internalport.neutron import bpf_rules
 from os_vif_internalport.neutron import privsep
 
-_running: list[firewall.Firewall] = []
+_AGENT_POLL_S = 0.2
+
+
+class _Running(NamedTuple):
+    firewall: firewall.Firewall
+    reader: bpf_rules.Reader
+
+
+_running: list[_Running] = []
 
 
 @privsep.entrypoint
-def start(connections_per_port: int, metrics_file: str | None) -> None:
-    if not _running:
-        _running.append(firewall.Firewall(connections_per_port))
-        if metrics_file:
-            metrics.publish(_running[0].reports, metrics_file)
+def start(
+    agent_pid: int, connections_per_port: int, metrics_file: str | None
+) -> None:
+    if _running:
+        return
+    if agent_pid != os.getpid():
+        _end_with(agent_pid)
+    started = firewall.Firewall(connections_per_port)
+    _running.append(_Running(started, bpf_rules.Reader()))
+    if metrics_file:
+        metrics.publish(started.reports, metrics_file)
 
 
 @privsep.entrypoint
-def apply(changes: str) -> bool:
-    """Return False if this is a new daemon, which has to be started."""
-    if not _running:
-        return False
-    given = json.loads(changes)
-    groups = {
-        name: bpf_rules.group(f'the group {name}', rules)
-        for name, rules in given['groups'].items()
-    }
-    _running[0].apply(
-        {
-            stem: port and bpf_rules.port(port, groups)
-            for stem, port in given['ports'].items()
-        },
-        {
-            name: bpf_rules.members(f'the group {name}', addresses)
-            for name, addresses in given['members'].items()
-        },
-        given['taken_up'],
+def is_started() -> bool:
+    """If the daemon has died, privsep makes a new one for this call."""
+    return bool(_running)
+
+
+@privsep.entrypoint
+def apply(changes: str) -> None:
+    given, (started, reader) = json.loads(changes), _running[0]
+    started.forget_members(map(bpf_rules.remote, given['forgotten']))
+    started.apply(
+        reader.ports(given['ports'], given['groups']),
+        [*map(bpf_rules.member_change, given['members'])],
+        {*map(bpf_rules.stem, given['taken_up'])},
     )
-    return True
 
 
 @privsep.entrypoint
 def begin_takeover() -> None:
-    _running[0].begin_takeover()
+    _running[0].firewall.begin_takeover()
 
 
 @privsep.entrypoint
 def end_takeover() -> None:
-    _running[0].end_takeover()
+    _running[0].firewall.end_takeover()
+
+
+@privsep.entrypoint
+def free_all_ports() -> int:
+    return len([*leaving.leave(lambda stem: None)])
+
+
+@functools.cache
+def _end_with(agent_pid: int) -> None:
+    """Left to privsep, we would first finish an apply, however long."""
+    agent = psutil.Process(agent_pid)
+
+    def watch() -> None:
+        with contextlib.suppress(psutil.NoSuchProcess):
+            while (
+                agent.is_running() and agent.status() != psutil.STATUS_ZOMBIE
+            ):
+                time.sleep(_AGENT_POLL_S)
+        os._exit(0)
+
+    threading.Thread(target=watch, daemon=True).start()

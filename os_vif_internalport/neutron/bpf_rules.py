@@ -6,6 +6,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 from collections.abc import Iterator
 from collections.abc import Mapping
+from collections.abc import Sequence
 import socket
 from typing import Any
 from typing import NamedTuple
@@ -15,11 +16,14 @@ from neutron_lib import constants
 from oslo_log import log as logging
 
 from os_vif_internalport.bpf import layout
+from os_vif_internalport.bpf import maps
+from os_vif_internalport.bpf import notices
 from os_vif_internalport.bpf import rules
 
 LOG = logging.getLogger(__name__)
 
 Fields = Mapping[str, Any]
+Notice = notices.Notice
 
 _WAYS = {'egress': layout.Way.FROM_GUEST, 'ingress': layout.Way.TO_GUEST}
 _VERSIONS = {'IPv4': 4, 'IPv6': 6}
@@ -32,15 +36,78 @@ _WITH_PORTS = {
 _ANY_ICMP_TYPE = 255
 
 
-class Group(NamedTuple):
-    rules: frozenset[rules.Rule] = frozenset()
+class _Group(NamedTuple):
+    read: rules.Group
+    size: int = 0
     refused: int = 0
     is_stateful: bool = True
 
 
-def group(owner: str, given: list[Fields]) -> Group:
+class Reader:
+    """It keeps the groups and the ports, as the driver sends only changes."""
+
+    def __init__(self) -> None:
+        self._groups: dict[str, _Group] = {}
+        self._ports: dict[str, Fields] = {}
+
+    def ports(
+        self,
+        ports: Mapping[str, Fields | None],
+        groups: Mapping[str, list[Fields] | None],
+    ) -> dict[str, rules.Filter | None]:
+        """Return, by stem, the ports that these changes touch."""
+        for name, given in groups.items():
+            self._groups.pop(name, None)
+            if given is not None:
+                self._groups[name] = _group(name, f'the group {name}', given)
+        # Removals first, in case that a new port's id begins alike.
+        found: dict[str, rules.Filter | None] = {}
+        for port_id, fields in ports.items():
+            if fields is None:
+                self._ports.pop(port_id, None)
+                found[stem(port_id)] = None
+            else:
+                self._ports[port_id] = fields
+        for port_id, fields in self._ports.items():
+            names = fields.get('security_groups', ())
+            if port_id in ports or not groups.keys().isdisjoint(names):
+                its = [self._groups.get(name) for name in names]
+                found[stem(port_id)] = _port(port_id, fields, its)
+        return found
+
+
+def stem(port_id: str) -> str:
+    return port_id[: maps.STEM_LENGTH]
+
+
+def remote(given: Sequence[str]) -> rules.Remote:
+    return rules.Remote(given[0], _VERSIONS.get(given[1], 0))
+
+
+def member_change(given: Fields) -> rules.MemberChange:
+    named = remote(given['remote'])
+    return rules.MemberChange(
+        named,
+        [*_members(named, given.get('added', ()))],
+        [*_members(named, given.get('removed', ()))],
+        is_whole='removed' not in given,
+        is_too_large=given.get('is_too_large', False),
+    )
+
+
+def _members(
+    named: rules.Remote, addresses: Iterable[str]
+) -> Iterator[rules.Network]:
+    for address in addresses:
+        try:
+            yield rules.network(address)
+        except ValueError as error:
+            LOG.error('A member of %s is left out: %s', named.group_id, error)
+
+
+def _group(group_id: str, owner: str, given: list[Fields]) -> _Group:
     found, refused = set(), 0
-    for each in given:
+    for each in given if len(given) <= notices.MAX_RULES else ():
         try:
             found.add(_rule(each))
         except (KeyError, TypeError, ValueError) as error:
@@ -49,42 +116,42 @@ def group(owner: str, given: list[Fields]) -> Group:
             )
             refused += 1
     is_stateful = not given or given[0].get('stateful', True)
-    return Group(frozenset(found), refused, is_stateful)
+    read = rules.Group(group_id, frozenset(found))
+    return _Group(read, len(given), refused, is_stateful)
 
 
-def members(owner: str, addresses: Iterable[str]) -> frozenset[rules.Network]:
-    found = set()
-    for address in addresses:
-        try:
-            found.add(rules.network(address))
-        except ValueError as error:
-            LOG.error('A member of %s is left out: %s', owner, error)
-    return frozenset(found)
-
-
-def port(given: Fields, groups: Mapping[str, Group]) -> rules.Filter:
+def _port(
+    port_id: str, given: Fields, groups: Sequence[_Group | None]
+) -> rules.Filter:
     if not given.get('port_security_enabled', True):
-        return rules.Filter(layout.Mode.OPEN)
-    name = f'the port {given["device"]}'
+        return rules.Filter(layout.Mode.OPEN, port_id=port_id)
+    name = f'the port {port_id}'
     try:
         sources = frozenset(_sources(given))
     except (KeyError, TypeError, ValueError, netaddr.AddrFormatError) as error:
-        LOG.error('Nothing passes at %s: %r in its addresses', name, error)
-        return rules.Filter(layout.Mode.CLOSED)
-    its = [groups[each] for each in given.get('security_groups', ())]
-    own = group(name, given.get('security_group_rules', []))
+        LOG.error('An address of %s cannot be read: %r', name, error)
+        return rules.closed(port_id, Notice.BAD_SOURCE)
+    own = _group('', name, given.get('security_group_rules', []))
+    its = [*filter(None, groups), own]
+    for count, limit, notice in (
+        (len(groups), notices.MAX_GROUPS, Notice.TOO_MANY_GROUPS),
+        (sum(g.size for g in its), notices.MAX_RULES, Notice.TOO_MANY_RULES),
+        (len(sources), notices.MAX_SOURCES, Notice.TOO_MANY_SOURCES),
+    ):
+        if count > limit:
+            return rules.closed(port_id, notice)
     owner = given.get('device_owner', '')
     is_stateful = (
-        not its
+        not (groups and groups[0])
         or its[0].is_stateful
         or owner.startswith(tuple(constants.DEVICE_OWNER_PREFIXES))
     )
     return rules.Filter(
         layout.Mode.STATEFUL if is_stateful else layout.Mode.STATELESS,
-        frozenset().union(*(each.rules for each in its)),
-        own.rules,
+        tuple(each.read for each in its),
         sources,
-        sum(each.refused for each in (*its, own)),
+        sum(each.refused for each in its),
+        port_id,
     )
 
 

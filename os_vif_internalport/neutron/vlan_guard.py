@@ -8,8 +8,8 @@ binds it, and iptables never sees a tagged frame. In the words of nft::
         flags owner
         chain forward {
             ether type != { 8021q, 8021ad } accept
-            iifname "qvb*" iifgroup != TAKEN drop
-            oifname "qvb*" oifgroup != TAKEN drop
+            iifname "qvb*" iifgroup != { TAKEN, FILTERED } drop
+            oifname "qvb*" oifgroup != { TAKEN, FILTERED } drop
         }
     }
 
@@ -24,6 +24,7 @@ import errno
 import socket
 import struct
 
+from os_vif_internalport import device_groups
 from os_vif_internalport import netlink
 from os_vif_internalport import nftables
 from os_vif_internalport.neutron import privsep
@@ -31,8 +32,12 @@ from os_vif_internalport.neutron import privsep
 _TABLE = nftables.Table(nftables.BRIDGE, 'internalport_vlans')
 _FORWARD = 2
 _TAKEN = struct.pack('=I', 0x717662)
-# One test for both tags. The other types that it fits carry no IP.
-_IS_UNTAGGED = nftables.frame_lacks(12, b'\xf6\x57', b'\x80\x00')
+_IS_UNTAGGED = nftables.is_tagged(is_negated=True)
+
+# The BPF firewall closes a port of its own that leaves its groups, and holds
+# each until "internalport leave".
+_FILTERED = struct.pack('=I', device_groups.FILTERED)
+_UNBOUND = struct.pack('=I', device_groups.UNBOUND)
 
 # These are from linux/rtnetlink.h and linux/if_link.h.
 _GET_LINK, _SET_LINK = 18, 19
@@ -53,6 +58,7 @@ def load() -> None:
             nftables.DROP,
             nftables.meta_is(name, b'qvb'),
             nftables.meta_is(group, _TAKEN, is_negated=True),
+            nftables.meta_is(group, _FILTERED, is_negated=True),
         )
         for name, group in (
             (nftables.IIFNAME, nftables.IIFGROUP),
@@ -76,9 +82,11 @@ def take_up(port_ids: list[str]) -> None:
         link = _LINK_HEADER + netlink.attribute(_NAME, f'qvb{port_id[:11]}')
         try:
             [found] = _ask(_GET_LINK, link)
+            group = netlink.attributes(found, len(_LINK_HEADER))[_GROUP]
             # Each change of a device wakes ovs-vswitchd.
-            if netlink.attributes(found, len(_LINK_HEADER))[_GROUP] != _TAKEN:
-                _ask(_SET_LINK, link + netlink.attribute(_GROUP, _TAKEN))
+            if group not in (_TAKEN, _FILTERED):
+                group = _FILTERED if group == _UNBOUND else _TAKEN
+                _ask(_SET_LINK, link + netlink.attribute(_GROUP, group))
         except OSError as error:
             if error.errno != errno.ENODEV:
                 raise

@@ -29,6 +29,11 @@ class Metrics:
         self._firewall = self._gauge(
             'firewall', "1 for the layout that Neutron's rules have.", 'layout'
         )
+        self._lapse = self._gauge(
+            'firewall_lapse',
+            '1 for the reason why the firewall does not follow Neutron.',
+            'reason',
+        )
         self._heartbeat = self._gauge(
             'watcher_heartbeat_timestamp_seconds',
             'When OVSDB was last reached.',
@@ -57,6 +62,9 @@ class Metrics:
         in_force = found.firewall.layout
         for layout in verdict.Layout:
             self._firewall.labels(layout.value).set(layout is in_force)
+        reason, _ = found.firewall.lapse or (None, '')
+        for lapse in verdict.Lapse:
+            self._lapse.labels(lapse.value).set(lapse is reason)
         for link in (*identity.Kind, _NO_LINK):
             for health in (_HEALTHY, *(each.value for each in status.Fault)):
                 self._ports.labels(link, health).set(counts[link, health])

@@ -91,6 +91,7 @@ class Repairer:
         )
         found = firewall.judge(now.port.in_firewall)
         is_unknown = found.filtering is verdict.Filtering.UNKNOWN
+        is_in_vain = is_unknown or found.advice or firewall.bypassed_because
         return repair_plan.can_refilter(now) and not (
-            found.is_sound or is_unknown or firewall.bypassed_because
+            found.is_sound or is_in_vain
         )

@@ -21,6 +21,7 @@ from os_vif_internalport.wiring import suitability
 from os_vif_internalport.wiring import survey
 
 _REPAIR = '"internalport repair"'
+_REMOVE_ORPHANS = '"internalport repair --remove-orphans"'
 
 
 class Fault(enum.Enum):
@@ -31,6 +32,11 @@ class Fault(enum.Enum):
     UNKNOWN = 'unknown'
     BLOCKED = 'blocked'
     WRONG_DIRECTION = 'wrong-direction'
+    # These are the firewall's harms.
+    CLOSED = 'closed'
+    REFUSED = 'refused'
+    STALE = 'stale'
+    TABLE_FULL = 'table-full'
 
 
 @dataclasses.dataclass(frozen=True)
@@ -38,9 +44,14 @@ class Problem:
     fault: Fault
     #: What was found, and how to mend it.
     detail: str
+    #: The same for someone who has just run repair, where it advises that.
+    after_repair: str = ''
 
     def __str__(self) -> str:
         return f'{self.fault.value}: {self.detail}'
+
+    def unmended(self) -> str:
+        return f'{self.fault.value}: {self.after_repair or self.detail}'
 
 
 @dataclasses.dataclass(frozen=True)
@@ -70,10 +81,13 @@ def read(
         found = survey.select(survey.survey(host), port_ids, instance_ids)
         firewall = pending.result()
     busy = locks.held()
-    ports = (
-        Port(now, tuple(problems(now, firewall, now.port.qvb in busy)))
-        for now in found
-    )
+    ports = []
+    for now in found:
+        # These stand in the way of no conversion, or a tenant could stop one.
+        harms = firewall.judge(now.port.in_firewall).harms if now.row else ()
+        seen = [*problems(now, firewall, now.port.qvb in busy)]
+        seen += (Problem(Fault(harm.value), why) for harm, why in harms)
+        ports.append(Port(now, tuple(seen)))
     return Status(tuple(ports), firewall)
 
 
@@ -119,12 +133,14 @@ def problems(
             Fault.HALF_CONVERTED,
             f'a conversion stopped before it began. Run {_REPAIR}, or the '
             'same "internalport convert" again',
+            'a conversion stopped before it began',
         )
     elif todo := plan.wire(now, wanted):
+        listed = ', '.join(step.text for step in todo)
         yield Problem(
             Fault.MISWIRED,
-            f'run {_REPAIR}, which will '
-            + ', '.join(step.text for step in todo),
+            f'run {_REPAIR}, which will {listed}',
+            f'it remains to {listed}',
         )
     yield from _of_filtering(now, firewall)
     if now.kind is identity.Kind.INTERNAL and now.is_limited_by_tc:
@@ -138,16 +154,21 @@ def problems(
 
 def _of_remains(now: observed.Observed, has_row: bool) -> Iterator[Problem]:
     if now.is_abandoned:
+        found = 'its instance is no longer on this host'
         yield Problem(
             Fault.ORPHANED,
-            'its instance is no longer on this host. Run "internalport repair '
-            '--remove-orphans"',
+            f'{found}. Run {_REMOVE_ORPHANS}',
+            f'{found}, and it goes only with --remove-orphans',
         )
     elif has_row:
+        found = (
+            'only its row is left. If its instance is on this host, restart '
+            'nova-compute. If not,'
+        )
         yield Problem(
             Fault.ORPHANED,
-            'only its row is left. If its instance is on this host, restart '
-            'nova-compute. If not, run "internalport repair --remove-orphans"',
+            f'{found} run {_REMOVE_ORPHANS}',
+            f'{found} it goes only with --remove-orphans',
         )
     elif not now.is_absent:
         yield Problem(
@@ -160,6 +181,7 @@ def _of_remains(now: observed.Observed, has_row: bool) -> Iterator[Problem]:
             Fault.HALF_CONVERTED,
             f'the port is gone, and {_REPAIR} removes what its conversion '
             'left',
+            'the port is gone, but not all that its conversion left',
         )
 
 
@@ -170,11 +192,25 @@ def _of_filtering(
     if found.filtering is verdict.Filtering.UNKNOWN:
         yield Problem(Fault.UNKNOWN, found.reason)
     elif found.filtering is verdict.Filtering.OPEN:
-        mend = '' if firewall.bypassed_because else f'. Run {_REPAIR}'
-        yield Problem(Fault.UNFILTERED, found.reason + mend)
+        if firewall.bypassed_because:
+            yield Problem(Fault.UNFILTERED, found.reason)
+        else:
+            yield _advised(Fault.UNFILTERED, found.reason, 'Run', found.advice)
     elif not found.has_rules:
-        yield Problem(
-            Fault.BLOCKED,
+        reason = (
             "no rules of Neutron's take its IPv4 or its IPv6 packets, so "
-            f'those are dropped. If that lasts, run {_REPAIR}',
+            'those are dropped'
         )
+        yield _advised(
+            Fault.BLOCKED, reason, 'If that lasts, run', found.advice
+        )
+
+
+def _advised(fault: Fault, reason: str, run: str, advice: str) -> Problem:
+    if advice:
+        return Problem(fault, f'{reason}. {advice}')
+    return Problem(
+        fault,
+        f'{reason}. {run} {_REPAIR}',
+        f"{reason}. See the log of Neutron's agent",
+    )

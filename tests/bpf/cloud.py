@@ -1,7 +1,9 @@
 # SPDX-License-Identifier: Apache-2.0
 """Ports and groups as Neutron's server describes them, set or at random."""
 
+import copy
 import dataclasses
+import functools
 import uuid
 
 from neutron.db import securitygroups_rpc_base
@@ -35,6 +37,8 @@ class Port:
     groups: list
     is_secured: bool = True
     has_pair: bool = False
+    #: The addresses of further pairs, with the port's own MAC.
+    pairs: tuple = ()
 
     @property
     def is_stateful(self):
@@ -61,6 +65,8 @@ class Cloud:
     def __init__(self):
         self.ports, self.trusted, self.rules = {}, [], {}
         self.address_group = []
+        #: Further ones, by id.
+        self.address_groups = {}
         self._count = 0
 
     def add_port(self, *groups):
@@ -69,6 +75,15 @@ class Cloud:
         mac = f'fa:16:3e:00:00:{number:02x}'
         self.ports[port_id] = Port(mac, addresses, list(groups))
         return port_id
+
+    def without(self, port_id):
+        rest = copy.deepcopy(self)
+        del rest.ports[port_id]
+        return rest
+
+    def update_of(self, port_id):
+        """Return what the agent does with its driver, for that alone."""
+        return functools.partial(_update, self.device(port_id))
 
     def new_id(self):
         self._count += 1
@@ -84,7 +99,7 @@ class Cloud:
             ]
             for group in self.rules
         }
-        found[ADDRESS_GROUP] = self.address_group
+        found |= {ADDRESS_GROUP: self.address_group, **self.address_groups}
         return {
             group: {
                 'IPv4': [(a, None) for a in addresses if ':' not in a],
@@ -108,11 +123,19 @@ class Cloud:
                 {'mac_address': PAIR_MAC, 'ip_address': network}
                 for network in PAIR_NETWORKS
                 if port.has_pair
+            ]
+            + [
+                {'mac_address': port.mac, 'ip_address': address}
+                for address in port.pairs
             ],
         }
         server = securitygroups_rpc_base.SecurityGroupInfoAPIMixin()
         server._apply_provider_rule(None, {port_id: device})
         return device
+
+
+def _update(device, driver):
+    driver.update_port_filter(device)
 
 
 class RandomCloud(Cloud):

@@ -7,46 +7,40 @@ and are looked for at the far end of the other.
 
 import concurrent.futures
 import contextlib
-import copy
 import ctypes
 import itertools
-import multiprocessing
 import os
 import pathlib
 import shutil
 import socket
 import struct
+import subprocess
+import sys
 import time
-import traceback
 from typing import NamedTuple
 import uuid
 
 import fixtures
-from neutron.agent import firewall as drivers
-from neutron.agent.linux import iptables_firewall  # noqa: F401 (before a fork)
-from oslo_config import cfg
 from pyroute2 import netns
 
-from os_vif_internalport.bench.lab.network import firewall
 from os_vif_internalport.bench.lab.sandbox import namespaces
 from os_vif_internalport.bench.lab.sandbox import programs
 from os_vif_internalport.bpf import hooks
-from os_vif_internalport.bpf import keeper
 from os_vif_internalport.bpf import libbpf
 from os_vif_internalport.bpf import maps
 from os_vif_internalport.bpf import programs as bpf_programs
-from os_vif_internalport.neutron import bpf_firewall
+from tests.bpf import agent
 from tests.bpf import frames
 
 STOCK, BPF = 'iptables_hybrid', 'bpf_hybrid'
 FULL = bool(os.environ.get('INTERNALPORT_TEST_FULL'))
 PATIENCE_S = 120
 LANES = (0, 1)
+AgentError = agent.AgentError
 
 # Neither firewall stops ARP, so this shows that all before it is through.
 _END = frames.ethernet('02:00:00:00:00:02', 0x0806, bytes(46))
 _MARKS = itertools.count()
-_FORK = multiprocessing.get_context('fork')
 _SO_ATTACH_FILTER, _SO_RCVBUFFORCE = 26, 33
 
 
@@ -64,7 +58,7 @@ class Host(fixtures.Fixture):
 
     def _setUp(self):
         namespaces.require_inside()
-        self.name, self._ends, self._agent = str(uuid.uuid4()), {}, None
+        self.name, self._ends, self.agent = str(uuid.uuid4()), {}, None
         netns.create(self.name)
         self.addCleanup(netns.remove, self.name)
         self.addCleanup(self._close)
@@ -100,13 +94,20 @@ class Host(fixtures.Fixture):
         for prefix in ('tap', 'qvb'):
             self.make_anew(port_id, prefix)
 
-    def make_anew(self, port_id, prefix):
+    def unplug(self, port_id):
+        for prefix in ('tap', 'qvb', 'qbr'):
+            self.run(f'ip link del {prefix}{port_id[:11]}')
+        for key in [key for key in self._ends if key[0] == port_id]:
+            self._ends.pop(key).close()
+
+    def make_anew(self, port_id, prefix, group=0):
         stem = port_id[:11]
         near, far = prefix + stem, prefix[0] + stem
         if (port_id, prefix, 0) in self._ends:
             self.run(f'ip link del {near}')
         self.run(
-            f'ip link add {near} up master qbr{stem} type veth peer {far}'
+            f'ip link add {near} up master qbr{stem} group {group} type veth '
+            f'peer {far}'
         )
         self.run(f'ip link set {far} up')
         with self.inside():
@@ -122,33 +123,60 @@ class Host(fixtures.Fixture):
             )
         )
 
-    def start_agent(self, driver, cloud=None, bpf_object=None, **options):
+    def start_agent(
+        self, driver, cloud=None, bpf_object=None, prepare=None, **options
+    ):
+        def set_up():
+            bpf_programs.OBJECT = bpf_object or bpf_programs.OBJECT
+            if prepare:
+                prepare()
+
         self.kill_agent()
         self._driver = driver
-        self._pipe, theirs = _FORK.Pipe()
-        arguments = (theirs, self.name, driver, bpf_object, options)
-        self._agent = _FORK.Process(target=_agent, args=arguments)
-        self._agent.start()
-        self.agent_pid = self._agent.pid
-        self._answer()
+        self.agent = agent.Agent(driver, self.name, set_up, **options)
+        self.agent.wait()
         if cloud:
             self.follow(cloud)
 
     def kill_agent(self):
-        if self._agent:
-            self._agent.kill()
-            self._agent.join()
-            self._agent = None
+        if self.agent:
+            self.agent.kill()
+            self.agent = None
 
     def follow(self, cloud):
         """Return when the agent's apply has."""
         for port_id in (*cloud.ports, *cloud.trusted):
             if (port_id, 'tap', 0) not in self._ends:
                 self.plug(port_id)
-        self._pipe.send(cloud)
-        self._answer()
+        self.agent.tell(cloud)
+        self.agent.wait()
         if self._driver == BPF:
             self.await_shortcuts([*cloud.ports, *cloud.trusted])
+
+    def call(self, function):
+        """Have the agent call it with its driver."""
+        self.agent.tell(function)
+        self.agent.wait()
+
+    def end_lease(self):
+        """As the clock would, 8 s after the agent's death."""
+        self.maps().lease(-1)
+        self.run('nft flush set bridge internalport_bpf lease')
+
+    def notices(self, port_id):
+        with self.inside():
+            qvb = hooks.devices(port_id[:11]).qvb
+            found = hooks.attached(qvb, hooks.QVB[0]).notices
+        return {each.name for each in found}
+
+    def leave(self, *options):
+        program = pathlib.Path(sys.executable).with_name('internalport')
+        with self.inside():
+            return subprocess.run(
+                [program, 'leave', '--agent-config-file=/dev/null', *options],
+                capture_output=True,
+                text=True,
+            )
 
     def await_shortcuts(self, port_ids):
         with self.inside():
@@ -158,7 +186,7 @@ class Host(fixtures.Fixture):
 
     def maps(self):
         with self.inside():
-            return maps.Maps(hooks.any_program())
+            return maps.Maps(next(hooks.programs()))
 
     def drops(self, port_id):
         found = self.maps()
@@ -166,7 +194,7 @@ class Host(fixtures.Fixture):
         return {cause.name: count for cause, count in counts.items() if count}
 
     def empty_tables(self):
-        tables = (found := self.maps()).by_name['tables1']
+        tables = (found := self.maps()).by_name['tables2']
         for slot in found.ports().values():
             if table_id := tables.get(struct.pack('=I', slot)):
                 table = libbpf.Map.by_id(*struct.unpack('=I', table_id))
@@ -198,20 +226,10 @@ class Host(fixtures.Fixture):
             counts.append(_count_arrivals(source, sink, lane))
         return counts
 
-    def _answer(self):
-        if not self._pipe.poll(10 * PATIENCE_S):
-            raise AssertionError('the agent hangs')
-        if failure := self._pipe.recv():
-            raise AgentError(failure)
-
     def _close(self):
         # Each takes a grace period of the kernel's.
         with concurrent.futures.ThreadPoolExecutor(32) as threads:
             threads.map(socket.socket.close, self._ends.values())
-
-
-class AgentError(Exception):
-    pass
 
 
 def compile_with(folder, name, right, wrong):
@@ -231,40 +249,6 @@ def wait_for(condition):
         if time.monotonic() > deadline:
             raise AssertionError('waited in vain')
         time.sleep(0.02)
-
-
-def _agent(pipe, namespace, name, bpf_object, options):
-    try:
-        netns.setns(namespace)
-        firewall.configure()
-        cfg.CONF.register_opts(bpf_firewall.OPTIONS, 'SECURITYGROUP')
-        for option, value in options.items():
-            cfg.CONF.set_override(option, value, 'SECURITYGROUP')
-        bpf_programs.OBJECT = bpf_object or bpf_programs.OBJECT
-        keeper.TAP_SETTLES_S = 0
-        driver = drivers.load_firewall_driver_class(name)()
-        while True:
-            pipe.send(None)
-            _tell(driver, pipe.recv())
-    except Exception:
-        pipe.send(traceback.format_exc())
-
-
-def _tell(driver, cloud):
-    with driver.defer_apply():
-        for group, rules in cloud.rules.items():
-            driver.update_security_group_rules(group, copy.deepcopy(rules))
-        for group, members in cloud.members().items():
-            driver.update_security_group_members(group, members)
-        for port_id in driver.ports.keys() - cloud.ports.keys():
-            driver.remove_port_filter(driver.ports[port_id])
-        for port_id in cloud.ports:
-            if port_id in driver.ports:
-                driver.update_port_filter(cloud.device(port_id))
-            else:
-                driver.prepare_port_filter(cloud.device(port_id))
-        driver.remove_trusted_ports({*driver.trusted_ports} - {*cloud.trusted})
-        driver.process_trusted_ports(cloud.trusted)
 
 
 def _put(source, frame, lane):

@@ -8,6 +8,7 @@ import socket
 
 import fixtures
 
+from os_vif_internalport import device_groups
 from os_vif_internalport.bpf import hooks
 from tests.bpf import case
 from tests.bpf import cloud as cloud_
@@ -34,8 +35,9 @@ class ClosedTest(case.GuestTestCase):
     def test_the_guard_comes_back_when_nftables_is_flushed(self):
         port_id = self.cloud.add_port('web')
         self.host.plug(port_id)
-        self.host.run('nft flush ruleset')
-        host.wait_for(lambda: self.probe(port_id) == case.CLOSED)
+        for what in ('ruleset', 'table bridge internalport_bpf'):
+            self.host.run(f'nft flush {what}')
+            host.wait_for(lambda: self.probe(port_id) == case.CLOSED)
 
     def test_a_new_tap_is_filtered_while_the_agent_is_down(self):
         connections = self.connect_both_ways()
@@ -49,14 +51,14 @@ class ClosedTest(case.GuestTestCase):
     def test_a_new_qvb_is_closed_until_it_is_filtered(self):
         connections = self.connect_both_ways()
         # However late the agent notices it.
-        os.kill(self.host.agent_pid, signal.SIGSTOP)
+        os.kill(self.host.agent.pid, signal.SIGSTOP)
         self.host.run(
             'nft flush set bridge internalport_bpf lease ; add element bridge '
             'internalport_bpf lease { ether timeout 1h }'
         )
         self.host.make_anew(self.port_id, 'qvb')
         self.assertEqual(case.CLOSED, self.probe(self.port_id))
-        os.kill(self.host.agent_pid, signal.SIGCONT)
+        os.kill(self.host.agent.pid, signal.SIGCONT)
         host.wait_for(lambda: self.probe() == case.FILTERED)
         self.assertGoOn(*connections)
 
@@ -95,6 +97,50 @@ class ClosedTest(case.GuestTestCase):
         self.assertEqual(case.OPEN, self.passes_tagged(self.port_id))
         self.host.follow(self.cloud)
         self.assertEqual(case.OPEN, self.passes_tagged(port_id))
+
+    def test_a_trunks_parent_that_was_mended_passes_tagged_frames(self):
+        self.host.make_anew(self.port_id, 'qvb', device_groups.TAKEN_UP)
+        host.wait_for(lambda: self.passes_tagged(self.port_id) == case.OPEN)
+        self.assertFiltered()
+
+    def test_a_known_port_that_is_remade_is_closed_with_no_agent(self):
+        connections = self.connect_both_ways()
+        self.host.kill_agent()
+        self.host.end_lease()
+        self.host.make_anew(self.port_id, 'qvb')
+        self.assertEqual(case.CLOSED, self.probe())
+        self.host.start_agent(host.BPF)
+        self.assertFiltered()
+        self.assertGoOn(*connections)
+
+    def test_so_is_one_whose_guest_is_hard_rebooted(self):
+        self.host.kill_agent()
+        self.host.end_lease()
+        # The maps go too, with the host's only port.
+        self.host.unplug(self.port_id)
+        self.host.plug(self.port_id)
+        for _ in range(2):
+            self.assertEqual(case.CLOSED, self.probe())
+            self.assertEqual(case.CLOSED, self.passes_tagged(self.port_id))
+            self.host.start_agent(host.BPF)
+            self.host.kill_agent()
+            self.host.end_lease()
+        self.host.start_agent(host.BPF, self.cloud)
+        self.assertFiltered()
+
+    def test_a_port_whose_filters_cannot_be_attached_is_closed_alone(self):
+        port_id, other = self.cloud.add_port('web'), self.cloud.add_port('web')
+        self.host.plug(port_id)
+        self.host.plug(other)
+        qvb = f'dev qvb{port_id[:11]}'
+        self.host.run(f'tc qdisc add {qvb} clsact')
+        self.host.run(f'tc filter add {qvb} egress prio 1 u32 match u32 0 0')
+        self.host.agent.tell(self.cloud)
+        self.host.agent.wait()
+        self.assertEqual(case.CLOSED, self.probe(port_id))
+        self.assertFiltered(other)
+        self.host.run(f'tc filter del {qvb} egress prio 1')
+        host.wait_for(lambda: self.probe(port_id) == case.FILTERED)
 
     def test_filters_that_were_deleted_come_back(self):
         self.host.run(f'tc qdisc del dev qvb{self.stem} clsact')
@@ -164,6 +210,10 @@ class ClosedTest(case.GuestTestCase):
             self.assertRaises(socket.timeout, server.recv, 100)
             with self.host.inside():
                 hooks.remove_both_hooks(bridge)
+            # As when the bridge is made anew.
+            guest.send(frame)
+            self.assertRaises(socket.timeout, server.recv, 100)
+            self.host.run('nft delete table bridge internalport_bpf')
             server.settimeout(host.PATIENCE_S)
             guest.send(frame)
             self.assertEqual(80, len(server.recv(100)))
@@ -177,6 +227,7 @@ class ClosedTest(case.GuestTestCase):
         self.host.follow(self.cloud)
         self.assertFiltered()
         self.assertEqual(3, self.host.maps().report(0).refused_rules)
+        self.assertEqual({'REFUSED_RULES'}, self.host.notices(self.port_id))
 
 
 class RefusalTest(case.GuestTestCase):

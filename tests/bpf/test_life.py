@@ -1,11 +1,12 @@
 # SPDX-License-Identifier: Apache-2.0
 """Connections outlive restarts and changes of driver, but not their rules."""
 
-import subprocess
-import sys
 import time
 
+from os_vif_internalport import netlink
 from os_vif_internalport.bpf import hooks
+from os_vif_internalport.bpf import tries
+from tests.bpf import agent
 from tests.bpf import case
 from tests.bpf import cloud as cloud_
 from tests.bpf import frames
@@ -41,7 +42,11 @@ class RevocationTest(case.GuestTestCase):
         self.cloud.rules['web'] += [cloud_.rule('ingress', 'tcp', **remote)]
         self.host.start_agent(host.BPF, self.cloud)
         maps = self.host.maps()
-        before = (set(maps.addresses), set(maps.services))
+
+        def stored():
+            return [set(maps.by_name[name]) for name in tries.NAMES]
+
+        before = stored()
         self.cloud.address_group = [case.PEER]
         self.cloud.rules['more'] = [cloud_.rule('egress')]
         other = self.cloud.add_port('more')
@@ -50,9 +55,12 @@ class RevocationTest(case.GuestTestCase):
 
         self.cloud.address_group = []
         del self.cloud.ports[other]
+        self.host.kill_agent()
+        self.host.unplug(other)
         self.host.start_agent(host.BPF, self.cloud)
         self.assertEqual([False], self.goes_on(connection))
-        self.assertEqual(before, (set(maps.addresses), set(maps.services)))
+        host.wait_for(lambda: stored() == before)
+        self.assertNotIn(other[:11], self.host.run('nft list ruleset'))
         self.assertEqual([self.stem], list(maps.ports()))
 
 
@@ -62,20 +70,6 @@ class DriverTest(case.GuestTestCase):
     def attached(self):
         with self.host.inside():
             return hooks.attached(hooks.devices(self.stem).qvb, hooks.QVB[0])
-
-    def leave(self, *options):
-        with self.host.inside():
-            return subprocess.run(
-                [
-                    sys.executable,
-                    '-m',
-                    'os_vif_internalport.bpf',
-                    'leave',
-                    *options,
-                ],
-                capture_output=True,
-                text=True,
-            )
 
     def test_a_restart_replaces_the_program_and_keeps_connections(self):
         # As Docker has it.
@@ -100,6 +94,74 @@ class DriverTest(case.GuestTestCase):
     def test_idle_connections_come_from_the_index_and_go_back(self):
         self.come_and_go_back('iptables_hybrid_indexed')
 
+    def assertKept(self, cause):
+        done = self.host.leave()
+        self.assertEqual(1, done.returncode, done.stderr)
+        self.assertRegex(done.stdout, f'tap{self.stem}: kept, as .*{cause}')
+        self.assertFiltered()
+
+    def test_a_port_is_freed_only_if_iptables_really_filters_it(self):
+        self.host.start_agent(host.BPF, self.cloud)
+        self.host.start_agent(host.STOCK, self.cloud)
+        self.host.run('ip6tables -I FORWARD -p udp -j ACCEPT')
+        self.assertKept('iptables would not filter it')
+        self.host.run('ip6tables -D FORWARD 1')
+        self.host.run('sysctl net.bridge.bridge-nf-call-iptables=0')
+        self.assertKept('bridge-nf-call-iptables')
+        self.assertEqual(0, self.host.leave('--force').returncode)
+        self.assertEqual(case.OPEN, self.probe())
+
+    def test_without_security_groups_a_port_passes_all(self):
+        self.host.start_agent(host.BPF, self.cloud)
+        self.host.start_agent(host.BPF, enable_security_group=False)
+        later = self.cloud.add_port('web')
+        self.host.plug(later)
+        self.assertEqual(case.OPEN * 2, self.probe() + self.probe(later))
+
+    def test_the_takeover_walks_conntrack_once_and_misses_nothing(self):
+        others = [self.cloud.add_port('web') for _ in range(3)]
+        self.host.start_agent(host.STOCK, self.cloud)
+        connections = [self.connect(80, port_id=each) for each in others]
+        half_open = self.talk(443, True)
+        self.host.passes(half_open.handshake()[0])
+        walks = agent.FORK.Value('i')
+        has_walked, may_go_on = agent.FORK.Event(), agent.FORK.Event()
+
+        def count_walks():
+            ask = netlink.Channel.ask
+
+            def counted(channel, *requests):
+                answer = ask(channel, *requests)
+                if requests[0].flags == netlink.DUMP:
+                    walks.value += 1
+                    has_walked.set()
+                    may_go_on.wait()
+                return answer
+
+            netlink.Channel.ask = counted
+
+        self.host.start_agent(host.BPF, prepare=count_walks)
+        self.host.agent.tell(self.cloud)
+        self.assertTrue(has_walked.wait(host.PATIENCE_S))
+        connections += self.connect_both_ways()
+        self.host.passes(*half_open.handshake()[1:])
+        may_go_on.set()
+        self.host.agent.wait()
+        self.assertEqual(1, walks.value)
+        self.assertNotIn('zone=', self.host.run('conntrack -L'))
+        self.assertGoOn(*connections, half_open)
+
+    def test_a_port_that_the_takeover_leaves_out_is_closed_until_updated(self):
+        self.cloud.add_port('web')
+        self.host.start_agent(host.STOCK, self.cloud)
+        connections = self.connect_both_ways()
+        self.host.start_agent(host.BPF, self.cloud.without(self.port_id))
+        self.assertEqual(case.CLOSED, self.probe())
+        self.assertEqual({'NO_RULES'}, self.host.notices(self.port_id))
+        self.host.call(self.cloud.update_of(self.port_id))
+        self.assertFiltered()
+        self.assertGoOn(*connections)
+
     def come_and_go_back(self, driver):
         self.cloud.rules['web'].append(cloud_.rule('egress', 'tcp', (25, 25)))
         self.host.start_agent(driver, self.cloud)
@@ -119,12 +181,12 @@ class DriverTest(case.GuestTestCase):
         self.cloud.rules['web'].pop()
         self.host.follow(self.cloud)
 
-        self.assertEqual(2, self.leave().returncode)
+        self.assertEqual(2, self.host.leave().returncode)
         self.host.start_agent(driver)
-        self.host.maps().lease(-1)
-        self.assertEqual(1, self.leave().returncode)
+        self.assertKept('iptables has no rules for it')
         self.host.follow(self.cloud)
-        done = self.leave()
+        self.assertFiltered()
+        done = self.host.leave()
         self.assertEqual((0, ''), (done.returncode, done.stderr))
         self.assertIsNone(self.attached())
         self.assertNotIn('internalport_bpf', self.host.run('nft list tables'))
@@ -145,3 +207,7 @@ class DriverTest(case.GuestTestCase):
         time.sleep(max(deadline - time.monotonic(), 0))
         self.assertFiltered()
         self.assertFiltered(later)
+        self.host.make_anew(self.port_id, 'qvb')
+        self.assertEqual(case.CLOSED, self.probe())
+        self.assertEqual(0, self.host.leave().returncode)
+        self.assertFiltered()

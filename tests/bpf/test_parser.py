@@ -13,6 +13,7 @@ from os_vif_internalport.bpf import layout
 from os_vif_internalport.bpf import programs
 from os_vif_internalport.bpf import rulebook
 from os_vif_internalport.bpf import rules
+from os_vif_internalport.bpf import table
 from tests.bpf import cloud
 from tests.bpf import frames
 from tests.bpf import host
@@ -52,16 +53,15 @@ class ParserTest(testtools.TestCase):
 
     def set_rules(self, *given):
         sources = frozenset(rules.Source(MAC, each) for each in ADDRESSES)
-        entry = rulebook.Rulebook(self.maps).enter(
-            rules.Filter(
-                layout.Mode.STATEFUL, frozenset(given), sources=sources
-            )
+        groups = (rules.Group('web', frozenset(given)),)
+        ids = rulebook.Rulebook(self.maps).enter(
+            rules.Filter(layout.Mode.STATEFUL, groups, sources)
         )
         # A test run comes from the loopback device, with no class id.
-        port = layout.Port(entry.policies, entry.sources, qvb=1)
+        port = layout.Port(*ids, qvb=1, generation=1)
         port.mode = layout.Mode.STATEFUL
-        port.bucket_mask = self.maps.add_table(0, 1024)
         self.maps.put_port(0, port)
+        table.Table(self.programs, 1024).open(0)
 
     def passing(self, program):
         chance = random.Random(0)

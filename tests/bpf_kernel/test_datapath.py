@@ -46,7 +46,7 @@ def filter_of(guest):
     own = (address(guest), address(guest, 6), 'fe80::/64')
     return rules.Filter(
         layout.Mode.STATEFUL,
-        frozenset(allowed),
+        (rules.Group('web', frozenset(allowed)),),
         sources=frozenset(rules.Source(mac, rules.network(a)) for a in own),
     )
 
@@ -89,7 +89,7 @@ class DatapathTest(unittest.TestCase):
                 f'ip -n {guest} addr add {address(guest, 6)}/64 dev eth0 nodad'
             )
         cls.firewall = firewall.Firewall(1024)
-        cls.firewall.apply({guest: filter_of(guest) for guest in GUESTS}, {})
+        cls.firewall.apply({guest: filter_of(guest) for guest in GUESTS})
         await_shortcuts()
 
     def tearDown(self):

@@ -112,7 +112,8 @@ INLINE enum verdict judge_frame(struct __sk_buff *skb,
 	/* Open vSwitch takes a tag of VLAN 0 for none, so it hides nothing. */
 	bool is_tagged = skb->vlan_present && skb->vlan_tci & VLAN_ID;
 
-	if (mode == MODE_CLOSED)
+	/* As under the guard, ARP is left to the agent's flows. */
+	if (mode == MODE_CLOSED && (is_tagged || type != ETH_P_ARP))
 		return DROP_CLOSED;
 	if (is_tagged)
 		return PASS;
@@ -142,7 +143,7 @@ INLINE enum verdict judge_frame(struct __sk_buff *skb,
 
 INLINE int drop(__u32 slot, __u64 verdict)
 {
-	struct drops *drops = bpf_map_lookup_elem(&drops1, &slot);
+	struct drops *drops = bpf_map_lookup_elem(&drops2, &slot);
 
 	barrier_var(verdict);
 	if (drops && verdict < VERDICTS)
@@ -153,8 +154,8 @@ INLINE int drop(__u32 slot, __u64 verdict)
 INLINE int filter(struct __sk_buff *skb, enum way way)
 {
 	__u32 first = 0, slot = skb->tc_classid;
-	struct host *host = bpf_map_lookup_elem(&host1, &first);
-	struct port *port = bpf_map_lookup_elem(&ports1, &slot);
+	struct host *host = bpf_map_lookup_elem(&host2, &first);
+	struct port *port = bpf_map_lookup_elem(&ports2, &slot);
 	struct ethernet ethernet;
 
 	/* The slot may have gone to another device. */
@@ -172,7 +173,7 @@ INLINE int filter(struct __sk_buff *skb, enum way way)
 		.way = way,
 		.slot = slot,
 		.now_s = now_ns / NS_PER_S,
-		.generation = ONCE(host->generation),
+		.generation = ONCE(port->generation),
 	};
 	bool has_passed =
 		way == TO_GUEST
@@ -209,8 +210,8 @@ SEC("tc")
 int tap_ingress(struct __sk_buff *skb)
 {
 	__u32 first = 0, slot = skb->tc_classid;
-	struct host *host = bpf_map_lookup_elem(&host1, &first);
-	struct port *port = bpf_map_lookup_elem(&ports1, &slot);
+	struct host *host = bpf_map_lookup_elem(&host2, &first);
+	struct port *port = bpf_map_lookup_elem(&ports2, &slot);
 	struct ethernet ethernet;
 
 	if (host && port && port->tap == skb->ifindex &&
@@ -240,7 +241,7 @@ int adopt(struct __sk_buff *skb)
 	if (bpf_skb_load_bytes(skb, ETH_HLEN, &given, sizeof(given)))
 		return DROP_MALFORMED;
 
-	struct port *port = bpf_map_lookup_elem(&ports1, &given.slot);
+	struct port *port = bpf_map_lookup_elem(&ports2, &given.slot);
 
 	if (!port)
 		return DROP_CLOSED;
@@ -275,7 +276,7 @@ int ask(struct __sk_buff *skb)
 			       sizeof(given)))
 		return DROP_MALFORMED;
 
-	struct port *port = bpf_map_lookup_elem(&ports1, &given.slot);
+	struct port *port = bpf_map_lookup_elem(&ports2, &given.slot);
 
 	packet.mac = given.mac;
 	packet.way = given.way;

@@ -21,8 +21,9 @@
 #define ONCE(field) (*(volatile typeof(field) *)&(field))
 
 #define MAX_PORTS 8192
-#define MAX_PREFIXES (1 << 22)
-#define MAX_TERMS 4
+/* Of a port: its groups', and one for the rules of the port itself. */
+#define MAX_POLICIES 256
+#define MAX_LOOKUPS 1000
 #define PLACES 16
 
 enum way { FROM_GUEST, TO_GUEST };
@@ -44,59 +45,88 @@ enum verdict {
 struct host {
 	/* Until then, on the monotonic clock, frames may skip the bridge. */
 	__u64 lease_ns;
-	/* A connection of another generation has to face the rules again. */
-	__u32 generation;
-	__u32 unused;
 };
 
 struct port {
-	/* The ids of the rules of its groups, and of those of the port itself.
-	 */
-	__u64 policies[2];
+	/* The id of the list of its policies. */
+	__u64 policies;
 	/* The id of the addresses that the guest may send from. */
 	__u64 sources;
 	__u64 seed;
+	__u32 bucket_mask;
+	/* A connection of another generation has to face the rules again. */
+	__u32 generation;
 	__u32 qvb, tap;
 	__u32 max_frame;
-	__u32 bucket_mask;
 	__u8 mode;
 	/* Bit 4 or 6: stock does not check that IP version's sources. */
 	__u8 unchecked;
 	/* The rest is for the agent and the tools. */
 	__u16 refused_rules;
-	char stem[12];
+	char id[40];
 };
 
 struct drops {
 	__u64 by_verdict[VERDICTS];
 };
 
+/* Every key begins with the length of its prefix, and the id of its owner. */
+#define ALL_BITS(key) (8 * (sizeof(key) - sizeof((key).bits)))
+
+struct index_key {
+	__u32 bits;
+	__u64 owner;
+	__u32 index;
+} __attribute__((packed, aligned(4)));
+
 struct address_key {
 	__u32 bits;
-	__u64 set;
-	__u8 mac[6];
+	__u64 owner;
+	/* The sender's MAC address, or the index of a clause. */
+	__u8 subset[6];
 	__u16 version;
 	__u32 address[4];
 } __attribute__((packed, aligned(4)));
 
 struct service_key {
 	__u32 bits;
-	__u64 policy;
+	__u64 owner;
 	__u8 way, version, unused, protocol;
 	/* For ICMP, the type and the code. */
 	__be16 port;
 	__u16 padding;
 } __attribute__((packed, aligned(4)));
 
-/* Who may use a service. Set 0 holds every address. */
-struct term {
-	__u64 remote_set, local_set;
-	__u16 first_source_port, last_source_port;
-	__u32 is_used;
+/* A policy is the rules of one security group. The list ends at an id of 0. */
+struct policy_list {
+	__u64 ids[MAX_POLICIES];
 };
 
-struct service {
-	struct term terms[MAX_TERMS];
+/* Who may use a service. Clauses are counted from 1. */
+struct clause {
+	/* Of the remote addresses: a group's members, the policy itself for its
+	 * rules' networks, or 0 for anyone.
+	 */
+	__u64 owner;
+	__u32 subset;
+	__u32 next;
+	__u32 local[4], local_mask[4];
+	__u16 first_source_port, last_source_port;
+	__u32 rule;
+};
+
+struct network {
+	__u8 address[16];
+	__u8 length, is_given;
+};
+
+/* A rule as Neutron gave it. Only the tools read it. */
+struct rule {
+	char group[40], remote_group[40];
+	struct network remote, local;
+	__u16 ports[2], source_ports[2];
+	/* A protocol of 0 is any. */
+	__u8 way, version, protocol, unused;
 };
 
 /* A query and its answer differ by type, so each way's queries are apart. */
@@ -161,20 +191,28 @@ struct bucket {
 		__type(value, value_type);        \
 	}
 
+/* A trie takes memory only for what it holds. Each port's share is limited by
+ * the agent, so the whole has no limit that one port could reach for all.
+ */
 #define TRIE(key_type, value_type)                      \
 	struct {                                        \
 		__uint(type, BPF_MAP_TYPE_LPM_TRIE);    \
 		__uint(map_flags, BPF_F_NO_PREALLOC);   \
-		__uint(max_entries, MAX_PREFIXES);      \
+		__uint(max_entries, 0x7fffffff);        \
 		__uint(key_size, sizeof(key_type));     \
 		__uint(value_size, sizeof(value_type)); \
 	}
 
-ARRAY(struct host, 1) host1 SEC(".maps");
-ARRAY(struct port, MAX_PORTS) ports1 SEC(".maps");
-ARRAY(struct drops, MAX_PORTS) drops1 SEC(".maps");
-TRIE(struct address_key, __u8) addresses1 SEC(".maps");
-TRIE(struct service_key, struct service) services1 SEC(".maps");
+ARRAY(struct host, 1) host2 SEC(".maps");
+ARRAY(struct port, MAX_PORTS) ports2 SEC(".maps");
+ARRAY(struct drops, MAX_PORTS) drops2 SEC(".maps");
+TRIE(struct index_key, struct policy_list) lists2 SEC(".maps");
+/* The value is the index of the service's first clause. */
+TRIE(struct service_key, __u32) services2 SEC(".maps");
+TRIE(struct index_key, struct clause) clauses2 SEC(".maps");
+/* For a rule's network, the value is the index of that rule. */
+TRIE(struct address_key, __u32) addresses2 SEC(".maps");
+TRIE(struct index_key, struct rule) rules2 SEC(".maps");
 
 /* Each port's connections. */
 struct {
@@ -189,4 +227,4 @@ struct {
 			__uint(key_size, sizeof(__u32));
 			__uint(value_size, sizeof(struct bucket));
 		});
-} tables1 SEC(".maps");
+} tables2 SEC(".maps");

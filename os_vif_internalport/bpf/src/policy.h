@@ -71,17 +71,17 @@ INLINE bool is_always_allowed(const struct flow *flow, __u32 way, __u32 ports)
 		type == NEIGHBOUR_ADVERTISEMENT);
 }
 
-INLINE bool holds(__u64 set, __u64 mac, __u8 version, const __u32 *address)
+INLINE bool holds(__u64 owner, __u64 subset, __u8 version, const __u32 *address)
 {
 	struct address_key key = {
-		.bits = 8 * (sizeof(key) - sizeof(key.bits)),
-		.set = set,
+		.bits = ALL_BITS(key),
+		.owner = owner,
 		.version = version,
 		.address = { address[0], address[1], address[2], address[3] },
 	};
 
-	__builtin_memcpy(key.mac, &mac, sizeof(key.mac));
-	return bpf_map_lookup_elem(&addresses1, &key);
+	__builtin_memcpy(key.subset, &subset, sizeof(key.subset));
+	return bpf_map_lookup_elem(&addresses2, &key);
 }
 
 SEPARATE int may_send(const struct port *port, const struct flow *flow,
@@ -94,17 +94,51 @@ SEPARATE int may_send(const struct port *port, const struct flow *flow,
 	       holds(port->sources, mac, flow->version, flow->local);
 }
 
-SEPARATE int term_allows(const struct term *term, const struct flow *flow,
-			 __u32 source_port)
+#define FITS (-1)
+
+/* Returns FITS, or the index of the clause to try next, or 0. */
+SEPARATE int try_clause(__u64 policy, __u32 index, const struct flow *flow,
+			__u32 source_port)
 {
-	if (!term || !flow || source_port < term->first_source_port ||
-	    source_port > term->last_source_port)
+	struct index_key key = { ALL_BITS(key), policy, index };
+	const struct clause *clause = bpf_map_lookup_elem(&clauses2, &key);
+	__u32 outside = 0;
+
+	if (!clause || !flow)
+		return 0;
+	for (int i = 0; i < 4; i++)
+		outside |= (flow->local[i] & clause->local_mask[i]) ^
+			   clause->local[i];
+	if (outside || source_port < clause->first_source_port ||
+	    source_port > clause->last_source_port)
+		return clause->next;
+	if (clause->owner &&
+	    !holds(clause->owner, clause->subset, flow->version, flow->remote))
+		return clause->next;
+	return FITS;
+}
+
+/* The narrowest service that fits leads on to the clauses of the wider ones. */
+SEPARATE int policy_allows(__u64 policy, const struct flow *flow, __u32 way,
+			   __u32 ports)
+{
+	if (!flow)
 		return false;
-	if (term->remote_set &&
-	    !holds(term->remote_set, ANY_MAC, flow->version, flow->remote))
-		return false;
-	return !term->local_set ||
-	       holds(term->local_set, ANY_MAC, flow->version, flow->local);
+
+	struct service_key key = {
+		.bits = ALL_BITS(key),
+		.owner = policy,
+		.way = way,
+		.version = flow->version,
+		.protocol = flow->has_ah ? AUTHENTICATION : flow->protocol,
+		.port = bpf_htons((__u16)ports),
+	};
+	const __u32 *first = bpf_map_lookup_elem(&services2, &key);
+	int next = first ? *first : 0;
+
+	for (int i = 0; i < MAX_LOOKUPS && next > 0; i++)
+		next = try_clause(policy, next, flow, ports >> 16);
+	return next == FITS;
 }
 
 SEPARATE int allows(const struct port *port, const struct flow *flow, __u32 way,
@@ -115,27 +149,14 @@ SEPARATE int allows(const struct port *port, const struct flow *flow, __u32 way,
 	if (!flow->has_ah && is_always_allowed(flow, way, ports))
 		return true;
 
-	struct service_key key = {
-		.bits = 8 * (sizeof(key) - sizeof(key.bits)),
-		.way = way,
-		.version = flow->version,
-		.protocol = flow->has_ah ? AUTHENTICATION : flow->protocol,
-		.port = bpf_htons((__u16)ports),
-	};
+	struct index_key key = { ALL_BITS(key), port->policies, 0 };
+	const struct policy_list *list = bpf_map_lookup_elem(&lists2, &key);
 
-	for (int i = 0; i < 2; i++) {
-		key.policy = port->policies[i];
-		if (!key.policy)
-			continue;
-
-		struct service *service = bpf_map_lookup_elem(&services1, &key);
-
-		if (!service)
-			continue;
-		for (int j = 0; j < MAX_TERMS && service->terms[j].is_used; j++)
-			if (term_allows(&service->terms[j], flow, ports >> 16))
-				return true;
-	}
+	if (!list)
+		return false;
+	for (int i = 0; i < MAX_POLICIES && list->ids[i]; i++)
+		if (policy_allows(list->ids[i], flow, way, ports))
+			return true;
 	return false;
 }
 

@@ -90,7 +90,7 @@ SEPARATE int place_in(const struct bucket *bucket, const struct flow *flow,
 INLINE struct connection *find(const struct port *port, __u32 slot,
 			       const struct flow *flow)
 {
-	void *table = bpf_map_lookup_elem(&tables1, &slot);
+	void *table = bpf_map_lookup_elem(&tables2, &slot);
 	__u64 hash = hash_of(port, flow);
 
 	if (!table)
@@ -162,7 +162,7 @@ INLINE bool write_place(struct bucket *bucket, __u64 place, __u32 old_tag,
 SEPARATE int try_to_insert(const struct port *port, __u32 slot,
 			   const struct connection *fresh)
 {
-	void *table = bpf_map_lookup_elem(&tables1, &slot);
+	void *table = bpf_map_lookup_elem(&tables2, &slot);
 	struct choice best = {};
 	struct bucket *bucket;
 

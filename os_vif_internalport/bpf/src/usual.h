@@ -18,7 +18,7 @@ INLINE struct connection *find_quickly(const struct port *port,
 {
 	__u32 slot = packet->slot;
 	__u64 hash = hash_of(port, &packet->flow);
-	void *table = bpf_map_lookup_elem(&tables1, &slot);
+	void *table = bpf_map_lookup_elem(&tables2, &slot);
 	struct bucket *bucket = table ? bucket_of(table, port, hash, 0) : NULL;
 
 	if (!bucket)

@@ -28,11 +28,12 @@ def firewall_is_hybrid(seen: facts.Facts) -> facts.Finding:
 def rules_are_indexed(seen: facts.Facts) -> facts.Finding:
     firewall = _firewall(seen)
     if firewall.layout is verdict.Layout.BPF:
+        if firewall.lapse:
+            return facts.failed(firewall.lapse[1])
         if seen.agent and not seen.agent.is_bpf:
             return facts.failed(
-                'the BPF firewall still holds its ports to their last rules. '
-                'Restart Neutron\'s agent, and run "python -m '
-                'os_vif_internalport.bpf leave"'
+                'the agent still runs bpf_hybrid. Restart it, and run '
+                '"internalport leave"'
             )
         return facts.ok("the rules are in the BPF firewall's maps")
     if seen.agent and seen.agent.is_bpf:

@@ -36,8 +36,7 @@ def firewall_is_stock(seen: facts.Facts) -> facts.Finding:
     if seen.status.firewall.layout is verdict.Layout.BPF:
         return facts.failed(
             'the BPF firewall holds ports. Set firewall_driver = '
-            'iptables_hybrid, restart the agent, and run "python -m '
-            'os_vif_internalport.bpf leave"'
+            'iptables_hybrid, restart the agent, and run "internalport leave"'
         )
     if seen.agent:
         is_ours = seen.agent.is_ours

@@ -28,8 +28,8 @@ import tenacity
 from os_vif_internalport.bench.lab.sandbox import errors
 from os_vif_internalport.bench.lab.sandbox import namespaces
 from os_vif_internalport.bench.lab.sandbox import programs
+from os_vif_internalport.bpf import heartbeat
 from os_vif_internalport.bpf import hooks
-from os_vif_internalport.bpf import keeper
 from os_vif_internalport.neutron import rehearsal
 from os_vif_internalport.neutron import vlan_guard
 
@@ -127,7 +127,7 @@ class Firewall:
 def secure(driver_name: str, ports: Iterable[Port]) -> None:
     """Filter ports for good, with the index if that driver is to have one."""
     # No agent stays to renew it.
-    keeper.LEASE_S = _BPF_LEASE_S
+    heartbeat.LEASE_S = _BPF_LEASE_S
     Firewall(driver_name).apply(ports)
     if driver_name == BPF:
         _await_shortcuts()

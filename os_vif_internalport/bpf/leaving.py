@@ -1,0 +1,91 @@
+# SPDX-License-Identifier: Apache-2.0
+"""The way back to an iptables driver, with connections."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from collections.abc import Iterator
+import contextlib
+import errno
+import socket
+from typing import NamedTuple
+
+from os_vif_internalport import device_groups
+from os_vif_internalport.bpf import attachment
+from os_vif_internalport.bpf import connections
+from os_vif_internalport.bpf import conntrack
+from os_vif_internalport.bpf import guard as guard_
+from os_vif_internalport.bpf import hooks
+from os_vif_internalport.bpf import layout
+from os_vif_internalport.bpf import ports as ports_
+
+_DCCP = 33
+# Conntrack could not follow these without numbers that we do not keep.
+_LEFT_BEHIND = (socket.IPPROTO_SCTP, _DCCP)
+# The daemon of an agent that has just stopped may take a moment to follow.
+_LAST_WRITER_S = 3
+# Only for a port of layout 1, whose table is made here and read at once.
+_ANY_CONNECTIONS = 1 << 20
+
+
+class Outcome(NamedTuple):
+    stem: str
+    kept_because: str | None
+    #: How many conntrack was given.
+    connections: int = 0
+
+
+def leave(objection: Callable[[str], str | None]) -> Iterator[Outcome]:
+    """Free each port, unless there is an objection to that for its stem."""
+    if not (guard_.read() or any(hooks.programs())):
+        return
+    with contextlib.closing(guard_.Guard(_LAST_WRITER_S)) as guard:
+        ports = ports_.Ports(guard, _ANY_CONNECTIONS)
+        ports.maps.lease(0)
+        ports.recover()
+        guard.place(ports.by_stem)
+        zones = conntrack.zones()
+        for port in ports.all():
+            reason = objection(port.stem) if ports_.exists(port.stem) else None
+            if reason:
+                yield Outcome(port.stem, reason)
+                continue
+            count = _hand_over(ports, port, zones.get(port.stem, 0))
+            _free(ports, port)
+            yield Outcome(port.stem, None, count)
+        # An agent that stopped before its first rules had only marked these.
+        for stem in hooks.stems() - ports.by_stem.keys():
+            _unmark(stem)
+        if not ports.by_stem:
+            guard.remove()
+
+
+def _hand_over(
+    ports: ports_.Ports, port: attachment.Attachment, zone: int
+) -> int:
+    if not zone:
+        return 0
+    # The table still has the idle connections of rules that are gone.
+    allowed = (
+        each
+        for way, each in connections.listed(ports.maps, port.slot)
+        if each.protocol not in _LEFT_BEHIND
+        and connections.verdict_on(ports.programs, port.slot, way, each)
+        is layout.Verdict.PASS
+    )
+    with contextlib.closing(conntrack.Conntrack()) as kernel:
+        return sum(kernel.create(zone, each) for each in allowed)
+
+
+def _free(ports: ports_.Ports, port: attachment.Attachment) -> None:
+    ports.guard.forget([port.stem])
+    _unmark(port.stem)
+    ports.remove(port.stem)
+
+
+def _unmark(stem: str) -> None:
+    """The indexed driver passes a trunk's tagged frames by this group."""
+    with hooks.unless(errno.ENODEV):
+        qvb = hooks.devices(stem).qvb
+        if qvb and hooks.group(qvb) == device_groups.FILTERED:
+            hooks.set_group(qvb, device_groups.TAKEN_UP)

@@ -1,0 +1,144 @@
+# SPDX-License-Identifier: Apache-2.0
+"""The ports that the kernel holds, for the one process that may change them.
+
+A port is known by its stem: what follows tap, qbr and qvb in its devices'
+names. It outlives the agent, in the maps and in the guard.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+import errno
+import logging
+
+from os_vif_internalport.bpf import attachment
+from os_vif_internalport.bpf import connections
+from os_vif_internalport.bpf import guard as guard_
+from os_vif_internalport.bpf import hooks
+from os_vif_internalport.bpf import maps as maps_
+from os_vif_internalport.bpf import migration
+from os_vif_internalport.bpf import notices
+from os_vif_internalport.bpf import programs
+from os_vif_internalport.bpf import rulebook
+from os_vif_internalport.bpf import rules
+from os_vif_internalport.bpf import table
+
+LOG = logging.getLogger(__name__)
+
+
+class Ports:
+    def __init__(self, guard: guard_.Guard, connections_per_port: int) -> None:
+        """Load the programs over the last agent's maps, and attach none."""
+        self.guard = guard
+        earlier = [*hooks.programs()]
+        self._old = migration.Layout1.among(earlier)
+        current = (maps_.Maps(p) for p in earlier if not migration.is_old(p))
+        self.programs = programs.Programs(next(current, None))
+        self.maps = self.programs.maps
+        hooks.require_support(self.programs.by_name['tap_ingress'])
+        self.table = table.Table(self.programs, connections_per_port)
+        self.by_stem = {
+            stem: attachment.Attachment(self.programs, stem, slot)
+            for stem, slot in self.maps.ports().items()
+        }
+        self.rulebook = rulebook.Rulebook(self.maps, self.ids())
+
+    def recover(self, inherited: Iterable[str] = ()) -> None:
+        """Put this release's programs on all that an earlier agent left."""
+        old_stems = self._old.stems() if self._old else []
+        if self._old:
+            for stem in old_stems:
+                if stem not in self.by_stem:
+                    wanted = self._old.filter(stem, self.rulebook)
+                    self.set_rules(stem, wanted, self.rulebook.enter(wanted))
+            # Without the members that it was given for that.
+            self.rulebook = rulebook.Rulebook(self.maps, self.ids())
+        # The maps go with the last device that has a program.
+        state = guard_.read()
+        self.close_unless_known(state.stems if state else ())
+        for stem in self.by_stem.keys() & set(inherited):
+            self.by_stem[stem].is_inherited = True
+        for stem, port in self.by_stem.items():
+            # The last agent may have died between a change and this.
+            port.next_generation()
+            self.table.open(port.slot)
+            if stem in old_stems:
+                self._migrate(port)
+            else:
+                wire(port)
+        self._old = None
+
+    def all(self) -> list[attachment.Attachment]:
+        """Return a copy, as another thread may add or remove one."""
+        return list(self.by_stem.values())
+
+    def ids(self) -> list[rulebook.Ids]:
+        return [port.ids for port in self.all()]
+
+    def set_rules(
+        self,
+        stem: str,
+        wanted: rules.Filter,
+        ids: rulebook.Ids,
+        is_inherited: bool = False,
+    ) -> attachment.Attachment:
+        """Raise OSError if it is new, and the host has no room for it."""
+        if port := self.by_stem.get(stem):
+            port.set_rules(wanted, ids)
+            return port
+        taken = {each.slot for each in self.by_stem.values()}
+        slot = next((s for s in self.maps.slots if s not in taken), None)
+        if slot is None:
+            raise OSError(errno.ENOSPC, f'{len(taken)} ports are the limit')
+        # The last agent may have died as it removed a port.
+        self.table.close(slot)
+        self.table.open(slot)
+        port = attachment.Attachment(self.programs, stem, slot)
+        port.is_inherited = is_inherited
+        port.set_rules(wanted, ids)
+        self.by_stem[stem] = port
+        return port
+
+    def close_unless_known(
+        self, stems: Iterable[str]
+    ) -> list[attachment.Attachment]:
+        closed = rules.closed('', notices.Notice.NO_RULES)
+        return [
+            self.set_rules(stem, closed, rulebook.Ids())
+            for stem in stems
+            if stem not in self.by_stem and exists(stem)
+        ]
+
+    def remove(self, stem: str) -> None:
+        if port := self.by_stem.get(stem):
+            port.let_go()
+            self.maps.clear_port(port.slot)
+            self.table.close(port.slot)
+            del self.by_stem[stem]
+
+    def _migrate(self, port: attachment.Attachment) -> None:
+        old = self._old
+        assert old
+
+        def adopt() -> None:
+            for way, each in old.connections(port.stem):
+                connections.adopt(self.programs, port.slot, way, each)
+
+        adopt()
+        wire(port)
+        # And those that were opened meanwhile.
+        adopt()
+        old.forget(port.stem)
+
+
+def wire(port: attachment.Attachment) -> None:
+    """One port's trouble must not keep the others waiting."""
+    try:
+        port.wire()
+    except OSError as error:
+        LOG.error('tap%s cannot get its programs: %s', port.stem, error)
+
+
+def exists(stem: str) -> bool:
+    qvb, qbr, _ = hooks.devices(stem)
+    return bool(qvb or qbr)

@@ -1,0 +1,64 @@
+# SPDX-License-Identifier: Apache-2.0
+"""Gives a port its programs again as soon as its devices change."""
+
+from __future__ import annotations
+
+import collections
+import contextlib
+import socket
+import struct
+import time
+
+from os_vif_internalport import netlink
+from os_vif_internalport.bpf import hooks
+from os_vif_internalport.bpf import ports as ports_
+
+_TICK_S = 0.5
+_LINKS_AND_TC = 0x1 | 0x8
+_DELETED_QDISC, _DELETED_FILTER = 37, 45
+# The device's index: links and tc have it alike.
+_INDEX = struct.Struct('=4xi')
+
+
+class Reconciler:
+    """It hears of devices that change from the moment that it is made."""
+
+    def __init__(self, ports: ports_.Ports) -> None:
+        self._ports = ports
+        self._news = netlink.News(netlink.ROUTE, _LINKS_AND_TC)
+        self._queue: collections.OrderedDict[str, None]
+        self._queue = collections.OrderedDict()
+
+    def step(self) -> None:
+        """Wire one port, or wait a moment for one that needs it."""
+        if not self._queue:
+            now = time.monotonic()
+            for port in self._ports.all():
+                if (port.due or now) < now:
+                    self._queue[port.stem] = None
+        self._listen(0 if self._queue else _TICK_S)
+        if self._queue:
+            stem, _ = self._queue.popitem(last=False)
+            if found := self._ports.by_stem.get(stem):
+                ports_.wire(found)
+
+    def _listen(self, wait_s: float) -> None:
+        news = self._news.read(wait_s)
+        if news is None:
+            self._queue.update((each.stem, None) for each in self._ports.all())
+        for kind, body in news or ():
+            if stem := self._stem_of(*_INDEX.unpack_from(body)):
+                self._queue[stem] = None
+                # That port may be open now. Any other only waits.
+                if kind in (_DELETED_QDISC, _DELETED_FILTER):
+                    self._queue.move_to_end(stem, last=False)
+
+    def _stem_of(self, index: int) -> str | None:
+        with contextlib.suppress(OSError, OverflowError):
+            name = socket.if_indextoname(index)
+            if name.startswith(hooks.PREFIXES):
+                return name[3:]
+        # It may have been a port's, until it was deleted or renamed.
+        return next(
+            (p.stem for p in self._ports.all() if index in p.devices), None
+        )

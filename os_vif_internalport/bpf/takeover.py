@@ -1,0 +1,101 @@
+# SPDX-License-Identifier: Apache-2.0
+"""The way in from an iptables driver, with its connections."""
+
+from __future__ import annotations
+
+import collections
+from collections.abc import Container
+from collections.abc import Iterable
+from collections.abc import Mapping
+import errno
+import socket
+
+from os_vif_internalport import device_groups
+from os_vif_internalport.bpf import attachment
+from os_vif_internalport.bpf import connections
+from os_vif_internalport.bpf import conntrack
+from os_vif_internalport.bpf import hooks
+from os_vif_internalport.bpf import layout
+from os_vif_internalport.bpf import programs as programs_
+from os_vif_internalport.bpf import rules
+
+_ICMP = (socket.IPPROTO_ICMP, socket.IPPROTO_ICMPV6)
+_OPENING = (
+    layout.TcpState.SYN_SENT,
+    layout.TcpState.SYN_SENT2,
+    layout.TcpState.SYN_RECV,
+)
+
+
+class Takeover:
+    def __init__(self, programs: programs_.Programs) -> None:
+        self._programs = programs
+        self._zones = conntrack.zones()
+        #: The ports that iptables still filters.
+        self.stems = set(self._zones)
+        self._conntrack = conntrack.Conntrack()
+        #: By zone and name. They wait for their port's rules, however late.
+        self._waiting: dict[int, dict[bytes, connections.Connection]]
+        self._waiting = collections.defaultdict(dict)
+        self._seen: set[bytes] = set()
+        self._unsettled: set[bytes] = set()
+
+    def spare(self, ours: Container[str]) -> None:
+        """Have the guard let be the ports that iptables alone filters."""
+        for stem in self.stems:
+            if stem not in ours and (qvb := hooks.devices(stem).qvb):
+                with hooks.unless(errno.ENODEV):
+                    hooks.set_group(qvb, device_groups.FILTERED)
+
+    def adopt(
+        self, heirs: Mapping[attachment.Attachment, frozenset[rules.Source]]
+    ) -> None:
+        """Give these ports their connections that they have not got yet."""
+        if self.stems.intersection(port.stem for port in heirs):
+            self._read()
+        for port, sources in heirs.items():
+            zone = self._zones.get(port.stem, 0)
+            for each in self._waiting.pop(zone, {}).values():
+                # Conntrack does not say which end is the guest's.
+                way = layout.Way(
+                    _claim(sources, each.destination)
+                    > _claim(sources, each.source)
+                )
+                connections.adopt(self._programs, port.slot, way, each)
+
+    def end(self) -> None:
+        """Empty the zones, which a later driver would give to other ports."""
+        if self.stems:
+            late = set(self._waiting)
+            self._read()
+            for zone in self._waiting.keys() - late:
+                del self._waiting[zone]
+            self._conntrack.delete(list(self._seen))
+        self._conntrack.close()
+        self.stems, self._seen, self._unsettled = set(), set(), set()
+
+    def _read(self) -> None:
+        zones = set(self._zones.values())
+        again, self._unsettled = self._unsettled, set()
+        for zone, name, each in self._conntrack.entries(again):
+            if zone not in zones:
+                continue
+            self._seen.add(name)
+            if each.protocol not in _ICMP:
+                self._waiting[zone][name] = each
+                if not each.is_replied or each.state in _OPENING:
+                    self._unsettled.add(name)
+
+
+def _claim(
+    sources: Iterable[rules.Source], address: connections.Address
+) -> int:
+    """Return the length of the port's longest prefix for that address."""
+    number = int.from_bytes(address.packed.ljust(16, b'\0'), 'big')
+    lengths = (
+        length
+        for _, (version, first, length) in sources
+        if version == address.version
+        and not (int.from_bytes(first, 'big') ^ number) >> 128 - length
+    )
+    return max(lengths, default=-1)

@@ -1,0 +1,117 @@
+# SPDX-License-Identifier: Apache-2.0
+"""Drives a firewall as Neutron's agent does, until it is killed."""
+
+import contextlib
+import copy
+import multiprocessing
+import pathlib
+import sys
+import traceback
+
+from neutron import privileged
+from neutron.agent import firewall as drivers
+from neutron.agent.linux import iptables_firewall  # noqa: F401 (before a fork)
+from oslo_config import cfg
+from oslo_privsep import priv_context
+import psutil
+from pyroute2 import netns
+
+from os_vif_internalport.bench.lab.network import firewall
+from os_vif_internalport.bpf import attachment
+from os_vif_internalport.neutron import bpf_firewall
+
+FORK = multiprocessing.get_context('fork')
+
+
+class AgentError(Exception):
+    pass
+
+
+class Agent:
+    def __init__(self, driver, namespace=None, prepare=None, **options):
+        """``prepare`` runs in the agent, before it makes its driver."""
+        self._pipe, theirs = FORK.Pipe()
+        arguments = (theirs, driver, namespace, prepare, options)
+        self._process = FORK.Process(target=_run, args=arguments)
+        self._process.start()
+        self.pid = self._process.pid
+        theirs.close()
+
+    def kill(self):
+        self._process.kill()
+        self._process.join()
+
+    def tell(self, cloud):
+        self._pipe.send(cloud)
+
+    def wait(self, timeout_s=1200):
+        """Return when it has started, or applied what it was told."""
+        if not self._pipe.poll(timeout_s):
+            raise AssertionError('the agent hangs')
+        try:
+            failure = self._pipe.recv()
+        except EOFError:
+            failure = 'the agent has died'
+        if failure:
+            raise AgentError(failure)
+
+    def daemon(self):
+        """Return the first one, which is its child."""
+        (daemon,) = psutil.Process(self.pid).children()
+        return daemon
+
+
+def with_daemon():
+    """For ``prepare``. The first daemon is a fork, so it shares any fault."""
+    helper = str(pathlib.Path(sys.executable).with_name('privsep-helper'))
+    cfg.CONF.set_override('helper_command', helper, 'privsep')
+    privileged.default.set_client_mode(True)
+    privileged.default.start(priv_context.Method.FORK)
+
+
+def _run(pipe, name, namespace, prepare, options):
+    with _answering(pipe):
+        if namespace:
+            netns.setns(namespace)
+        firewall.configure()
+        for option, value in options.items():
+            cfg.CONF.register_opts(bpf_firewall.OPTIONS, 'SECURITYGROUP')
+            cfg.CONF.set_override(option, value, 'SECURITYGROUP')
+        attachment.TAP_SETTLES_S = 0
+        if prepare:
+            prepare()
+        driver = drivers.load_firewall_driver_class(name)()
+    while True:
+        told = pipe.recv()
+        with _answering(pipe):
+            if callable(told):
+                told(driver)
+            else:
+                _follow(driver, told)
+
+
+@contextlib.contextmanager
+def _answering(pipe):
+    try:
+        yield
+    except Exception:
+        pipe.send(traceback.format_exc())
+    else:
+        pipe.send(None)
+
+
+def _follow(driver, cloud):
+    with driver.defer_apply():
+        for group, rules in cloud.rules.items():
+            driver.update_security_group_rules(group, copy.deepcopy(rules))
+        for group, members in cloud.members().items():
+            driver.update_security_group_members(group, members)
+        for port_id in driver.ports.keys() - cloud.ports.keys():
+            driver.remove_port_filter(driver.ports[port_id])
+        for port_id in cloud.ports:
+            if port_id in driver.ports:
+                driver.update_port_filter(cloud.device(port_id))
+            else:
+                driver.prepare_port_filter(cloud.device(port_id))
+        driver.remove_trusted_ports({*driver.trusted_ports} - {*cloud.trusted})
+        driver.process_trusted_ports(cloud.trusted)
