@@ -57,7 +57,8 @@ class Bpf:
     def lapse(self) -> tuple[verdict.Lapse, str] | None:
         if self.is_leased:
             return None
-        ports = map(verdict.Port.of_stem, (name[3:] for name in self.filtered))
+        stems = (name[3:] for name in {*self.filtered, *self.known})
+        ports = map(verdict.Port.of_stem, stems)
         if any(self.beneath.judge(port).has_rules for port in ports):
             return verdict.Lapse.SUPERSEDED, (
                 'the agent has another driver, but the BPF firewall still '

@@ -3,8 +3,10 @@
 
 import contextlib
 import copy
+import importlib.metadata
 import multiprocessing
 import pathlib
+import select
 import sys
 import traceback
 
@@ -12,7 +14,6 @@ from neutron import privileged
 from neutron.agent import firewall as drivers
 from neutron.agent.linux import iptables_firewall  # noqa: F401 (before a fork)
 from oslo_config import cfg
-from oslo_privsep import priv_context
 import psutil
 from pyroute2 import netns
 
@@ -56,17 +57,34 @@ class Agent:
             raise AgentError(failure)
 
     def daemon(self):
-        """Return the first one, which is its child."""
-        (daemon,) = psutil.Process(self.pid).children()
-        return daemon
+        """Return the one other process in its network namespace."""
+        own = _namespace(self.pid)
+        (pid,) = (
+            pid
+            for pid in psutil.pids()
+            if pid != self.pid and _namespace(pid) == own
+        )
+        return psutil.Process(pid)
 
 
 def with_daemon():
     """For ``prepare``. The first daemon is a fork, so it shares any fault."""
     helper = str(pathlib.Path(sys.executable).with_name('privsep-helper'))
     cfg.CONF.set_override('helper_command', helper, 'privsep')
-    privileged.default.set_client_mode(True)
-    privileged.default.start(priv_context.Method.FORK)
+    firewall.fork_daemon()
+
+
+def as_deployed():
+    """For ``prepare``: with a daemon, and eventlet where Neutron has that."""
+    with_daemon()
+    if int(importlib.metadata.version('neutron').partition('.')[0]) < 27:
+        privileged.default.stop()
+        importlib.import_module('eventlet').monkey_patch()
+
+
+def _namespace(pid):
+    with contextlib.suppress(OSError):
+        return pathlib.Path(f'/proc/{pid}/ns/net').readlink()
 
 
 def _run(pipe, name, namespace, prepare, options):
@@ -82,6 +100,8 @@ def _run(pipe, name, namespace, prepare, options):
             prepare()
         driver = drivers.load_firewall_driver_class(name)()
     while True:
+        # Under eventlet, only this lets the driver's threads run.
+        select.select([pipe], [], [])
         told = pipe.recv()
         with _answering(pipe):
             if callable(told):

@@ -76,7 +76,7 @@ class RestartTest(case.GuestTestCase):
         self.host.start_agent(
             host.BPF,
             self.cloud,
-            prepare=agent.with_daemon,
+            prepare=agent.as_deployed,
             bpf_metrics_file=str(metrics := folder / 'bpf.prom'),
         )
         connections = self.connect_both_ways()
@@ -91,6 +91,8 @@ class RestartTest(case.GuestTestCase):
         self.host.follow(self.cloud)
         self.assertEqual([True] * 3 + [False], self.probe())
 
+
+class UpgradeTest(case.GuestTestCase):
     def test_an_upgrade_from_layout_1_keeps_rules_and_connections(self):
         self.cloud.rules['web'] += [
             dict(SSH, remote_group_id='g'),

@@ -115,3 +115,62 @@ tests:
             exp_annotations:
               summary: Something keeps unwiring ports on host
               description: Look for a network manager, or a crashing Open vSwitch.
+
+  - name: the BPF firewall loses its agent for a restart, and then for good
+    interval: 1m
+    input_series:
+      - series: internalport_firewall_lapse{instance="host", reason="no-heartbeat"}
+        values: 0 1 1 0 1x10
+      - series: internalport_firewall_lapse{instance="host", reason="superseded"}
+        values: 0x9 1x5
+    alert_rule_test:
+      - alertname: InternalPortFirewallDown
+        eval_time: 2m
+      - alertname: InternalPortFirewallDown
+        eval_time: 8m
+        exp_alerts:
+          - exp_labels: {instance: host, reason: no-heartbeat, severity: critical}
+            exp_annotations:
+              summary: No change of rules takes effect on host
+              description: Is Neutron's agent running, and its privsep daemon?
+      - alertname: InternalPortFirewallSuperseded
+        eval_time: 11m
+      - alertname: InternalPortFirewallSuperseded
+        eval_time: 14m
+        exp_alerts:
+          - exp_labels: {instance: host, reason: superseded, severity: critical}
+            exp_annotations:
+              summary: Old BPF rules are still in force on host
+              description: The agent has another driver. Run "internalport leave".
+
+  - name: a port of the BPF firewall is filtered, but not as Neutron means
+    interval: 1m
+    input_series:
+      - series: internalport_ports{instance="host", health="closed"}
+        values: 1x10
+      - series: internalport_ports{instance="host", health="refused"}
+        values: 1x10
+      - series: internalport_ports{instance="host", health="stale"}
+        values: 1x10
+      - series: internalport_ports{instance="host", health="table-full"}
+        values: 1x10
+    alert_rule_test:
+      - alertname: InternalPortUnhealthy
+        eval_time: 6m
+        exp_alerts:
+          - exp_labels: {instance: host, health: closed, severity: warning}
+            exp_annotations:
+              summary: A port on host is closed
+              description: Run "internalport status" there.
+          - exp_labels: {instance: host, health: refused, severity: warning}
+            exp_annotations:
+              summary: A port on host is refused
+              description: Run "internalport status" there.
+          - exp_labels: {instance: host, health: stale, severity: warning}
+            exp_annotations:
+              summary: A port on host is stale
+              description: Run "internalport status" there.
+          - exp_labels: {instance: host, health: table-full, severity: warning}
+            exp_annotations:
+              summary: A port on host is table-full
+              description: Run "internalport status" there.

@@ -20,9 +20,11 @@ from typing import Any
 from typing import Literal
 import uuid
 
+from neutron import privileged
 from neutron.agent import firewall as drivers
 from neutron.agent.linux import ip_conntrack
 from oslo_concurrency import lockutils
+from oslo_privsep import priv_context
 import tenacity
 
 from os_vif_internalport.bench.lab.sandbox import errors
@@ -96,7 +98,9 @@ class Firewall:
     manager, this removes its ports' rules on exit.
     """
 
-    def __init__(self, driver_name: str = STOCK) -> None:
+    def __init__(
+        self, driver_name: str = STOCK, has_daemon: bool = False
+    ) -> None:
         namespaces.require_inside()
         programs.require('iptables-restore', 'conntrack', 'sysctl')
         if not pathlib.Path('/proc/sys/net/bridge').is_dir():
@@ -104,6 +108,8 @@ class Firewall:
                 'security groups need the kernel module br_netfilter'
             )
         configure()
+        if has_daemon:
+            fork_daemon()
         self.driver = new_driver(driver_name)
 
     def __enter__(self) -> Firewall:
@@ -163,6 +169,12 @@ def _await_shortcuts() -> None:
 def configure() -> None:
     rehearsal.work_without_agent()
     lockutils.set_defaults('/run/lock')
+
+
+def fork_daemon() -> None:
+    """Have privileged calls cross to another process, as an agent's do."""
+    privileged.default.set_client_mode(True)
+    privileged.default.start(priv_context.Method.FORK)
 
 
 def new_driver(name: str, *arguments: object) -> Any:
