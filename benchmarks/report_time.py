@@ -57,7 +57,7 @@ def measure(samples: int) -> tuple[float, float]:
     with tempfile.TemporaryDirectory() as folder:
         # Made by a child, or its memory would count as the command's.
         subprocess.check_call([sys.executable, __file__, str(samples), folder])
-        module = 'os_vif_internalport.cmd.bench'
+        module = 'os_vif_internalport.bench.cmd.main'
         start = time.monotonic()
         process = subprocess.Popen(
             [sys.executable, '-m', module, 'report', folder],

@@ -13,6 +13,7 @@ import jinja2
 from os_vif_internalport.bench.report import bars
 from os_vif_internalport.bench.report import charts as charts_
 from os_vif_internalport.bench.report import conclusion
+from os_vif_internalport.bench.report import drawing
 from os_vif_internalport.bench.report import firewalls
 from os_vif_internalport.bench.report import notation
 from os_vif_internalport.bench.report import tables
@@ -26,12 +27,12 @@ FIGURES = 'figures'
 class Section:
     title: str
     table: tables.Table | None = None
-    charts: Sequence[charts_.Chart] = ()
+    charts: Sequence[drawing.Chart] = ()
     text: Sequence[str] = ()
 
 
 def html(result: model.Result) -> dict[str, bytes]:
-    def source(chart: charts_.Chart) -> str:
+    def source(chart: drawing.Chart) -> str:
         encoded = base64.b64encode(chart.image('svg')).decode()
         return f'data:image/svg+xml;base64,{encoded}'
 
@@ -41,7 +42,7 @@ def html(result: model.Result) -> dict[str, bytes]:
 def rst(result: model.Result) -> dict[str, bytes]:
     files: dict[str, bytes] = {}
 
-    def source(chart: charts_.Chart) -> str:
+    def source(chart: drawing.Chart) -> str:
         name = f'{FIGURES}/{len(files) + 1}.svg'
         files[name] = chart.image('svg')
         return name

@@ -14,7 +14,12 @@ from os_vif_internalport.bench.lab.network import fabrics
 from os_vif_internalport.bench.results import store
 from tests.functional.bench.lab import lab
 
-FABRICS = (sys.executable, '-m', 'os_vif_internalport.cmd.bench', 'fabrics')
+FABRICS = (
+    sys.executable,
+    '-m',
+    'os_vif_internalport.bench.cmd.main',
+    'fabrics',
+)
 
 
 class FabricsCommandTest(testtools.TestCase):

@@ -51,8 +51,9 @@ class RunCommandTest(testtools.TestCase):
         text = SCENARIO % (template, pairs, tests)
         self.file.write_text(text, encoding='utf-8-sig', newline='\r\n')
         return (
-            *(sys.executable, '-m', 'os_vif_internalport.cmd.bench', 'run'),
-            *(self.file, '--datapath=userspace', f'--output={self.folder}'),
+            *(sys.executable, '-m', 'os_vif_internalport.bench.cmd.main'),
+            *('run', self.file, '--datapath=userspace'),
+            f'--output={self.folder}',
             *options,
         )
 

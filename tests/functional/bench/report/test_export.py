@@ -128,7 +128,7 @@ class ExportTest(testtools.TestCase):
 
     def export(self, arguments, status=0, password='secret'):
         done = lab.run(
-            *(sys.executable, '-m', 'os_vif_internalport.cmd.bench'),
+            *(sys.executable, '-m', 'os_vif_internalport.bench.cmd.main'),
             *('export', '.', *arguments.split()),
             cwd=self.folder,
             env=os.environ

@@ -11,8 +11,8 @@ import testtools
 
 from os_vif_internalport.bench.cloud import apis
 from os_vif_internalport.bench.cloud import leftovers
+from os_vif_internalport.bench.cmd import main
 from os_vif_internalport.bench.results import store
-from os_vif_internalport.cmd import bench
 from tests.unit.bench.cloud import stand_in
 from tests.unit.bench.cloud.stand_in import DROP
 from tests.unit.bench.cloud.stand_in import HANG
@@ -66,7 +66,7 @@ class TestTenant(testtools.TestCase):
             fixtures.MonkeyPatch('sys.stderr', stream),
             fixtures.MonkeyPatch('logging.root.handlers', []),
         ):
-            found = bench.main([*arguments, '--os-cloud=mine'])
+            found = main.main([*arguments, '--os-cloud=mine'])
             stream.seek(0)
             said = stream.read()
         self.assertEqual(status, found, said)

@@ -27,8 +27,8 @@ class TestBench(testtools.TestCase):
     def bench(self, arguments, status=0, fault=''):
         code = (
             f'import signal, sys\n{fault}\n'
-            'from os_vif_internalport.cmd import bench\n'
-            'sys.exit(bench.main())'
+            'from os_vif_internalport.bench.cmd import main\n'
+            'sys.exit(main.main())'
         )
         done = subprocess.run(
             [sys.executable, '-c', code, *arguments.split()],

@@ -14,6 +14,7 @@ from cliff import lister
 
 from os_vif_internalport.bench.cloud import remote
 from os_vif_internalport.bench.cloud import shell
+from os_vif_internalport.bench.cmd import measuring
 from os_vif_internalport.bench.lab.network import layout
 from os_vif_internalport.bench.measure import rounds
 from os_vif_internalport.bench.measure import study
@@ -22,7 +23,6 @@ from os_vif_internalport.bench.traffic import endpoint
 from os_vif_internalport.bench.traffic import local
 from os_vif_internalport.cmd import app
 from os_vif_internalport.cmd import arguments
-from os_vif_internalport.cmd import measuring
 
 _SCENARIO = (
     "a file in Shaker's format, or a study that is shipped: east-west, "

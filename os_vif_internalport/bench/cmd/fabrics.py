@@ -4,6 +4,7 @@
 import argparse
 from typing import Any
 
+from os_vif_internalport.bench.cmd import measuring
 from os_vif_internalport.bench.lab.network import fabrics
 from os_vif_internalport.bench.lab.network import layout
 from os_vif_internalport.bench.lab.sandbox import errors
@@ -13,7 +14,6 @@ from os_vif_internalport.bench.results import model
 from os_vif_internalport.bench.traffic import senders
 from os_vif_internalport.cmd import app
 from os_vif_internalport.cmd import arguments
-from os_vif_internalport.cmd import measuring
 
 _CROWDED_MEASURES = ('tcp', 'udp', 'connections')
 # Beyond this, Neutron's own driver takes hours to write its rules in the VM.

@@ -10,14 +10,14 @@ import sys
 from os_vif_internalport.cmd import app
 
 _COMMANDS = {
-    'fabrics': 'os_vif_internalport.cmd.fabrics:Fabrics',
-    'run': 'os_vif_internalport.cmd.scenarios:Run',
-    'cleanup': 'os_vif_internalport.cmd.cleanup:Cleanup',
-    'validate': 'os_vif_internalport.cmd.scenarios:Validate',
-    'import': 'os_vif_internalport.cmd.importing:Import',
-    'report': 'os_vif_internalport.cmd.results:Report',
-    'compare': 'os_vif_internalport.cmd.results:Compare',
-    'export': 'os_vif_internalport.cmd.results:Export',
+    'fabrics': 'os_vif_internalport.bench.cmd.fabrics:Fabrics',
+    'run': 'os_vif_internalport.bench.cmd.scenarios:Run',
+    'cleanup': 'os_vif_internalport.bench.cmd.cleanup:Cleanup',
+    'validate': 'os_vif_internalport.bench.cmd.scenarios:Validate',
+    'import': 'os_vif_internalport.bench.cmd.importing:Import',
+    'report': 'os_vif_internalport.bench.cmd.results:Report',
+    'compare': 'os_vif_internalport.bench.cmd.results:Compare',
+    'export': 'os_vif_internalport.bench.cmd.results:Export',
 }
 _EXTRA_MODULES = (
     *('jinja2', 'jsonschema', 'matplotlib', 'neutron', 'rich', 'scipy'),

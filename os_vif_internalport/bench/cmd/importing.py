@@ -6,11 +6,11 @@ from collections.abc import Iterable
 from collections.abc import Sequence
 from typing import Any
 
+from os_vif_internalport.bench.cmd import results
 from os_vif_internalport.bench.report import notation
 from os_vif_internalport.bench.results import model
 from os_vif_internalport.bench.traffic import saved
 from os_vif_internalport.cmd import app
-from os_vif_internalport.cmd import results
 
 
 class Import(results.Tabled):
