@@ -55,6 +55,7 @@ class Attachment:
 
     def set_rules(self, wanted: rules.Filter, ids: rulebook.Ids) -> None:
         with self._edited() as port:
+            self._is_gone = False
             port.id = (wanted.port_id or self.stem).encode()[:40]
             port.policies, port.sources = self.ids = ids
             port.refused_rules = min(wanted.refused_rules, 0xFFFF)
@@ -194,7 +195,8 @@ class Attachment:
 
 def detach(stem: str) -> None:
     qvb, qbr, tap = hooks.devices(stem)
-    with hooks.unless(errno.ENODEV):
+    # libvirt may be deleting the tap's qdisc.
+    with hooks.unless(errno.ENODEV, errno.ENOENT, errno.EINVAL):
         if tap:
             hooks.detach(tap, hooks.TAP)
     for index in filter(None, (qvb, qbr)):

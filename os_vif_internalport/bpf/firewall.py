@@ -29,6 +29,8 @@ LOG = logging.getLogger(__name__)
 Notice = notices.Notice
 
 _LAST_WRITER_S = 60
+# An agent that leaves out every port never begins a takeover.
+_FIRST_BATCH_S = 60
 _TIDY_S = 2
 _RETRY_S = 30
 
@@ -49,6 +51,9 @@ class Firewall:
         self._rulebook = self._ports.rulebook
         #: What this agent has said. Other ports keep what the last one did.
         self._wanted: dict[str, rules.Filter] = {}
+        #: Those of them whose device it has yet to mark as taken up.
+        self._taken_up: set[str] = set()
+        self._stale_at = time.monotonic() + _FIRST_BATCH_S
         self._lock = threading.Lock()
         self._has_litter = True
         self._heartbeat = heartbeat.Heartbeat(self._guard, self._ports.maps)
@@ -88,9 +93,7 @@ class Firewall:
             self._guard.know(port.stem for port in closed)
             for port in closed:
                 ports_.wire(port)
-            for port in self._ports.all():
-                if port.stem not in self._wanted and any(port.ids):
-                    port.note(Notice.STALE)
+            self._note_stale()
             self._heartbeat.pause()
 
     def end_takeover(self) -> None:
@@ -114,23 +117,40 @@ class Firewall:
         self._wanted.update(due)
         due |= self._change_members(members)
         self._guard.know(due)
-        entered = {stem: self._enter(stem, due[stem]) for stem in due}
+        self._taken_up.update(taken_up)
+        for wanted in due.values():
+            self._rulebook.expect(wanted.remotes)
         shrunk = self._rulebook.shrink()
-        changed = self._set_rules(entered)
-        if failed := self._rulebook.grow():
-            changed |= self._close_those_that_name(failed)
-        for port in self._ports.all():
-            if port in changed or self._rulebook.leads_to(port.ids, shrunk):
+        narrowed = {
+            port
+            for port in self._ports.all()
+            if port.stem not in due
+            and self._rulebook.leads_to(port.ids, shrunk)
+        }
+        for port in narrowed:
+            port.next_generation()
+        changed = {}
+        # The lightest first, so that no tenant's rules hold up a revocation.
+        for stem in sorted(due, key=lambda s: self._rulebook.weight(due[s])):
+            if found := self._set_rules(stem, *self._enter(stem, due[stem])):
+                changed[found] = due[stem].sources
+        grown, failed = self._rulebook.grow()
+        for port in narrowed.union(changed):
+            # A connection may have been judged before its member came.
+            if self._rulebook.leads_to(port.ids, grown):
                 port.next_generation()
+        for port in self._ports.all() if failed else ():
+            if self._rulebook.leads_to(port.ids, failed):
+                self._close(port)
 
-        heirs = {p: due[p.stem].sources for p in changed if p.stem in due}
-        self._takeover.adopt(heirs)
+        self._takeover.adopt(changed)
         for port in changed:
-            if port.stem in taken_up:
+            if port.stem in self._taken_up:
                 port.take_up()
+                self._taken_up.remove(port.stem)
             ports_.wire(port)
         # And those that were opened meanwhile.
-        self._takeover.adopt(heirs)
+        self._takeover.adopt(changed)
 
     def _change_members(
         self, changes: Iterable[rules.MemberChange]
@@ -163,37 +183,28 @@ class Firewall:
             return rules.closed(wanted.port_id, notice), rulebook.Ids()
 
     def _set_rules(
-        self, entered: Mapping[str, tuple[rules.Filter, rulebook.Ids]]
-    ) -> set[attachment.Attachment]:
-        changed = set()
-        for stem, (wanted, ids) in entered.items():
-            try:
-                is_inherited = stem in self._takeover.stems
-                changed.add(
-                    self._ports.set_rules(stem, wanted, ids, is_inherited)
-                )
-            except OSError as error:
-                LOG.error('The guard holds tap%s: %s', stem, error)
-        return changed
+        self, stem: str, wanted: rules.Filter, ids: rulebook.Ids
+    ) -> attachment.Attachment | None:
+        is_inherited = stem in self._takeover.stems
+        try:
+            port = self._ports.set_rules(stem, wanted, ids, is_inherited)
+        except OSError as error:
+            LOG.error('The guard holds tap%s: %s', stem, error)
+            return None
+        port.next_generation()
+        return port
 
-    def _close_those_that_name(
-        self, groups: set[int]
-    ) -> set[attachment.Attachment]:
-        return self._set_rules(
-            {
-                port.stem: (
-                    rules.closed(wanted.port_id, Notice.NOT_STORED),
-                    rulebook.Ids(),
-                )
-                for port in self._ports.all()
-                if (wanted := self._wanted.get(port.stem))
-                and self._rulebook.leads_to(port.ids, groups)
-            }
-        )
+    def _close(self, port: attachment.Attachment) -> None:
+        """One that the agent has left out only lacks some members."""
+        if wanted := self._wanted.get(port.stem):
+            closed = rules.closed(wanted.port_id, Notice.NOT_STORED)
+            port.set_rules(closed, rulebook.Ids())
+            ports_.wire(port)
 
     def _remove(self, stems: Collection[str]) -> None:
         for stem in stems:
             self._wanted.pop(stem, None)
+            self._taken_up.discard(stem)
             self._ports.remove(stem)
         self._guard.forget(stems)
 
@@ -201,11 +212,18 @@ class Firewall:
         port = self._ports.by_stem.get(stem)
         return bool(port and notice in port.notices)
 
+    def _note_stale(self) -> None:
+        for port in self._ports.all():
+            if port.stem not in self._wanted and any(port.ids):
+                port.note(Notice.STALE)
+
     def _tidy(self) -> None:
         with self._lock:
             left_out = self._ports.by_stem.keys() - self._wanted.keys()
             if gone := [s for s in left_out if not ports_.exists(s)]:
                 self._remove(gone)
+            if time.monotonic() > self._stale_at:
+                self._note_stale()
             if gone or self._has_litter:
                 self._has_litter = self._rulebook.sweep(self._ports.ids())
             self._ports.table.sweep()

@@ -10,13 +10,17 @@ import errno
 import socket
 from typing import NamedTuple
 
+import tenacity
+
 from os_vif_internalport import device_groups
 from os_vif_internalport.bpf import attachment
 from os_vif_internalport.bpf import connections
 from os_vif_internalport.bpf import conntrack
 from os_vif_internalport.bpf import guard as guard_
+from os_vif_internalport.bpf import heartbeat
 from os_vif_internalport.bpf import hooks
 from os_vif_internalport.bpf import layout
+from os_vif_internalport.bpf import migration
 from os_vif_internalport.bpf import ports as ports_
 
 _DCCP = 33
@@ -40,6 +44,7 @@ def leave(objection: Callable[[str], str | None]) -> Iterator[Outcome]:
     if not (guard_.read() or any(hooks.programs())):
         return
     with contextlib.closing(guard_.Guard(_LAST_WRITER_S)) as guard:
+        _await_end_of_layout_1()
         ports = ports_.Ports(guard, _ANY_CONNECTIONS)
         ports.maps.lease(0)
         ports.recover()
@@ -58,6 +63,25 @@ def leave(objection: Callable[[str], str | None]) -> Iterator[Outcome]:
             _unmark(stem)
         if not ports.by_stem:
             guard.remove()
+
+
+@tenacity.retry(
+    retry=tenacity.retry_if_exception_type(BlockingIOError),
+    stop=tenacity.stop_after_delay(heartbeat.LEASE_S + 1),
+    wait=tenacity.wait_fixed(0.5),
+    reraise=True,
+)
+def _await_end_of_layout_1() -> None:
+    """An agent that writes that takes no lock. Only its lease shows it."""
+    state = guard_.read()
+    if (
+        state
+        and state.is_leased
+        and any(map(migration.is_old, hooks.programs()))
+    ):
+        raise BlockingIOError(
+            errno.EAGAIN, 'an agent still runs bpf_hybrid here'
+        )
 
 
 def _hand_over(

@@ -90,7 +90,8 @@ class Ports:
         slot = next((s for s in self.maps.slots if s not in taken), None)
         if slot is None:
             raise OSError(errno.ENOSPC, f'{len(taken)} ports are the limit')
-        # The last agent may have died as it removed a port.
+        # The last agent may have died as it added or removed a port.
+        self.maps.clear_port(slot)
         self.table.close(slot)
         self.table.open(slot)
         port = attachment.Attachment(self.programs, stem, slot)

@@ -44,7 +44,7 @@ class _Members:
 
 
 class Rulebook:
-    """A change goes: change_members, enter, shrink, the ports, grow.
+    """A change goes: change_members, shrink, enter for each port, grow.
 
     In that order, no moment allows more than the old rules or the new do.
     """
@@ -101,9 +101,23 @@ class Rulebook:
         for key in {key for key in removed if members.keys[key] <= 0}:
             del members.keys[key]
 
+    def expect(self, remotes: Iterable[rules.Remote]) -> None:
+        """Take for empty those of which the agent has said nothing."""
+        for remote in remotes:
+            if remote not in self._members:
+                self.change_members(rules.MemberChange(remote))
+
     def forget_members(self, remote: rules.Remote) -> None:
         """A port that the agent has left out keeps those that it has."""
         self._members.pop(remote, None)
+
+    def weight(self, wanted: rules.Filter) -> int:
+        """Return about how much it has that is not stored yet."""
+        new = (each for each in wanted.groups if each not in self._policies)
+        named = filter(None, map(self._members.get, wanted.remotes))
+        return sum(len(each.rules) for each in new) + sum(
+            len(each.keys) for each in named if each.id not in self._stored
+        )
 
     def has_too_many_members(self, wanted: rules.Filter) -> bool:
         named = [*filter(None, map(self._members.get, wanted.remotes))]
@@ -120,9 +134,7 @@ class Rulebook:
         ids = [each.id for each in policies]
         needs = set(ids)
         for remote in wanted.remotes:
-            if remote not in self._members:
-                self.change_members(rules.MemberChange(remote))
-            members = self._members[remote]
+            members = self._members.get(remote) or _Members(remote)
             self._store(members.id, tries.of_members(members.keys))
             needs.add(members.id)
         found = Ids(
@@ -148,18 +160,20 @@ class Rulebook:
                     shrunk.add(members.id)
         return shrunk
 
-    def grow(self) -> set[int]:
-        """Return the ids of the groups that the kernel had no room for."""
-        failed = set()
+    def grow(self) -> tuple[set[int], set[int]]:
+        """Return the ids of the groups that grew, and that found no room."""
+        grown, failed = set(), set()
         for members, touched, stored in self._outdated():
-            new = (key for key in touched - stored if key in members.keys)
+            new = [key for key in touched - stored if key in members.keys]
+            if new:
+                grown.add(members.id)
             try:
                 self._write(members.id, tries.of_members(new))
             except OSError as error:
                 LOG.error("A group's members cannot be stored: %s", error)
                 failed.add(members.id)
         self._touched.clear()
-        return failed
+        return grown, failed
 
     def leads_to(self, ids: Ids, owners: set[int]) -> bool:
         return not owners.isdisjoint(self._needs.get(ids.policies, ()))

@@ -81,7 +81,8 @@ class BpfHybridFirewallDriver(firewall.FirewallDriver):  # type: ignore[misc]
         #: The last apply failed, or went to a daemon that has died since.
         self._is_behind = False
         # Without security groups, the agent gives no port any rules.
-        if not cfg.CONF.SECURITYGROUP.enable_security_group:
+        self._is_enabled = cfg.CONF.SECURITYGROUP.enable_security_group
+        if not self._is_enabled:
             if count := bpf_privileged.free_all_ports():
                 LOG.warning('%d ports are no longer filtered', count)
             return
@@ -159,7 +160,8 @@ class BpfHybridFirewallDriver(firewall.FirewallDriver):  # type: ignore[misc]
     def _changing(self) -> Iterator[None]:
         with self._lock:
             yield
-            if self._before_batch is None:
+            # Even a driver that is not enabled is told of removals.
+            if self._is_enabled and self._before_batch is None:
                 self._apply()
 
     def _set_port(self, port: dict[str, Any]) -> None:

@@ -134,6 +134,11 @@ class Cloud:
         return device
 
 
+def remove_a_stranger(driver):
+    with driver.defer_apply():
+        driver.remove_trusted_ports(['stranger'])
+
+
 def _update(device, driver):
     driver.update_port_filter(device)
 

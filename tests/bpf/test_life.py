@@ -116,6 +116,8 @@ class DriverTest(case.GuestTestCase):
         self.host.start_agent(host.BPF, enable_security_group=False)
         later = self.cloud.add_port('web')
         self.host.plug(later)
+        # As the agent does when a port goes.
+        self.host.call(cloud_.remove_a_stranger)
         self.assertEqual(case.OPEN * 2, self.probe() + self.probe(later))
 
     def test_the_takeover_walks_conntrack_once_and_misses_nothing(self):

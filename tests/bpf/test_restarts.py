@@ -16,6 +16,7 @@ import fixtures
 
 from os_vif_internalport import netlink
 from os_vif_internalport.bpf import compiler
+from os_vif_internalport.bpf import firewall
 from os_vif_internalport.bpf import libbpf
 from tests.bpf import agent
 from tests.bpf import case
@@ -70,6 +71,15 @@ class RestartTest(case.GuestTestCase):
         self.assertEqual(set(), self.host.notices(self.port_id))
         self.assertEqual([False], self.host.passes(knock()))
         self.assertGoOn(*connections)
+
+    def test_it_is_called_stale_also_by_an_agent_that_has_no_other(self):
+        def hurry():
+            firewall._FIRST_BATCH_S = 0
+
+        self.host.start_agent(host.BPF, self.cloud)
+        self.host.start_agent(host.BPF, prepare=hurry)
+        host.wait_for(lambda: self.host.notices(self.port_id) == {'STALE'})
+        self.assertFiltered()
 
     def test_a_living_agent_starts_its_daemon_again(self):
         folder = pathlib.Path(self.useFixture(fixtures.TempDir()).path)
@@ -144,6 +154,8 @@ class UpgradeAndLeaveTest(case.GuestTestCase):
         released = check_out(self, LAYOUT_1)
         self.host.start_agent(host.BPF, self.cloud, prepare=released)
         connections = self.connect_both_ways()
+        self.assertEqual(2, self.host.leave().returncode)
+        self.assertFiltered()
         self.host.start_agent(host.STOCK, self.cloud)
         self.assertEqual(0, self.host.leave().returncode)
         self.assertGoOn(*connections)
@@ -156,10 +168,12 @@ class SlowApplyTest(case.GuestTestCase):
     def setUp(self):
         super().setUp()
         self.is_hanging = agent.FORK.Event()
-        self.cloud.add_port('web')
+        self.cloud.rules |= {'slow': [], 'other': self.cloud.rules['web']}
+        self.cloud.ports[self.port_id].groups.append('slow')
+        self.other = self.cloud.add_port('other')
         self.host.start_agent(host.BPF, self.cloud, prepare=self.slow_down)
         slow = copy.deepcopy(self.cloud)
-        slow.rules['web'].append(SSH)
+        slow.rules |= {'slow': [SSH], 'other': []}
         self.host.agent.tell(slow)
         self.assertTrue(self.is_hanging.wait(host.PATIENCE_S))
 
@@ -176,7 +190,8 @@ class SlowApplyTest(case.GuestTestCase):
         compiler.compile_rules = slowly
         agent.with_daemon()
 
-    def test_filters_that_are_deleted_come_back_meanwhile(self):
+    def test_others_lose_their_rules_and_deleted_filters_come_back(self):
+        self.assertEqual(case.CLOSED, self.probe(self.other))
         self.host.run(f'tc qdisc del dev qvb{self.stem} clsact')
         host.wait_for(lambda: self.probe() == case.FILTERED)
 
