@@ -1,18 +1,14 @@
 # SPDX-License-Identifier: Apache-2.0
-"""Show, by function, what one fabric costs beyond another.
+"""Show, by function, what one fabric costs beyond another."""
 
-python -m os_vif_internalport.bench.lab --clock instruction -- \\
-    python benchmarks/fabric_profile.py [FABRIC BASELINE [PATH MEASURE]]
-
-The default is the internal port beyond OVS alone, from VM to VM, in tcp. The
-other measure is udp.
-"""
-
+import argparse
 import collections
+from collections.abc import Iterator
 import dataclasses
 import re
-import sys
 
+from benchmarks.harness import figures
+from benchmarks.harness import labs
 from os_vif_internalport.bench.lab.network import cases
 from os_vif_internalport.bench.lab.network import fabrics
 from os_vif_internalport.bench.lab.sandbox import programs
@@ -20,6 +16,7 @@ from os_vif_internalport.bench.results import model
 from os_vif_internalport.bench.traffic import local
 from os_vif_internalport.bench.traffic import senders
 
+LAB = labs.INSTRUCTION_CLOCK
 SECONDS = 6
 GROUPS = {
     '(bridge)': re.compile(r'_*br_|nbp_|maybe_deliver|fdb_|nf_hook_slow'),
@@ -39,10 +36,12 @@ RECORD = (
 )
 
 
-def profile(name: str, path: str, measure: str) -> dict[str, float]:
+def profile(
+    name: str, path: str, measure: str, seconds: int
+) -> dict[str, float]:
     """Return each function's microseconds for a unit of work."""
     bed = cases.TestBed({name: cases.build(fabrics.named(name))})
-    method = model.Method(rounds=1, seconds=SECONDS, seed=0)
+    method = model.Method(rounds=1, seconds=seconds, seed=0)
     plan = fabrics.plan([name], [path], [measure], method)
     [(case, test, _)] = plan.steps
     with bed.use(case, test) as [pair]:
@@ -50,10 +49,10 @@ def profile(name: str, path: str, measure: str) -> dict[str, float]:
         if path == fabrics.VM_TO_VM:
             client = local.in_namespace(client.namespace)
         recorded = local.LocalEndpoint((*RECORD, *client.prefix))
-        [figures] = senders.send(
+        [found] = senders.send(
             test, [dataclasses.replace(pair, client=recorded)]
         )
-    units = figures[test.flows[0].stat].value * UNITS[measure][1] * SECONDS
+    units = found[test.flows[0].stat].value * UNITS[measure][1] * seconds
     report = programs.run(
         *(
             'perf',
@@ -73,27 +72,32 @@ def profile(name: str, path: str, measure: str) -> dict[str, float]:
     return cost_us
 
 
-def compare(
-    fabric: str = 'internal',
-    baseline: str = 'ovs',
-    path: str = fabrics.VM_TO_VM,
-    measure: str = 'tcp',
-) -> None:
-    ours, alone = (profile(each, path, measure) for each in (fabric, baseline))
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument('fabric', nargs='?', default='internal')
+    parser.add_argument('baseline', nargs='?', default='ovs')
+    parser.add_argument('path', nargs='?', default=fabrics.VM_TO_VM)
+    parser.add_argument('measure', nargs='?', choices=UNITS, default='tcp')
+
+
+def measure(args: argparse.Namespace) -> Iterator[figures.Figure]:
+    programs.require('perf')
+    ours, alone = (
+        profile(each, args.path, args.measure, 1 if args.quick else SECONDS)
+        for each in (args.fabric, args.baseline)
+    )
     rows = [(name, ours[name], alone[name]) for name in {*ours, *alone}]
     rows.sort(key=lambda row: row[2] - row[1])
     total = ('(all)', sum(ours.values()), sum(alone.values()))
     dearest = max(rows, key=lambda row: row[2])
-    unit, _ = UNITS[measure]
-    print(f'Microseconds per {unit}: {fabric}, {baseline}, and extra')
+    unit, _ = UNITS[args.measure]
     groups = [
         (name, *(sum(r[n] for r in rows if of.match(r[0])) for n in (1, 2)))
         for name, of in GROUPS.items()
     ]
     for name, cost, base in (total, *groups, dearest, *rows[:25]):
-        print(f'{name[-36:]:37}{cost:9.1f}{base:9.1f}{cost - base:9.1f}')
-
-
-if __name__ == '__main__':
-    programs.require('perf')
-    compare(*sys.argv[1:])
+        yield figures.Figure(
+            f'{name[-36:]}, extra per {unit}',
+            round(cost - base, 1),
+            'us',
+            detail=f'{cost:.1f} against {base:.1f}',
+        )

@@ -1,12 +1,12 @@
 # SPDX-License-Identifier: Apache-2.0
-"""Measure what each tuning does to VM-to-VM TCP over the internal port.
+"""What each tuning does to VM-to-VM TCP over the internal port."""
 
-python -m os_vif_internalport.bench.lab --clock instruction -- \\
-    python benchmarks/fabric_tuning.py
-"""
-
+import argparse
+from collections.abc import Iterator
 import functools
 
+from benchmarks.harness import figures
+from benchmarks.harness import labs
 from os_vif_internalport.bench.lab.network import cases
 from os_vif_internalport.bench.lab.network import compute_host
 from os_vif_internalport.bench.lab.network import fabrics
@@ -16,6 +16,7 @@ from os_vif_internalport.bench.measure import study
 from os_vif_internalport.bench.measure import summary
 from os_vif_internalport.bench.traffic import senders
 
+LAB = labs.INSTRUCTION_CLOCK
 # A command for each port, in which {} is the port's part of a device name.
 TUNINGS = {
     'untuned': 'true',
@@ -34,7 +35,7 @@ def wire(command: str, host: compute_host.ComputeHost) -> None:
         programs.run(*command.format(vm.tap.removeprefix('tap')).split())
 
 
-def main() -> None:
+def measure(args: argparse.Namespace) -> Iterator[figures.Figure]:
     built = {
         name: cases.build(
             fabrics.Fabric(name, functools.partial(wire, command))
@@ -48,14 +49,8 @@ def main() -> None:
         seconds=1,
     )
     rivals = tuple(study.Case(name, baselines=('untuned',)) for name in built)
-    plan = study.Study('Tuning', (tcp,), rivals, rounds=4, seed=1)
+    count = 2 if args.quick else 4
+    plan = study.Study('Tuning', (tcp,), rivals, rounds=count, seed=1)
     seen = list(rounds.play(plan, cases.TestBed(built)))
     for ratio in summary.summarise(plan, seen, None).ratios[1:]:
-        print(
-            f'{ratio.cell.case:14} {ratio.value:.3f} '
-            f'({ratio.low:.3f} to {ratio.high:.3f})'
-        )
-
-
-if __name__ == '__main__':
-    main()
+        yield figures.of_ratio(f'{ratio.cell.case} over untuned', ratio)

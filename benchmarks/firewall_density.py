@@ -1,19 +1,19 @@
 # SPDX-License-Identifier: Apache-2.0
 """The index's packet rate over stock's, beside what ``advise`` expects.
 
-    python -m os_vif_internalport.bench.lab --clock instruction -- \\
-        python -m benchmarks.firewall_density
-
-With ``--datapath userspace`` instead, it runs on the machine's own kernel, by
-the wall clock. One veth then joins the bridges, as that datapath would hide
-their cost. Exits 1 if an expected gain is over 25% off.
+Started in a lab with ``--datapath userspace``, it runs on the machine's own
+kernel, by the wall clock. One veth then joins the bridges, as that datapath
+would hide their cost.
 """
 
+import argparse
+from collections.abc import Iterator
 import dataclasses
-import random
-import statistics
-import sys
 
+from benchmarks.harness import figures
+from benchmarks.harness import guests
+from benchmarks.harness import labs
+from benchmarks.harness import rounds
 from os_vif_internalport.audit import iptables
 from os_vif_internalport.audit import snapshot
 from os_vif_internalport.audit import verdict
@@ -22,15 +22,15 @@ from os_vif_internalport.bench.lab.network import compute_host
 from os_vif_internalport.bench.lab.network import fabrics
 from os_vif_internalport.bench.lab.sandbox import namespaces
 from os_vif_internalport.bench.lab.sandbox import programs
-from os_vif_internalport.bench.results import model
-from os_vif_internalport.bench.results import statistics as ratios
-from os_vif_internalport.bench.traffic import senders
 from os_vif_internalport.operate import advice
 
+LAB = labs.INSTRUCTION_CLOCK
 NEIGHBOURS = (10, 30, 60, 200)
-MAX_ERROR = 0.25
-HAS_KERNEL_SWITCH = namespaces.datapath_type() == 'system'
-ROUNDS = 3 if HAS_KERNEL_SWITCH else 10
+MAX_ERROR_PERCENT = 25
+
+
+def has_kernel_switch() -> bool:
+    return namespaces.datapath_type() == 'system'
 
 
 def without_switch(host: compute_host.ComputeHost) -> None:
@@ -46,7 +46,7 @@ def build(name: str) -> cases.Built:
     fabric = dataclasses.replace(
         fabrics.named(name), paths=(fabrics.VM_TO_VM,)
     )
-    if not HAS_KERNEL_SWITCH:
+    if not has_kernel_switch():
         fabric = dataclasses.replace(fabric, wire=without_switch)
     return cases.build(fabric)
 
@@ -65,34 +65,27 @@ def expected_gain(stock: cases.Built, port_count: int) -> float:
     return advice.of(efforts, port_count, is_indexed=False).gain_with_firewall
 
 
-def compare(count: int) -> bool:
-    names = [f'index-only+{count}', f'stock+{count}']
+def compare(neighbours: int, count: int) -> Iterator[figures.Figure]:
+    names = [f'index-only+{neighbours}', f'stock+{neighbours}']
     bed = cases.TestBed({name: build(name) for name in names})
-    method = model.Method(rounds=1, seconds=1, seed=0)
-    steps = [*fabrics.plan(names, [fabrics.VM_TO_VM], ['udp'], method).steps]
-    samples = {name: [] for name in names}
-    for number in range(1, ROUNDS + 1):
-        for case, test, _ in random.sample(steps, len(steps)):
-            with bed.use(case, test) as pairs:
-                [figures] = senders.send(test, pairs)
-            rate = figures[test.flows[0].stat].value
-            samples[case.name].append(model.Sample(number, rate))
-    measure = test.flows[0].measure
-    found = ratios.ratio(
-        *(
-            model.Series(model.Cell(name, test.path, measure), tuple(taken))
-            for name, taken in samples.items()
-        )
+    ours, stock = rounds.paired(
+        names, lambda name, _: guests.packet_rate(bed, name), count, seed=None
+    ).values()
+    expected = expected_gain(bed.by_case[names[1]], neighbours + 2)
+    yield figures.median(names[1], stock, 'packets/s')
+    yield (found := rounds.ratio(' over '.join(names), ours, stock))
+    yield figures.Figure(
+        'The error of advise',
+        100 * abs(expected / found.value - 1),
+        '%',
+        figures.at_most(MAX_ERROR_PERCENT),
+        f'it expects {expected:.2f}',
     )
-    expected = expected_gain(bed.by_case[names[1]], count + 2)
-    stock = statistics.median(each.value for each in samples[names[1]])
-    print(
-        f'{count:3} neighbours: {found.value:.2f} ({found.low:.2f} to '
-        f'{found.high:.2f}) of {stock:.0f} packets/s; expected {expected:.2f}',
-        flush=True,
-    )
-    return abs(expected / found.value - 1) <= MAX_ERROR
 
 
-if __name__ == '__main__':
-    sys.exit(not all([*map(compare, NEIGHBOURS)]))
+def measure(args: argparse.Namespace) -> Iterator[figures.Figure]:
+    if args.quick:
+        yield from compare(NEIGHBOURS[0], 2)
+        return
+    for neighbours in NEIGHBOURS:
+        yield from compare(neighbours, 3 if has_kernel_switch() else 10)

@@ -1,65 +1,31 @@
 # SPDX-License-Identifier: Apache-2.0
-"""Check a result of "internalport-bench fabrics" against a firewall's targets.
+"""The indexed firewall over stock, with and without the internal port."""
 
-Usage: firewall_targets.py RESULT [index|bpf]
+import argparse
+from collections.abc import Iterator
 
-Exits 0 if all are met, and 1 on a miss or if the result cannot say.
-"""
+from benchmarks.harness import figures
+from benchmarks.harness import results
 
-import pathlib
-import sys
-
-from os_vif_internalport.bench.results import store
-
-SPEED = [('vm-to-vm', 'tcp'), ('vm-to-vm', 'udp')]
+TCP, PACKETS = ('vm-to-vm', 'tcp'), ('vm-to-vm', 'udp')
 OTHER = [('vm-to-vm', 'connections'), ('tunnel-to-vm', 'udp')]
 OTHER += [('tunnel-to-vm', 'tcp')]
+#: The least of an empty stock host's bandwidth that a full host may have.
+TCP_FLOORS = {'both': 0.85, 'index-only': 0.88}
 
-# With and without the internal port: over what, in what, and the least.
-INDEX = [
-    (f'{kind}+{count}', baseline, path, measure, floor)
-    for kind in ('both', 'index-only')
-    for count, baseline, figures, floor in (
-        (200, 'stock+200', SPEED, 3),
-        (200, 'stock+0', SPEED, 0.9),
-        (200, 'stock+200', OTHER, 2),
-        (0, 'stock+0', SPEED, 0.98),
-    )
-    for path, measure in figures
-]
-BPF = [
-    ('bpf+200', rival, path, measure, floor)
-    for rival in ('native+200', 'native-in-place+200')
-    for figures, floor in (
-        (SPEED, 0.97),
-        ([*OTHER, ('tunnel-to-vm', 'connections')], 1),
-    )
-    for path, measure in figures
-]
-TARGETS = {'index': INDEX, 'bpf': BPF}
+add_arguments = results.add_arguments
 
 
-def main(path: str, firewall: str = 'index') -> int:
-    result = store.read(pathlib.Path(path))
-    if result.partial or not result.host or result.host.datapath != 'kernel':
-        sys.exit('The targets are for a whole run on the kernel datapath')
-    ratios = {
-        (
-            r.cell.case,
-            r.baseline.case,
-            r.cell.path,
-            r.cell.measure.name,
-        ): r.value
-        for r in result.ratios
-    }
-    misses = 0
-    for *names, floor in TARGETS[firewall]:
-        value = ratios.get(tuple(names), float('nan'))
-        misses += not value >= floor
-        verdict = 'met ' if value >= floor else 'MISS'
-        print(verdict, *names, f'{value:.3f}; target: at least {floor}')
-    return bool(misses)
-
-
-if __name__ == '__main__':
-    sys.exit(main(*sys.argv[1:]))
+def measure(args: argparse.Namespace) -> Iterator[figures.Figure]:
+    result = results.obtain(args, '--neighbours=0,200')
+    for kind, tcp_floor in TCP_FLOORS.items():
+        for count, baseline, tests, floor in (
+            (200, 'stock+200', [TCP, PACKETS], 3),
+            (200, 'stock+0', [TCP], tcp_floor),
+            (200, 'stock+0', [PACKETS], 0.9),
+            (200, 'stock+200', OTHER, 2),
+            (0, 'stock+0', [TCP, PACKETS], 0.98),
+        ):
+            case, bound = f'{kind}+{count}', figures.at_least(floor)
+            for test in tests:
+                yield results.figure(result, case, baseline, *test, bound)

@@ -3,24 +3,14 @@
 
 Each plugin gets a host of its own: a network namespace with an Open vSwitch.
 They take turns, in shuffled order, to plug and unplug the host's Nth port.
-Run it in the lab::
-
-    python -m os_vif_internalport.bench.lab --clock instruction -- \\
-        python benchmarks/plug_time.py
-
-Exits 1 if ours is the slower anywhere, or is too heavy.
 """
 
 import argparse
-import collections
-from concurrent import futures
-import multiprocessing
+from collections.abc import Iterator
 import os
 import pathlib
 import random
 import signal
-import statistics
-import sys
 import time
 import uuid
 
@@ -32,16 +22,22 @@ from pyroute2 import netns
 from vif_plug_ovs import ovs
 from vif_plug_ovs import privsep as stock_privsep
 
+from benchmarks.harness import figures
+from benchmarks.harness import labs
+from benchmarks.harness import rounds
 from os_vif_internalport.bench.lab.network import bulk_ports
 from os_vif_internalport.bench.lab.network import switch
 from os_vif_internalport.bench.lab.sandbox import clock
 from os_vif_internalport.bench.lab.sandbox import programs
-from os_vif_internalport.bench.results import model
-from os_vif_internalport.bench.results import statistics as ratios
 
+LAB = labs.INSTRUCTION_CLOCK
 PLUGINS = ('ovs', 'internalport')
-OPERATIONS = ('plug', 'replug', 'unplug')
-TIME = model.Measure('time', 'ms', higher_is_better=False)
+#: Each operation, and the bound on its time over stock's.
+OPERATIONS = {
+    'plug': figures.at_most(1),
+    'replug': None,
+    'unplug': figures.at_most(1),
+}
 MAX_MEMORY_MB = 20
 
 
@@ -126,67 +122,37 @@ def _resident_mb() -> float:
 
 
 def compare(
-    hosts: dict[str, futures.Executor], port_count: int, rounds: int
-) -> bool:
+    hosts: dict[str, rounds.Worker], port_count: int, count: int
+) -> Iterator[figures.Figure]:
     for host in hosts.values():
-        host.submit(fill, port_count - 1).result()
-        host.submit(time_one_port).result()  # Connects, and warms caches.
-    samples = collections.defaultdict(list)
-    order = random.Random(port_count)
-    for number in range(1, rounds + 1):
-        for plugin in order.sample(PLUGINS, len(PLUGINS)):
-            times_ms = hosts[plugin].submit(time_one_port).result()
-            for operation, time_ms in zip(OPERATIONS, times_ms, strict=True):
-                samples[plugin, operation].append(
-                    model.Sample(number, time_ms)
-                )
-    met = True
-    for operation in OPERATIONS:
-        stock, ours = (
-            model.Series(
-                model.Cell(plugin, operation, TIME),
-                tuple(samples[plugin, operation]),
-            )
-            for plugin in PLUGINS
-        )
-        ratio = ratios.ratio(ours, stock)
-        missed = operation != 'replug' and ratio.value > 1
-        met = met and not missed
-        print(
-            f'{port_count:5} {operation:9} {_median(stock):9.1f} '
-            f'{_median(ours):9.1f}  {ratio.value:.2f} '
-            f'({ratio.low:.2f} to {ratio.high:.2f})',
-            'MISSED' if missed else '',
-            flush=True,
-        )
-    return met
+        host.call(fill, port_count - 1)
+        host.call(time_one_port)  # Connects, and warms caches.
+    taken = rounds.paired(
+        hosts, lambda p, _: hosts[p].call(time_one_port), count, port_count
+    )
+    for index, (operation, bound) in enumerate(OPERATIONS.items()):
+        stock, ours = ([ms[index] for ms in taken[each]] for each in PLUGINS)
+        name = f'Port {port_count}, {operation}'
+        yield figures.median(f'{name}, stock', stock, 'ms')
+        yield figures.median(f'{name}, ours', ours, 'ms')
+        yield rounds.ratio(f'{name}, ours over stock', ours, stock, bound)
 
 
-def _median(series: model.Series) -> float:
-    return statistics.median(sample.value for sample in series.samples)
-
-
-def main() -> int:
-    parser = argparse.ArgumentParser(description=__doc__.partition('\n')[0])
+def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument('--ports', type=int, nargs='+', default=[1, 200])
     parser.add_argument('--rounds', type=int, default=6)
-    args = parser.parse_args()
 
+
+def measure(args: argparse.Namespace) -> Iterator[figures.Figure]:
     objects.register_all()
-    fork = multiprocessing.get_context('fork')
-    hosts = {
-        plugin: futures.ProcessPoolExecutor(1, fork, Host, (plugin,))
-        for plugin in PLUGINS
-    }
-    print('Ports Operation  Stock ms   Ours ms  Ours / stock (95%)')
-    met = [compare(hosts, n, args.rounds) for n in sorted(args.ports)]
-    added_mb = hosts['internalport'].submit(growth_mb).result()
+    hosts = {plugin: rounds.Worker(Host, plugin) for plugin in PLUGINS}
+    for port_count in [1] if args.quick else sorted(args.ports):
+        yield from compare(hosts, port_count, 2 if args.quick else args.rounds)
+    yield figures.Figure(
+        'Added by loading and using the plugin',
+        hosts['internalport'].call(growth_mb),
+        'MB',
+        figures.under(MAX_MEMORY_MB),
+    )
     for host in hosts.values():
         host.shutdown()
-    met.append(added_mb < MAX_MEMORY_MB)
-    print(f'Loading and using the plugin added {added_mb:.1f} MB')
-    return 0 if all(met) else 1
-
-
-if __name__ == '__main__':
-    sys.exit(main())

@@ -1,17 +1,17 @@
 # SPDX-License-Identifier: Apache-2.0
-"""Usage: readme_chart.py RESULT > doc/source/performance/full-host.svg
+"""Draw the README's chart from a result of tools/quickstart."""
 
-The result is that of tools/quickstart.
-"""
-
+import argparse
+from collections.abc import Iterator
+import itertools
 import pathlib
-import sys
 
 import matplotlib
 from matplotlib import figure
 
+from benchmarks.harness import figures
+from benchmarks.harness import results
 from os_vif_internalport.bench.report import notation
-from os_vif_internalport.bench.results import store
 
 NEIGHBOURS = (0, 30, 200)
 BARS = {
@@ -23,12 +23,29 @@ BARS = {
 WIDTH = 0.22
 
 
-def main(path: str) -> None:
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument('result', type=pathlib.Path)
+    parser.add_argument(
+        '--output',
+        default='doc/source/performance/full-host.svg',
+        help='(default: %(default)s)',
+    )
+
+
+def measure(args: argparse.Namespace) -> Iterator[figures.Figure]:
     rates = {
         series.cell.case: notation.median(series)
-        for series in store.read(pathlib.Path(path)).series
+        for series in results.read(args.result).series
         if (series.cell.path, series.cell.measure.name) == ('vm-to-vm', 'udp')
     }
+    for kind, count in itertools.product(BARS, NEIGHBOURS):
+        if (case := f'{kind}+{count}') not in rates:
+            raise figures.CannotMeasureError(f'no packet rate of {case}')
+        yield figures.Figure(case, rates[case], 'packets/s')
+    draw(rates, args.output)
+
+
+def draw(rates: dict[str, float], path: str) -> None:
     chart = figure.Figure(figsize=(7.5, 2.9), layout='constrained')
     axes = chart.subplots()
     groups = range(len(NEIGHBOURS))
@@ -47,8 +64,4 @@ def main(path: str) -> None:
     axes.spines[['top', 'right', 'left']].set_visible(False)
     chart.legend(loc='outside lower center', ncols=len(BARS), frameon=False)
     matplotlib.rc('svg', fonttype='none', hashsalt='readme')
-    chart.savefig(sys.stdout, format='svg', metadata={'Date': None})
-
-
-if __name__ == '__main__':
-    main(*sys.argv[1:])
+    chart.savefig(path, format='svg', metadata={'Date': None})

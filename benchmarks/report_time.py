@@ -1,10 +1,8 @@
 # SPDX-License-Identifier: Apache-2.0
-"""The time and memory of ``internalport-bench report``, in all formats.
+"""The time and memory of ``internalport-bench report``, in all formats."""
 
-Exits 1 unless 10,000 samples take under 5 s and 300 MB, and ten times as
-many at most ten times that.
-"""
-
+import argparse
+from collections.abc import Iterator
 import os
 import pathlib
 import random
@@ -13,12 +11,15 @@ import sys
 import tempfile
 import time
 
+from benchmarks.harness import figures
+from benchmarks.harness import rounds
 from os_vif_internalport.bench.results import model
 from os_vif_internalport.bench.results import statistics
 from os_vif_internalport.bench.results import store
 
 ROUNDS = 50
 CASES = 20
+MAX_S, MAX_MB = 5, 300
 
 
 def make(samples: int) -> model.Result:
@@ -53,10 +54,16 @@ def make(samples: int) -> model.Result:
     )
 
 
-def measure(samples: int) -> tuple[float, float]:
+def write(samples: int, folder: str) -> None:
+    store.write(make(samples), pathlib.Path(folder))
+
+
+def report(
+    samples: int, time_bound: figures.Bound, memory_bound: figures.Bound
+) -> tuple[figures.Figure, figures.Figure]:
     with tempfile.TemporaryDirectory() as folder:
         # Made by a child, or its memory would count as the command's.
-        subprocess.check_call([sys.executable, __file__, str(samples), folder])
+        rounds.Worker(write, samples, folder).shutdown()
         module = 'os_vif_internalport.bench.cmd.main'
         start = time.monotonic()
         process = subprocess.Popen(
@@ -66,19 +73,18 @@ def measure(samples: int) -> tuple[float, float]:
         _, status, usage = os.wait4(process.pid, 0)
         seconds, megabytes = time.monotonic() - start, usage.ru_maxrss / 976.6
     if status:
-        sys.exit('the report failed')
-    cpu_s = usage.ru_utime + usage.ru_stime
-    print(
-        f'{samples:,} samples: {seconds:.1f} s ({cpu_s:.1f} of CPU), '
-        f'{megabytes:.0f} MB'
+        raise figures.CannotMeasureError('the report failed')
+    name = f'{samples:,} samples'
+    cpu = f'{usage.ru_utime + usage.ru_stime:.1f} s of CPU'
+    return (
+        figures.Figure(name, seconds, 's', time_bound, cpu),
+        figures.Figure(name, megabytes, 'MB', memory_bound),
     )
-    return seconds, megabytes
 
 
-if __name__ == '__main__':
-    if sys.argv[1:]:
-        store.write(make(int(sys.argv[1])), pathlib.Path(sys.argv[2]))
-        sys.exit()
-    (seconds, megabytes), large = measure(10_000), measure(100_000)
-    is_linear = large[0] <= 10 * seconds and large[1] <= 10 * megabytes
-    sys.exit(not (seconds < 5 and megabytes < 300 and is_linear))
+def measure(args: argparse.Namespace) -> Iterator[figures.Figure]:
+    samples = 1000 if args.quick else 10_000
+    usual = report(samples, figures.under(MAX_S), figures.under(MAX_MB))
+    yield from usual
+    linear = (figures.at_most(10 * each.value) for each in usual)
+    yield from report(10 * samples, *linear)

@@ -2,12 +2,9 @@
 """Time Nova's actions on a stock host and on ours, within seconds of each.
 
 A machine's speed drifts by more than 5% between two of Rally's runs. Here the
-hosts take turns at every action, and swap builds halfway. Run it in the
-cloud::
+hosts take turns at every action, and swap builds halfway. Run it in the cloud:
 
-    tools/cloud run env --chdir $PWD python -m benchmarks.server_time
-
-Exits 1 if ours takes over 5% longer for any action.
+    tools/cloud run env --chdir $PWD python -m benchmarks server_time
 """
 
 import argparse
@@ -20,12 +17,11 @@ import statistics
 import sys
 import time
 
-from os_vif_internalport.bench.results import model
-from os_vif_internalport.bench.results import statistics as ratios
+from benchmarks.harness import figures
+from benchmarks.harness import rounds
 from tests.cloud import cloud
 
 LINKS = {'stock': 'veth', 'ours': 'internal'}
-TIME = model.Measure('time', 's', higher_is_better=False)
 MAX_RATIO = 1.05
 AGENT_POLL_S = 1
 POLL_S = 0.1
@@ -82,7 +78,9 @@ def guest_on(host: cloud.Host, build: str) -> Iterator[cloud.Guest]:
     cloud.run('cloud-build', build, host.name)
     with cloud.Guest(host) as guest:
         if host.link_kind(guest.port) != LINKS[build]:
-            sys.exit(f'{host.name} does not run {build}')
+            raise figures.CannotMeasureError(
+                f'{host.name} does not run {build}'
+            )
         # The first of each starts a privsep daemon, or fills a cache.
         [*boot_and_delete(guest), *attach_and_detach(guest)]
         yield guest
@@ -100,9 +98,7 @@ def one_round(
                 yield build, action, round(took_s, 3)
 
 
-def measure(
-    tasks: list[str], rounds: int
-) -> dict[str, dict[str, list[model.Sample]]]:
+def take(tasks: list[str], count: int) -> dict[str, dict[str, list[float]]]:
     samples = collections.defaultdict(lambda: collections.defaultdict(list))
     for half, hosts in enumerate((cloud.HOSTS, cloud.HOSTS[::-1])):
         with contextlib.ExitStack() as stack:
@@ -110,45 +106,32 @@ def measure(
                 build: stack.enter_context(guest_on(host, build))
                 for host, build in zip(hosts, LINKS, strict=True)
             }
-            for number in range(half * rounds + 1, (half + 1) * rounds + 1):
+            for number in range(half * count + 1, (half + 1) * count + 1):
                 for build, action, took_s in one_round(guests, tasks, number):
                     print(number, build, action, took_s, file=sys.stderr)
-                    samples[action][build].append(model.Sample(number, took_s))
+                    samples[action][build].append(took_s)
     return samples
 
 
-def main() -> int:
-    parser = argparse.ArgumentParser(description=__doc__.partition('\n')[0])
+def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         '--rounds', type=int, default=44, help='in each half (default: 44)'
     )
     parser.add_argument('--tasks', nargs='+', choices=TASKS, default=[*TASKS])
-    args = parser.parse_args()
+
+
+def measure(args: argparse.Namespace) -> Iterator[figures.Figure]:
     try:
-        samples = measure(args.tasks, args.rounds)
+        samples = take(args.tasks, 1 if args.quick else args.rounds)
     finally:
         cloud.run('cloud-build', 'ours')
-
-    print('Action  Stock s  Ours s  Ours / stock (95%)')
-    worst = 0.0
     for action, taken in samples.items():
-        stock, ours = (
-            model.Series(model.Cell(build, action, TIME), tuple(taken[build]))
-            for build in LINKS
+        for build in LINKS:
+            mean_s = statistics.geometric_mean(taken[build])
+            yield figures.Figure(f'{action}, {build}', mean_s, 's')
+        yield rounds.ratio(
+            f'{action}, ours over stock',
+            taken['ours'],
+            taken['stock'],
+            figures.at_most(MAX_RATIO),
         )
-        ratio = ratios.ratio(ours, stock)
-        worst = max(worst, ratio.value)
-        means = (
-            statistics.geometric_mean(each.value for each in series.samples)
-            for series in (stock, ours)
-        )
-        print(
-            f'{action:6}',
-            *(f'{mean:8.2f}' for mean in means),
-            f' {ratio.value:.3f} ({ratio.low:.3f} to {ratio.high:.3f})',
-        )
-    return 0 if worst <= MAX_RATIO else 1
-
-
-if __name__ == '__main__':
-    sys.exit(main())

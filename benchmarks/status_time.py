@@ -1,29 +1,24 @@
 # SPDX-License-Identifier: Apache-2.0
-"""Time ``internalport status`` and ``repair --dry-run`` on ever fuller hosts.
+"""Time ``status`` and ``repair --dry-run`` on ever fuller hosts."""
 
-Run it in the lab::
-
-    python -m os_vif_internalport.bench.lab --datapath userspace -- \\
-        python benchmarks/status_time.py
-
-Exits 1 if either takes 2 s or more for 500 ports, or if the last ports cost
-more than the first.
-"""
-
+import argparse
+from collections.abc import Iterator
 import pathlib
-import statistics
 import subprocess
 import sys
 import time
 import uuid
 
+from benchmarks.harness import figures
+from benchmarks.harness import labs
 from os_vif_internalport.bench.lab.network import bulk_ports
 from os_vif_internalport.bench.lab.network import firewall
 from os_vif_internalport.bench.lab.network import switch as switch_
 
+LAB = labs.USERSPACE
 PORT_COUNTS = (0, 500, 1000, 2000)
 ROUNDS = 5
-MAX_S = 2
+BOUNDS = {500: figures.under(2)}
 # Of the second thousand ports over the first. It is 1 for linear growth, and
 # 3 for quadratic.
 MAX_GROWTH = 1.5
@@ -47,7 +42,9 @@ def time_command(arguments: str, line_count: int) -> float:
     )
     elapsed_s = time.perf_counter() - start
     if len(said.splitlines()) < line_count:
-        sys.exit(f'{arguments} did not list {line_count} ports')
+        raise figures.CannotMeasureError(
+            f'{arguments} did not list {line_count} ports'
+        )
     return elapsed_s
 
 
@@ -70,7 +67,8 @@ def add_ports(
     rules.apply(ports)
 
 
-def main() -> int:
+def measure(args: argparse.Namespace) -> Iterator[figures.Figure]:
+    port_counts = (0, 5, 10, 20) if args.quick else PORT_COUNTS
     times_s: dict[str, list[float]] = {each: [] for each in COMMANDS}
     with switch_.Switch('/run/switch') as switch:
         NOVA_CONF.write_text(
@@ -79,30 +77,21 @@ def main() -> int:
         bulk_ports.add(switch, 'veth', 0)
         rules = firewall.Firewall(firewall.INDEXED)
         present = 0
-        for count in PORT_COUNTS:
+        for count in port_counts:
             add_ports(switch, rules, range(present, count))
             present = count
             for arguments, lines in COMMANDS.items():
                 samples = [
                     time_command(arguments, lines * count)
-                    for _ in range(ROUNDS)
+                    for _ in range(1 if args.quick else ROUNDS)
                 ]
-                times_s[arguments].append(statistics.median(samples))
-                print(
-                    f'{arguments.split()[0]}, {count:4} ports: '
-                    f'{times_s[arguments][-1]:.2f} s '
-                    f'({min(samples):.2f} to {max(samples):.2f})',
-                    flush=True,
-                )
-    is_met = True
-    for arguments, (empty, usual, half, full) in times_s.items():
-        growth = (full - half) / (half - empty)
-        print(
-            f'{arguments}: the second thousand cost {growth:.2f} of the first'
+                name = f'{arguments.split()[0]}, {count} ports'
+                found = figures.median(name, samples, 's', BOUNDS.get(count))
+                times_s[arguments].append(found.value)
+                yield found
+    for arguments, (empty, _, half, full) in times_s.items():
+        yield figures.Figure(
+            f'{arguments.split()[0]}, the second half over the first',
+            (full - half) / (half - empty),
+            bound=figures.at_most(MAX_GROWTH),
         )
-        is_met &= usual < MAX_S and growth <= MAX_GROWTH
-    return 0 if is_met else 1
-
-
-if __name__ == '__main__':
-    sys.exit(main())

@@ -1,9 +1,6 @@
 # SPDX-License-Identifier: Apache-2.0
 
 import io
-import pathlib
-import subprocess
-import sys
 
 import fixtures
 import msgspec
@@ -18,10 +15,8 @@ from os_vif_internalport.bench.measure import study
 from os_vif_internalport.bench.measure import summary
 from os_vif_internalport.bench.report import fabrics as report
 from os_vif_internalport.bench.results import model
-from os_vif_internalport.bench.results import store
 from os_vif_internalport.bench.traffic import flows
 
-TARGETS = pathlib.Path(__file__).parents[4] / 'benchmarks/fabric_targets.py'
 MBIT_S = {
     'veth': (1000, 1000),
     'veth-no-offloads': (125, 125),
@@ -84,31 +79,6 @@ class SummaryTest(testtools.TestCase):
         self.assertIn(
             'Over a veth without offloads (2013) vm-to-vm 8.4 (8.4-8.4)', lines
         )
-
-
-class TargetsTest(testtools.TestCase):
-    def status(self, result):
-        directory = pathlib.Path(self.useFixture(fixtures.TempDir()).path)
-        store.write(result, directory)
-        command = [sys.executable, TARGETS, directory]
-        return subprocess.run(command, capture_output=True).returncode
-
-    def test_a_result_that_meets_every_target_passes(self):
-        self.assertEqual(0, self.status(result_of(MBIT_S)))
-
-    def test_any_one_miss_fails(self):
-        for case, value in (
-            ('veth', 1100),
-            ('veth-no-offloads', 175),
-            ('ovs', 1200),
-            ('control', 1060),
-        ):
-            result = result_of(MBIT_S | {case: (value, value)})
-            self.assertEqual(1, self.status(result), case)
-
-    def test_another_clock_or_a_missing_case_gives_no_verdict(self):
-        self.assertEqual(2, self.status(result_of(MBIT_S, 'wall')))
-        self.assertEqual(2, self.status(result_of({'internal': (1, 1)})))
 
 
 class GuardTest(testtools.TestCase):
