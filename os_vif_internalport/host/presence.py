@@ -1,22 +1,33 @@
 # SPDX-License-Identifier: Apache-2.0
 """How a process shows the rest of the host that it is running.
 
-It holds a lock that nobody else wants. A setting in a file would not do: the
+It holds one of its role's locks. A setting in a file would not do: the
 service may not have been restarted since.
 """
 
+from collections.abc import Iterator
+from collections.abc import Sequence
 import contextlib
-import uuid
 
+from os_vif_internalport import exception
 from os_vif_internalport.host import locks
 
-DRIVER = 'driver'
+DRIVER = locks.DRIVERS
 
 
-def announce(role: str) -> contextlib.AbstractContextManager[None]:
+@contextlib.contextmanager
+def announce(role: Sequence[str]) -> Iterator[None]:
     """Be present for as long as the context lasts."""
-    return locks.hold(f'{role}/{uuid.uuid4()}', 0)
+    with contextlib.ExitStack() as holding:
+        for name in role:
+            with contextlib.suppress(exception.Busy):
+                holding.enter_context(locks.hold(name, 0))
+                break
+        else:
+            raise exception.Busy(f'{len(role)} such processes run already')
+        yield
 
 
-def is_present(role: str) -> bool:
-    return any(name.startswith(f'{role}/') for name in locks.held())
+def is_present(role: Sequence[str]) -> bool:
+    held = locks.held()
+    return any(name in held for name in role)

@@ -24,7 +24,7 @@ from os_vif_internalport.wiring import steps
 from os_vif_internalport.wiring import suitability
 from os_vif_internalport.wiring import survey
 
-# Four waits must end before an unplug gives up on the port's lock.
+# For each wait. All of a port's waits together have ``Host.patience_s``.
 AGENT_TIMEOUT_S = 25
 
 

@@ -97,7 +97,7 @@ def once_filtered(step: Step, qvb: str, timeout_s: float) -> Step:
     """Have a step wait until the firewall has taken up a port's new device."""
 
     def action(host: host_.Host) -> None:
-        host.firewall.await_device(qvb, timeout_s)
+        host.firewall.await_device(qvb, host.patience_s(qvb, timeout_s))
         step.action(host)
 
     return dataclasses.replace(step, action=action)
@@ -149,10 +149,15 @@ def replace_row(
 
 
 def renew_row(port: identity.Identity, row: rows.NewRow) -> Step:
-    return dataclasses.replace(
-        replace_row(port, row.name, row),
-        text=f"add {row.name} again, so that Neutron's agent renews its QoS",
-    )
+    def change(api: ovsdb.Api, txn: Any) -> None:
+        ofport = api.lookup('Interface', row.name).ofport
+        rows.replace(api, txn, row.name, row)
+        # The device keeps its number. The agent would skip the row if it
+        # looked before ovs-vswitchd has said so.
+        api.named('Interface', row.name).ofport = ofport
+
+    text = f"add {row.name} again, so that Neutron's agent takes it up anew"
+    return _checked(text, port, row, change)
 
 
 def disown_row(name: str) -> Step:
@@ -255,7 +260,11 @@ def await_agent(
     return Step(
         "wait until Neutron's agent has caught up",
         lambda host: agent.catch_up(
-            host.ovsdb, beside, port.probe, port.probe_id, timeout_s
+            host.ovsdb,
+            beside,
+            port.probe,
+            port.probe_id,
+            host.patience_s(port.qvb, timeout_s),
         ),
     )
 
@@ -265,10 +274,11 @@ def await_rules(port: identity.Identity, timeout_s: float) -> Step:
         def judged() -> verdict.Verdict:
             return host.firewall.read().judge(port.in_firewall)
 
-        if not waiting.until(lambda: judged().is_sound, timeout_s, _POLL_S):
+        wait_s = host.patience_s(port.qvb, timeout_s)
+        if not waiting.until(lambda: judged().is_sound, wait_s, _POLL_S):
             cause = judged().reason or "Neutron's agent wrote no rules for it"
             raise exception.Timeout(
-                f'{port.tap} was not filtered within {timeout_s:g} s: {cause}'
+                f'{port.tap} was not filtered within {wait_s:g} s: {cause}'
             )
 
     return Step(f'wait until {port.tap} has its firewall rules', action)

@@ -3,6 +3,7 @@
 
 import platform
 
+from os_vif_internalport.host import locks
 from os_vif_internalport.host import presence
 from os_vif_internalport.host import switch
 from os_vif_internalport.operate import service
@@ -13,6 +14,13 @@ def helper_starts(seen: facts.Facts) -> facts.Finding:
     if seen.privsep_failure:
         return facts.failed(seen.privsep_failure)
     return facts.ok('the privileged helper starts')
+
+
+def locks_work(seen: facts.Facts) -> facts.Finding:
+    if seen.privsep_failure:
+        raise facts.Unseen('it needs privsep')
+    locks.probe()
+    return facts.ok('a port can be locked')
 
 
 def switch_answers(seen: facts.Facts) -> facts.Finding:
@@ -49,6 +57,8 @@ def agent_is_connected(seen: facts.Facts) -> facts.Finding:
 
 
 def our_driver_runs(seen: facts.Facts) -> facts.Finding:
+    if seen.privsep_failure:
+        raise facts.Unseen('it needs privsep')
     if not presence.is_present(presence.DRIVER):
         return facts.failed(
             'nova-compute is down, or runs the stock driver. Set '

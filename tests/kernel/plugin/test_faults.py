@@ -131,6 +131,7 @@ class SilentTest(FaultTestCase):
         self.assertNothingLeft()
 
     def test_a_lock_that_is_not_released(self):
+        self.patch(host, '_MIN_LOCK_WAIT_S', 0)
         port = self.port()
         with locks.hold(port.qvb, 1):
             self.assertFails(port.plug, 'lock was not released')
