@@ -1,12 +1,17 @@
 # SPDX-License-Identifier: Apache-2.0
 """Neutron's Open vSwitch agent, as far as OVSDB shows it."""
 
+from collections.abc import Callable
+import time
+
 from os_vif_internalport import exception
 from os_vif_internalport.host import ovsdb
 from os_vif_internalport.host import rows
 from os_vif_internalport.host import waiting
 
 _POLL_S = 0.05
+# The agent can skip the probe as it can any new port, and would not return.
+_ADD_AGAIN_S = 8
 
 # The agent moves a stray port to the dead VLAN only from another VLAN. The
 # probe's device stays down, so it does not matter who else uses this one.
@@ -19,6 +24,7 @@ def catch_up(
     probe_name: str,
     probe_id: str,
     timeout_s: float,
+    is_over: Callable[[], bool] = lambda: False,
 ) -> None:
     """Return once the agent has taken up all earlier changes to its ports.
 
@@ -44,10 +50,19 @@ def catch_up(
         return bool(api.lookup('Port', probe_name).tag == [rows.DEAD_VLAN])
 
     db.write(add)
+    deadline = time.monotonic() + timeout_s
     try:
-        if not waiting.until(lambda: db.read(answered), timeout_s, _POLL_S):
-            raise exception.AgentSilent(
-                f"Neutron's agent did not answer within {timeout_s:g} s"
+        while True:
+            wait_s = min(deadline - time.monotonic(), _ADD_AGAIN_S)
+            waiting.until(
+                lambda: is_over() or db.read(answered), wait_s, _POLL_S
             )
+            if db.read(answered):
+                return
+            if is_over() or time.monotonic() >= deadline:
+                raise exception.AgentSilent(
+                    f"Neutron's agent did not answer within {timeout_s:g} s"
+                )
+            db.write(add)
     finally:
         db.write(lambda api, txn: rows.remove(api, txn, probe_name))

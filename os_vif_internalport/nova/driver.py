@@ -2,6 +2,7 @@
 """``compute_driver = internalport.InternalPortDriver``."""
 
 import contextlib
+import functools
 from typing import Any
 
 from nova import exception
@@ -10,6 +11,7 @@ from oslo_log import log as logging
 
 from os_vif_internalport import conf
 from os_vif_internalport.host import presence
+from os_vif_internalport.nova import bindings
 from os_vif_internalport.nova import vif
 from os_vif_internalport.operate import protection
 from os_vif_internalport.operate import watcher
@@ -37,7 +39,9 @@ class InternalPortDriver(libvirt_driver.LibvirtDriver):  # type: ignore[misc]
         super().init_host(host)
         self._running.enter_context(presence.announce(presence.DRIVER))
         try:
-            watching = watcher.Watcher(conf.read())
+            watching = watcher.Watcher(
+                conf.read(), functools.partial(bindings.wanted_on, host)
+            )
             self._running.callback(watching.stop)
             watching.start()
         except Exception:

@@ -20,6 +20,7 @@ from os_vif_internalport.operate import errands
 from os_vif_internalport.operate import metrics
 from os_vif_internalport.operate import protection
 from os_vif_internalport.operate import reconnect
+from os_vif_internalport.operate import skipped
 from os_vif_internalport.operate import status
 from os_vif_internalport.wiring import observed
 
@@ -36,6 +37,8 @@ _RETRY_FAILED_S = 10
 _FLUSH_POLL_S = 5
 # The agent writes a port's tag, its flows and its rules one after another.
 _AGENT_LAG_S = 3
+# Looks for skipped ports are at least this far apart.
+_GATHER_S = 1
 _HEARTBEAT_S = 60
 # Legacy iptables gives no sign of a change, so the metrics look this often.
 _RECOUNT_S = 600
@@ -43,15 +46,25 @@ _LAST_CONVERSION_S = 30
 
 
 class Watcher:
-    def __init__(self, settings: conf.Settings) -> None:
+    def __init__(
+        self,
+        settings: conf.Settings,
+        ask_neutron: skipped.AskNeutron | None = None,
+    ) -> None:
+        """Without ``ask_neutron``, it leaves ports that the agent skipped."""
         self._host = settings.host()
         self._metrics = metrics.Metrics(settings.metrics_file)
         self._changed = threading.Event()
         self._has_errands = threading.Event()
+        self._may_have_new_ports = threading.Event()
         self._stopped = threading.Event()
         self._on_errand = threading.Lock()
+        self._reminding = threading.Lock()
         self._keeper = protection.Keeper(self._host)
         self._errands = errands.Errands(settings, self._stopped.is_set)
+        self._reminder = ask_neutron and skipped.Reminder(
+            self._host, ask_neutron, self._stopped.is_set
+        )
         #: The time until which each of these ports is left alone.
         self._resting: dict[str, float] = {}
         self._beat_at = self._recount_at = 0.0
@@ -59,7 +72,11 @@ class Watcher:
     def start(self) -> None:
         self._keeper.restore()
         self._host.ovsdb.listeners.add(self._changed.set)
-        for work in (self._listen, self._attend, self._run_errands):
+        works = [self._listen, self._attend, self._run_errands]
+        if self._reminder:
+            # A boot cannot wait behind the errands' conversions.
+            works.append(self._remind)
+        for work in works:
             threading.Thread(
                 target=self._keep_doing,
                 args=(work,),
@@ -70,10 +87,17 @@ class Watcher:
     def stop(self) -> None:
         """Give a conversion that is under way the time to finish."""
         self._host.ovsdb.listeners.discard(self._changed.set)
-        for event in (self._stopped, self._changed, self._has_errands):
+        self._stopped.set()
+        for event in (
+            self._changed,
+            self._has_errands,
+            self._may_have_new_ports,
+        ):
             event.set()
-        if self._on_errand.acquire(timeout=_LAST_CONVERSION_S):
-            self._on_errand.release()
+        deadline = time.monotonic() + _LAST_CONVERSION_S
+        for busy in (self._on_errand, self._reminding):
+            if busy.acquire(timeout=max(deadline - time.monotonic(), 0)):
+                busy.release()
 
     def _keep_doing(self, work: Callable[[], None]) -> None:
         while not self._stopped.is_set():
@@ -97,6 +121,7 @@ class Watcher:
         if has_changed or time.monotonic() >= retry_at:
             self._await_quiet()
             if not self._stopped.is_set():
+                self._may_have_new_ports.set()
                 self._reconnect()
                 self._has_errands.set()
         if not self._stopped.is_set() and time.monotonic() >= self._beat_at:
@@ -111,6 +136,18 @@ class Watcher:
             if self._keeper.misses_neutron:
                 self._errands.ask_for_rules()
             self._errands.give_back_veths()
+
+    def _remind(self) -> None:
+        assert self._reminder, 'The thread is started only with one'
+        pause_s = self._reminder.due_at - _GATHER_S - time.monotonic()
+        self._may_have_new_ports.wait(
+            max(pause_s, 0) if math.isfinite(pause_s) else None
+        )
+        if self._stopped.wait(_GATHER_S):
+            return
+        self._may_have_new_ports.clear()
+        with self._reminding:
+            self._reminder.run()
 
     def _protect(self) -> None:
         self._keeper.restore()

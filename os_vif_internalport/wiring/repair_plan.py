@@ -36,15 +36,21 @@ def refilter(
     now: observed.Observed, agent_timeout_s: float
 ) -> list[steps.Step]:
     """Have Neutron's agent write the port's rules anew."""
-    port, wanted = now.port, now.as_wanted()
-    assert wanted and now.row, 'An orphan has no rules to restore'
-    kind = wanted.kind_if_new
+    port = now.port
+    assert now.row, 'An orphan has no rules to restore'
     return [
         steps.guard(),
         steps.await_agent(port, now.row, agent_timeout_s),
-        steps.renew_row(port, wanted.row(kind)),
+        remind(now),
         steps.await_rules(port, agent_timeout_s),
     ]
+
+
+def remind(now: observed.Observed) -> steps.Step:
+    """Have Neutron's agent handle the port as if it were new."""
+    wanted = now.as_wanted()
+    assert wanted, 'An orphan is no concern of the agent'
+    return steps.renew_row(now.port, wanted.row(wanted.kind_if_new))
 
 
 def set_orphan_down(now: observed.Observed) -> list[steps.Step]:

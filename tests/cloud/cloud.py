@@ -33,6 +33,7 @@ CLOSED_UDP_PORT = 5002
 NOVA_CONF = '/etc/nova/nova.conf'
 AGENT_CONF = '/etc/neutron/plugins/ml2/openvswitch_agent.ini'
 AGENT = 'neutron-openvswitch-agent'
+WATCHERS_PROBE = 'qvp-watcher'
 
 # What Nova, os-vif and Neutron name after a port, in devices and in chains.
 _PORT_NAME = re.compile(
@@ -236,7 +237,9 @@ class Host:
                 if not any(port_id[:10] in name for port_id in forgotten)
             ],
         }
-        return {f'{kind} {name}' for kind in found for name in found[kind]}
+        named = {f'{kind} {name}' for kind in found for name in found[kind]}
+        # That is no port's, and comes and goes whenever the agent is slow.
+        return {each for each in named if not each.endswith(WATCHERS_PROBE)}
 
 
 COMPUTE1 = Host('compute1')
