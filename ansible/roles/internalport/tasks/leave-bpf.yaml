@@ -9,7 +9,7 @@
 
 - name: Hand them over to iptables, once that has their rules
   ansible.builtin.command: >-
-    {{ internalport_python }} -m os_vif_internalport.bpf leave
+    {{ internalport_command }} leave {{ internalport_files }}
   when: internalport_layout.stdout == 'bpf'
   register: internalport_left
   until: internalport_left.rc == 0

@@ -14,6 +14,8 @@
     start=$(sha1sum {{ internalport_service.files | map('quote') | join(' ') }})
     start=$start' '{{ (internalport_version | default(internalport_installed)).stdout | quote }}
     if [ ! -e "$stamp" ] || [ "$(cat "$stamp")" != "$start" ]; then
+        # If this fails, the service no longer runs with the old files either.
+        rm -f "$stamp"
         {{ internalport_service.restart }}
         echo "$start" >"$stamp"
         echo "$stamp"

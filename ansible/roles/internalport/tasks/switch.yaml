@@ -21,6 +21,12 @@
   register: internalport_version
   changed_when: internalport_version.stdout != internalport_installed.stdout
 
+- name: Stop unless the BPF firewall works on this host
+  ansible.builtin.command: >-
+    {{ internalport_command }} rehearse --firewall bpf_hybrid
+  changed_when: false
+  when: "'firewall' in internalport_parts and internalport_firewall_driver == 'bpf_hybrid'"
+
 - name: Make our folder
   ansible.builtin.file:
     path: /etc/internalport

@@ -1,5 +1,9 @@
 # SPDX-License-Identifier: Apache-2.0
 ---
+- name: Stop unless iptables could take over from the BPF firewall
+  ansible.builtin.import_tasks: bridges.yaml
+  when: internalport_had_bpf
+
 - name: Select the former firewall driver
   ansible.builtin.import_tasks: deselect.yaml
   vars:
@@ -9,15 +13,7 @@
     internalport_ours: "(?:{{ internalport_our_firewalls }})"
     internalport_stocks: iptables_hybrid
 
-- name: Restart the agent
-  ansible.builtin.import_tasks: restart.yaml
+- name: Start it
+  ansible.builtin.import_tasks: start-firewall.yaml
   vars:
-    internalport_service: "{{ internalport_agent }}"
-
-- name: Take over from the BPF firewall
-  ansible.builtin.import_tasks: leave-bpf.yaml
-
-- name: Stop unless the firewall is healthy
-  ansible.builtin.import_tasks: check.yaml
-  vars:
-    internalport_check: --firewall
+    internalport_wants_bpf: false

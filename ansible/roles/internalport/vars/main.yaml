@@ -18,6 +18,9 @@ internalport_agent:
   files: "{{ internalport_agent_files }}"
   restart: "{{ internalport_restart_agent }}"
 internalport_our_firewalls: iptables_hybrid_indexed|bpf_hybrid
+internalport_had_bpf: >-
+  {{ (internalport_selected.stdout | regex_findall(internalport_our_firewalls))[-1:]
+  == ['bpf_hybrid'] }}
 internalport_has:
   firewall: "{{ 'firewall_driver' in internalport_selected.stdout }}"
   link: "{{ 'compute_driver' in internalport_selected.stdout }}"
