@@ -161,12 +161,14 @@ class Host:
         name = 'net.bridge.bridge-nf-call'
         self.run('sysctl', *(f'{name}-ip{v}tables={value}' for v in ('', 6)))
 
+    def repeat(self, *command, timeout_s=120):
+        """Run a command until it succeeds, or fail with its last words."""
+        deadline = time.monotonic() + timeout_s * PATIENCE
+        while self.run(*command, check=time.monotonic() > deadline).returncode:
+            time.sleep(1)
+
     def leave_bpf(self):
-        leave = (*BPF_COMMAND, 'leave')
-        wait_until(
-            lambda: not self.run(*leave, check=False).returncode,
-            'iptables has the ports again',
-        )
+        self.repeat('internalport', 'leave')
 
     def has_rules(self, port):
         return self.has_program(port) or self.has_chains(port)
@@ -397,6 +399,16 @@ class Guest(fixtures.Fixture):
             return server.status == status and not server.task_state
 
         wait_until(reached, f'the guest is {status}', timeout_s=300)
+
+    def open_port(self, number):
+        """Allow a UDP port, and return the rule."""
+        return api().network.create_security_group_rule(
+            security_group_id=self.security_group.id,
+            direction='ingress',
+            protocol='udp',
+            port_range_min=number,
+            port_range_max=number,
+        )
 
     def delete(self):
         compute = api().compute

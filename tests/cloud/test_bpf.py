@@ -89,7 +89,10 @@ class WithoutBridgeFilteringTest(cloud.TestCase):
         )
         with probe.Probe(self.port) as probed:
             probed.wait_until_passing()
-            self.internalport('status')
+            done = self.internalport('status -f value', check=False)
+            self.assertEqual(1, done.returncode)
+            self.assertIn('no-heartbeat', done.stderr)
+            self.assertNotIn('unfiltered', done.stdout)
             self.assertEqual(0, probed.leaked)
             qvb = cloud.device('qvb', self.port)
             HOST.run('tc', 'qdisc', 'delete', 'dev', qvb, 'clsact')

@@ -1,13 +1,14 @@
 # SPDX-License-Identifier: Apache-2.0
 """The playbooks, and the guide's rescue, beside guests that keep talking."""
 
+import json
 import pathlib
 import re
-import textwrap
 
 import fixtures
 
 from tests.cloud import cloud
+from tests.cloud import guide
 from tests.cloud import probe as probe_
 
 HERE = pathlib.Path(__file__).parent
@@ -155,6 +156,37 @@ class PlaybookTest(cloud.TestCase):
             )
         self.assert_filtered(probe)
 
+    def assert_stays_stock(self, guest, *options):
+        """The switch fails, and leaves a working agent with its old files."""
+        before = OTHER.output('cat', *FILES)
+        self.play('switch', *options, status=2)
+        self.assertEqual(before, OTHER.output('cat', *FILES))
+        self.assertFalse(OTHER.has_program(guest.port))
+        self.assertTrue(OTHER.has_chains(guest.port))
+        OTHER.run('internalport', 'check', '--firewall')
+
+    def fail_to_switch(self, guest, *options):
+        rule = 'PREROUTING -t raw -p udp --dport 69 -j CT --helper tftp'
+        agent = ('cat', f'/run/services/{cloud.AGENT}.pid')
+        before = OTHER.output(*agent)
+        OTHER.run('iptables', '-A', *rule.split())
+        try:
+            self.assert_stays_stock(guest, *options)
+        finally:
+            OTHER.run('iptables', '-D', *rule.split())
+        self.assertIn('conntrack helpers are in use', self.said)
+        self.assertEqual(before, OTHER.output(*agent))
+
+        # The agent dies, once its programs have taken the port over.
+        restart = (
+            f'cloud-service restart {cloud.AGENT}; '
+            f'if grep -q bpf_hybrid {cloud.AGENT_CONF}; then '
+            f'cloud-service stop {cloud.AGENT}; fi'
+        )
+        dies = json.dumps({'internalport_restart_agent': restart})
+        self.assert_stays_stock(guest, *options, '-e', dies)
+        self.assertIn('has its former setting again', self.said)
+
     def test_it_switches_to_bpf_keeps_that_and_comes_back(self):
         self.useFixture(NeverSwitched())
         guest = self.useFixture(cloud.Guest(OTHER))
@@ -164,13 +196,21 @@ class PlaybookTest(cloud.TestCase):
             '{internalport_parts: [firewall], internalport_health_tries: 8}',
         )
         choose = ('-e', 'internalport_firewall_driver=bpf_hybrid')
-        with probe_.Probe(guest.port, limit_s=900) as probe:
+        with probe_.Probe(guest.port, limit_s=1800) as probe:
             self.play('switch', *options, choose[0], choose[1][:-1], status=2)
             self.assertIn('internalport_firewall_driver must be', self.said)
+            self.fail_to_switch(guest, *options, *choose)
+            assert_alive()
             self.play('switch', *options, *choose)
             self.assertTrue(OTHER.has_program(guest.port))
             assert_alive()
             self.assertEqual({OTHER.name: 0}, self.play('switch', *options))
+            self.addCleanup(OTHER.filter_bridges, 1)
+            OTHER.filter_bridges(0)
+            self.play('rollback', *options, status=2)
+            self.assertIn('iptables would filter no guest', self.said)
+            self.assertIn('bpf_hybrid', OTHER.output('cat', cloud.AGENT_CONF))
+            OTHER.filter_bridges(1)
             self.play('rollback', *options)
             self.assertFalse(OTHER.has_program(guest.port))
             self.assert_plugged(OTHER, guest.port, 'veth')
@@ -219,9 +259,8 @@ class ReadmeTest(cloud.TestCase):
 
 class RescueTest(cloud.TestCase):
     def recipe(self, port):
-        guide = (CHECKOUT / 'doc/source/admin/rescue.rst').read_text()
-        block = re.search(r'code-block:: bash\n\n((?: {3}.*\n|\n)+)', guide)[1]
-        return textwrap.dedent(block).replace('PORT_ID', port.id)
+        blocks = dict(guide.blocks(guide.section('Internal ports', 'rescue')))
+        return blocks['bash'].replace('PORT_ID', port.id)
 
     def test_the_guides_recipe_restores_a_guest_without_our_package(self):
         host = cloud.COMPUTE2

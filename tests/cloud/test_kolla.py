@@ -10,18 +10,13 @@ import textwrap
 import fixtures
 
 from tests.cloud import cloud
+from tests.cloud import guide
 from tests.cloud import probe
 
 HOST = cloud.COMPUTE2
 GUIDE = pathlib.Path(__file__).parents[2] / 'doc/source/admin/switching.rst'
 METRICS = '/var/lib/nova/internalport.prom'
 REWIRED = 'internalport_repairs_total{outcome="rewired"} 1'
-
-
-def section(title):
-    """Return the guide's text, from that title to the next."""
-    pattern = rf'^{title}\n=+\n(.*?)\n[^\n]+\n[=-]+\n'
-    return re.search(pattern, GUIDE.read_text(), re.DOTALL | re.MULTILINE)[1]
 
 
 class Container(fixtures.Fixture):
@@ -64,12 +59,14 @@ class Container(fixtures.Fixture):
         self.as_root(f'cloud-service restart {self._service}')
 
     def take_settings_of(self, title):
-        block = re.search(r':: ini\n\n((?: {3}.*\n)+)', section(title))[1]
+        block = re.search(r':: ini\n\n((?: {3}.*\n)+)', guide.section(title))[
+            1
+        ]
         self.set(textwrap.dedent(block))
         self.restart()
 
     def run_commands_of(self, title, port):
-        commands = re.findall('# (internalport .*)', section(title))
+        commands = re.findall('# (internalport .*)', guide.section(title))
         if not commands:
             raise AssertionError(f'"{title}" has no commands')
         for command in commands:
@@ -170,10 +167,11 @@ class KollaTest(cloud.TestCase):
         self.assert_works('internal')
 
     def roll_back(self):
-        steps = section('Roll back')
-        convert, check = re.findall('``(internalport [^`]*)``', steps)
+        steps = guide.roll_back(3, 4)
+        convert, check = re.findall('# (internalport .*)', steps)
         self.agent.set(self.STOCK_FIREWALL)
         self.agent.restart()
+        self.agent.as_root('internalport leave')
         self.nova.set('[os_vif_internalport]\nlink_type = veth')
         self.nova.restart()
         self.assertEqual(1, self.nova.run(check, check=False).returncode)
@@ -191,6 +189,7 @@ class KollaTest(cloud.TestCase):
         self.add_the_recipes_packages()
         for container in (self.agent, self.nova):
             container.as_root('cloud-package install')
+        self.agent.as_root('internalport rehearse --firewall bpf_hybrid')
         self.agent.set('[securitygroup]\nfirewall_driver = bpf_hybrid')
         self.agent.restart()
         cloud.wait_until(lambda: HOST.has_program(self.port), 'it has BPF')
@@ -201,7 +200,7 @@ class KollaTest(cloud.TestCase):
 
         self.agent.set(self.STOCK_FIREWALL)
         self.agent.restart()
-        leave = 'python -m os_vif_internalport.bpf leave'
+        leave = 'internalport leave'
         cloud.wait_until(
             lambda: not self.agent.as_root(leave, check=False).returncode,
             'iptables has the port again',
