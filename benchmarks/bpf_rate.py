@@ -1,30 +1,25 @@
 # SPDX-License-Identifier: Apache-2.0
 """The packet rate of bpf_hybrid over the index's, on this machine's kernel.
 
-    python -m os_vif_internalport.bench.lab --datapath userspace -- \\
-        python -m benchmarks.bpf_rate
-
 Two namespaces stand for guests, beside the rules of 200 other ports. Their qvb
-devices are the two ends of one veth, so no switch is measured. Exits 1 if the
-ratio is under 1.5.
+devices are the two ends of one veth, so no switch is measured.
 """
 
-from concurrent import futures
-import multiprocessing
-import random
+import argparse
+from collections.abc import Iterator
 import socket
-import statistics
-import sys
 import time
 
 from pyroute2 import netns
 
+from benchmarks.harness import figures
+from benchmarks.harness import labs
+from benchmarks.harness import rounds
 from os_vif_internalport.bench.lab.network import firewall
 from os_vif_internalport.bench.lab.sandbox import programs
-from os_vif_internalport.bench.results import model
-from os_vif_internalport.bench.results import statistics as ratios
 from os_vif_internalport.bpf import hooks
 
+LAB = labs.USERSPACE
 BPF = 'bpf_hybrid'
 ROUNDS, PACKETS, BURST = 20, 50_000, 100
 MIN_RATIO = 1.5
@@ -43,7 +38,6 @@ GUESTS = [
     )
     for n in (1, 2)
 ]
-RATE = model.Measure('packets', '1/s', higher_is_better=True)
 
 ends = []
 
@@ -91,7 +85,7 @@ def wire(driver_name: str) -> None:
         closed.recv(1)
     except BlockingIOError:
         return
-    raise AssertionError(f'{driver_name} filters nothing')
+    raise figures.CannotMeasureError(f'{driver_name} filters nothing')
 
 
 def rate() -> float:
@@ -106,32 +100,15 @@ def rate() -> float:
     return PACKETS / (time.monotonic() - start)
 
 
-def main() -> bool:
-    fork = multiprocessing.get_context('fork')
-    names = [BPF, firewall.INDEXED]
-    hosts = {
-        n: futures.ProcessPoolExecutor(1, fork, wire, (n,)) for n in names
-    }
+def measure(args: argparse.Namespace) -> Iterator[figures.Figure]:
+    hosts = {n: rounds.Worker(wire, n) for n in (BPF, firewall.INDEXED)}
     for host in hosts.values():
-        host.submit(rate).result()
-    samples = {name: [] for name in names}
-    order = random.Random(1)
-    for number in range(1, ROUNDS + 1):
-        for name in order.sample(names, 2):
-            found = hosts[name].submit(rate).result()
-            samples[name].append(model.Sample(number, found))
-    for name, found in samples.items():
-        median = statistics.median(each.value for each in found)
-        print(f'{name}: {median:.0f} packets/s')
-    ratio = ratios.ratio(
-        *(
-            model.Series(model.Cell(n, '', RATE), tuple(samples[n]))
-            for n in names
-        )
+        host.call(rate)
+    taken = rounds.paired(
+        hosts, lambda n, _: hosts[n].call(rate), 2 if args.quick else ROUNDS
     )
-    print(f'Ratio: {ratio.value:.2f} ({ratio.low:.2f} to {ratio.high:.2f})')
-    return ratio.value >= MIN_RATIO
-
-
-if __name__ == '__main__':
-    sys.exit(not main())
+    for name, rates in taken.items():
+        yield figures.median(name, rates, 'packets/s')
+    yield rounds.ratio(
+        ' over '.join(taken), *taken.values(), figures.at_least(MIN_RATIO)
+    )

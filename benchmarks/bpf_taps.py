@@ -1,18 +1,16 @@
 # SPDX-License-Identifier: Apache-2.0
 """What the host alone spends on a packet, between two real taps.
 
-    python -m os_vif_internalport.bench.lab --clock instruction -- \\
-        python -m benchmarks.bpf_taps
-
 This process writes frames to one tap and reads them from the other, as QEMU
-would, so no guest's network stack is measured. It has no target.
+would, so no guest's network stack is measured.
 """
 
+import argparse
+from collections.abc import Iterator
 import dataclasses
 import fcntl
 import os
 import select
-import statistics
 import struct
 import time
 
@@ -20,12 +18,15 @@ from pyroute2 import netns
 from scapy.layers import inet
 from scapy.layers import l2
 
+from benchmarks.harness import figures
+from benchmarks.harness import labs
 from os_vif_internalport.bench.lab.network import cases
 from os_vif_internalport.bench.lab.network import fabrics
 from os_vif_internalport.bench.lab.network import guest
 from os_vif_internalport.bench.lab.network import isolation
 from os_vif_internalport.bench.lab.sandbox import programs
 
+LAB = labs.INSTRUCTION_CLOCK
 BARE = 'ovs-alone'
 FABRICS = (BARE, 'native+200', 'native-in-place+200', 'bpf+200', 'both+200')
 ROUNDS, BURSTS, BURST = 7, 10, 100
@@ -75,7 +76,7 @@ def cost_us(frame: bytes, into: int, out_of: int) -> float:
     return (time.perf_counter() - start) / (BURSTS * BURST) * 1e6
 
 
-def measure(name: str) -> list[float]:
+def costs_us(name: str, count: int) -> list[float]:
     fabric = dataclasses.replace(fabrics.named(name), paths=())
     built = cases.build(fabric, Tap)
     [pair] = built.pairs[fabrics.VM_TO_VM]
@@ -89,25 +90,21 @@ def measure(name: str) -> list[float]:
         if not crosses(frame, *ends, 60) or not crosses(
             second.frame_to(first), *reversed(ends), 60
         ):
-            raise SystemExit(f'{name} carries no traffic')
+            raise figures.CannotMeasureError(f'{name} carries no traffic')
         if crosses(first.frame_to(second, FORGED), *ends, 2) != (name == BARE):
-            raise SystemExit(f'{name} is wrong about a forged address')
+            raise figures.CannotMeasureError(
+                f'{name} is wrong about a forged address'
+            )
         # The first round fills the switch's cache.
-        return [cost_us(frame, *ends) for _ in range(1 + ROUNDS)][1:]
+        return [cost_us(frame, *ends) for _ in range(1 + count)][1:]
 
 
-def main() -> None:
+def measure(args: argparse.Namespace) -> Iterator[figures.Figure]:
     medians = {}
-    for name in FABRICS:
-        costs = measure(name)
-        medians[name] = statistics.median(costs)
-        print(
-            f'{name}: {medians[name]:.1f} us a frame ({min(costs):.1f} to '
-            f'{max(costs):.1f}); {medians[BARE] / medians[name]:.2f} of the '
-            f'rate of {BARE}',
-            flush=True,
+    for name in (BARE, 'bpf+0') if args.quick else FABRICS:
+        costs = costs_us(name, 1 if args.quick else ROUNDS)
+        yield (found := figures.median(f'A frame, {name}', costs, 'us'))
+        medians[name] = found.value
+        yield figures.Figure(
+            f'Its rate over that of {BARE}', medians[BARE] / medians[name]
         )
-
-
-if __name__ == '__main__':
-    main()
