@@ -3,7 +3,7 @@
 
 Run it in the development cloud, on a busy machine:
 
-    tools/cloud run env -C $PWD python -m benchmarks.agent_skips
+    tools/cloud run env -C $PWD python -m benchmarks agent_skips
 
 The agent skips a port only if it polls just as the port gets its ofport. So
 each plug here starts a moment before a poll. Stock os-vif and our plugin take
@@ -11,12 +11,14 @@ turns in shuffled pairs, and no guest boots.
 """
 
 import argparse
-import collections
+from collections.abc import Iterator
 import contextlib
 import random
 import time
 from typing import TextIO
 
+from benchmarks.harness import figures
+from benchmarks.harness import rounds
 from tests.cloud import bare_port
 from tests.cloud import cloud
 
@@ -67,19 +69,21 @@ def plug_one(plugin: str, network_id: str) -> str:
         return cloud.wait_until(outcome, 'the agent has seen it', poll_s=0.1)
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
+def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument('--pairs', type=int, default=50)
-    pairs = parser.parse_args().pairs
+
+
+def measure(args: argparse.Namespace) -> Iterator[figures.Figure]:
+    pairs = 2 if args.quick else args.pairs
     bare_port.load_plugins()
     network = cloud.api().network.find_network('private')
-    counts = collections.Counter()
-    for _ in range(pairs):
-        for plugin in random.sample([*bare_port.PLUGINS.values()], 2):
-            counts[plugin, plug_one(plugin, network.id)] += 1
-    for link, plugin in bare_port.PLUGINS.items():
-        print(f'{link}: {counts[plugin, "skipped"]} of {pairs} skipped')
-
-
-if __name__ == '__main__':
-    main()
+    outcomes = rounds.paired(
+        bare_port.PLUGINS,
+        lambda link, _: plug_one(bare_port.PLUGINS[link], network.id),
+        pairs,
+        seed=None,
+    )
+    for link, found in outcomes.items():
+        yield figures.Figure(
+            f'Skipped, {link}', found.count('skipped'), f'of {pairs}'
+        )
