@@ -89,7 +89,7 @@ def index_s(port_count: int) -> float:
     flat = {name: flat_rules.flat(name, stems) for name in table.GROWING}
 
     def index() -> None:
-        rules._parse.cache_clear()
+        rules.parse.cache_clear()
         proof._read.cache_clear()
         for name, lines in flat.items():
             table.indexed(lines, name, flat_rules.WRAP, addresses)

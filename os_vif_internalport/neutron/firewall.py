@@ -22,10 +22,12 @@ from oslo_config import cfg
 from oslo_log import log as logging
 
 from os_vif_internalport.neutron import guard
+from os_vif_internalport.neutron import inheritance
 from os_vif_internalport.neutron import loader
 from os_vif_internalport.neutron import marker
 from os_vif_internalport.neutron import shortcut
 from os_vif_internalport.neutron import vlan_guard
+from os_vif_internalport.neutron import zones
 
 LOG = logging.getLogger(__name__)
 
@@ -45,26 +47,50 @@ class IndexedHybridFirewallDriver(
         if is_guarded:
             guard.add(self.iptables)
             self._guard_vlans()
+        self._inherited = inheritance.Inheritance({}, self.iptables.wrap_name)
+        self._zones: zones.Zones | None = None
         if not loader.can_hook(self.iptables):
             LOG.error('The rules stay flat: %s', _NOT_HOOKED)
             return
-        hooks = loader.Loader(self.iptables, self._addresses, self._has_ports)
+        hooks = loader.Loader(self.iptables, self._addresses)
         hooks.set_guard(is_guarded)
+        self._inherited = hooks.inherited
+        if zones.can_hook(self.ipconntrack):
+            self._zones = zones.Zones(self.ipconntrack, self._inherited)
+        else:
+            LOG.error("This Neutron's conntrack manager is not as expected")
 
     def prepare_port_filter(self, port: dict[str, Any]) -> Any:
         vlan_guard.take_up([port['device']])
+        stem = _stem(port['device'])
+        if self._zones:
+            self._zones.hand_over(stem, port)
+        self._inherited.release(stem)
         return super().prepare_port_filter(port)
 
     def process_trusted_ports(self, port_ids: Iterable[str]) -> None:
         vlan_guard.take_up([*port_ids])
+        for port_id in port_ids:
+            self._forget(_stem(port_id))
         super().process_trusted_ports(port_ids)
+
+    def remove_trusted_ports(self, port_ids: Iterable[str]) -> None:
+        # The agent calls this for each removed port that is not in ``ports``.
+        for port_id in port_ids:
+            self._forget(_stem(port_id))
+        super().remove_trusted_ports(port_ids)
+
+    def filter_defer_apply_off(self) -> None:
+        for stem in self._inherited.stems():
+            if not _has_device(stem):
+                self._forget(stem)
+        super().filter_defer_apply_off()
 
     def update_port_filter(self, port: dict[str, Any]) -> Any:
         # Stock ignores a port that the agent skipped when it came, and so
         # leaves it open. Here it would stay closed, with no way to mend it.
-        if port['device'] not in self.ports and _exists(
-            self._get_br_device_name(port)
-        ):
+        port_id = port['device']
+        if port_id not in self.ports and _has_device(_stem(port_id)):
             return self.prepare_port_filter(port)
         return super().update_port_filter(port)
 
@@ -81,8 +107,10 @@ class IndexedHybridFirewallDriver(
                 error,
             )
 
-    def _has_ports(self) -> bool:
-        return bool(self.ports or self.trusted_ports)
+    def _forget(self, stem: str) -> None:
+        if self._zones:
+            self._zones.empty(stem)
+        self._inherited.release(stem)
 
     def _addresses(self, version: int) -> shortcut.Addresses:
         found = {}
@@ -93,6 +121,16 @@ class IndexedHybridFirewallDriver(
             tap = iptables_firewall.get_hybrid_port_name(port_id)
             found[tap] = [each for each in dict.fromkeys(packed) if each]
         return found
+
+
+def _stem(port_id: str) -> str:
+    tap: str = iptables_firewall.get_hybrid_port_name(port_id)
+    return tap.removeprefix('tap')
+
+
+def _has_device(stem: str) -> bool:
+    """A stopped guest has no tap, and a port that is being mended no qvb."""
+    return _exists(f'qvb{stem}') or _exists(f'tap{stem}')
 
 
 def _exists(device: str) -> bool:

@@ -17,11 +17,11 @@ import contextlib
 import inspect
 import re
 from typing import Any
-from typing import NamedTuple
 
 from oslo_log import log as logging
 
 from os_vif_internalport.neutron import guard
+from os_vif_internalport.neutron import inheritance
 from os_vif_internalport.neutron import marker
 from os_vif_internalport.neutron import shortcut
 from os_vif_internalport.neutron import table as table_
@@ -37,12 +37,7 @@ _TRIES = 3
 _MAX_CAUSE = 150
 _TRIAL_CHAIN = 'x-trial'
 
-
-class _Table(NamedTuple):
-    version: int
-    name: str
-
-
+_Table = table_.Table
 #: Takes a table and its live lines, and returns the lines that it is to have.
 _Edit = Callable[[_Table, list[str]], list[str]]
 
@@ -60,16 +55,12 @@ class Loader:
         self,
         manager: Any,
         addresses: Callable[[int], shortcut.Addresses],
-        has_ports: Callable[[], bool],
     ) -> None:
         self._manager = manager
         self._wrap_name: str = manager.wrap_name
         self._addresses = addresses
-        self._has_ports = has_ports
         self._proven: table_.Proven = {}
         self._refusals: dict[_Table, str] = {}
-        #: Whether the live rules are those that an earlier agent left.
-        self._are_inherited = False
         self._edit: _Edit = self._indexed
         #: The IP version that the manager came to last.
         self._version = 4
@@ -77,31 +68,34 @@ class Loader:
         self._stock_modify = manager._modify_rules
         manager._apply_synchronized = self._apply
         manager._modify_rules = self._modify
+        self.inherited = inheritance.Inheritance(self._read(), self._wrap_name)
 
     def set_guard(self, is_wanted: bool) -> None:
-        """Load or remove the guard now, and change no other rule.
-
-        A whole apply would remove the rules of the running guests, as the
-        agent has not yet told of their ports.
-        """
-        jump = f'-A FORWARD -j {self._wrap_name}-FORWARD'
+        """Load or remove the guard now, and change no other rule."""
         change = guard.added if is_wanted else guard.without
 
         def edit(table: _Table, live: list[str]) -> list[str]:
             if table.name != 'filter':
                 return live
-            self._are_inherited |= jump in live
             return change(live, self._wrap_name)
 
         if error := self._failure(edit):
             # Guests are better off with an agent, whose applies try again.
             LOG.error('The guard could not be set: %s', error)
 
+    def _read(self) -> dict[_Table, list[str]]:
+        found = {}
+
+        def look(table: _Table, live: list[str]) -> list[str]:
+            if table.name in table_.GROWING:
+                found[table] = live
+            return live
+
+        if error := self._failure(look):
+            LOG.error('The live rules could not be read: %s', error)
+        return found
+
     def _apply(self) -> list[str]:
-        # An agent that is starting applies when it hears of a deleted port.
-        if self._are_inherited and not self._has_ports():
-            return []
-        self._are_inherited = False
         self._refusals.clear()
         examined = set()
         for _ in range(_TRIES):
@@ -185,7 +179,7 @@ class Loader:
     def _flat(self, table: _Table, live: list[str]) -> list[str]:
         wanted = self._manager.get_tables(table.version)[table.name]
         lines: list[str] = self._stock_modify(live, wanted, table.name)
-        return lines
+        return self.inherited.added(table, lines, live)
 
     def _indexed(self, table: _Table, live: list[str]) -> list[str]:
         lines = self._flat(table, live)

@@ -64,7 +64,7 @@ def match(*devices: Device, is_bridged: bool = False) -> str:
 # Few rules change between two applies. Making them all anew would cost the
 # agent a full garbage collection every other time.
 @functools.lru_cache(maxsize=2**15)
-def _parse(text: str) -> Rule:
+def parse(text: str) -> Rule:
     found = _RULE.fullmatch(text)
     if not found or found['action'] == RETURN:
         raise Unexpected(f'a rule has an unknown form: {text}')
@@ -78,7 +78,7 @@ class Flat:
     """Neutron's own chains of one table, which grow with every port."""
 
     def __init__(self, chains: Chains) -> None:
-        self.chains = {name: [*map(_parse, chains[name])] for name in chains}
+        self.chains = {name: [*map(parse, chains[name])] for name in chains}
         # Before it is forwarded, a packet has no way out yet.
         self.tests_way_out = any(
             rule.is_bridged or (rule.device and rule.device[0] == PHYSDEV_OUT)

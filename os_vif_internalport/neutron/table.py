@@ -4,6 +4,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 from os_vif_internalport.neutron import index
 from os_vif_internalport.neutron import proof
@@ -21,6 +22,11 @@ _HOT = {'filter': ('FORWARD',), 'nat': (), 'raw': ('PREROUTING',)}
 
 #: Each table's last flat chains, with their index and its proof.
 Proven = dict[str, tuple[rules.Chains, index.Index, proof.Proof]]
+
+
+class Table(NamedTuple):
+    version: int
+    name: str
 
 
 def indexed(

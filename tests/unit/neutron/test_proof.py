@@ -54,13 +54,13 @@ class PlantedFaultTest(testtools.TestCase):
         self.assertCaught()
 
     def test_a_parser_that_misreads_a_target(self):
-        parse = rules._parse
+        parse = rules.parse
 
         def misread(text):
             rule = parse(text)
             return rule._replace(action=rule.action.replace('wi-i', 'wi-o'))
 
-        self.patch(rules, '_parse', misread)
+        self.patch(rules, 'parse', misread)
         self.assertCaught()
 
     def test_a_match_that_is_spelt_for_the_wrong_way(self):
