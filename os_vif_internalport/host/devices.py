@@ -47,7 +47,8 @@ def configure_bridge(name: str) -> None:
 
 
 @privileged.entrypoint
-def add_veth(name: str, peer: str, mtu: int) -> None:
+def add_veth(name: str, peer: str, mtu: int, group: int = 0) -> None:
+    """Make the pair, with its first end in a device group."""
     _require_one_ports(name, peer)
     with _netlink() as ip:
         ip.link(
@@ -55,6 +56,7 @@ def add_veth(name: str, peer: str, mtu: int) -> None:
             ifname=name,
             kind='veth',
             mtu=int(mtu),
+            group=int(group),
             peer={'ifname': peer, 'mtu': int(mtu)},
         )
 

@@ -13,9 +13,9 @@ binds it, and iptables never sees a tagged frame. In the words of nft::
         }
     }
 
-A port that is plugged anew has a new device, which is in no group. The table
-ends with the agent's privsep daemon, so under a later driver it never stops a
-trunk's subports.
+A port that is plugged anew has a new device, which is in no group unless our
+plugin made it for a trunk's parent. The table ends with the agent's privsep
+daemon, so under a later driver it never stops a trunk's subports.
 """
 
 from __future__ import annotations
@@ -31,7 +31,7 @@ from os_vif_internalport.neutron import privsep
 
 _TABLE = nftables.Table(nftables.BRIDGE, 'internalport_vlans')
 _FORWARD = 2
-_TAKEN = struct.pack('=I', 0x717662)
+_TAKEN = struct.pack('=I', device_groups.TAKEN_UP)
 _IS_UNTAGGED = nftables.is_tagged(is_negated=True)
 
 # The BPF firewall closes a port of its own that leaves its groups, and holds

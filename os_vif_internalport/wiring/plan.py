@@ -10,6 +10,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 import dataclasses
 
+from os_vif_internalport import device_groups
 from os_vif_internalport.host import links
 from os_vif_internalport.wiring import identity
 from os_vif_internalport.wiring import observed
@@ -134,7 +135,10 @@ def _veth(
 ) -> Iterator[steps.Step]:
     port = now.port
     if now.veth is None:
-        yield steps.add_veth(port.qvb, port.qvo, wanted.mtu)
+        # The agent does not take a mended port up again. A trunk's parent need
+        # not wait for that, as its bridge carries only its own subports.
+        group = device_groups.TAKEN_UP if port.is_trunk_parent else 0
+        yield steps.add_veth(port.qvb, port.qvo, wanted.mtu, group)
     for end in now.veth or ():
         if end.mtu != wanted.mtu:
             yield steps.set_mtu(end.name, wanted.mtu)

@@ -74,9 +74,9 @@ def configure_bridge(name: str) -> Step:
     return _kernel(text, devices.configure_bridge, name)
 
 
-def add_veth(name: str, peer: str, mtu: int) -> Step:
+def add_veth(name: str, peer: str, mtu: int, group: int = 0) -> Step:
     text = f'make the veth pair {name} and {peer}'
-    return _kernel(text, devices.add_veth, name, peer, mtu)
+    return _kernel(text, devices.add_veth, name, peer, mtu, group)
 
 
 def silence(name: str) -> Step:

@@ -54,11 +54,11 @@ class Wire:
     def __init__(self, guest_end, switch_end):
         self._ends = [_listen(guest_end), _listen(switch_end)]
 
-    def passes(self, is_egress, sent):
+    def passes(self, is_egress, sent, arriving=None):
         source, sink = self._ends if is_egress else self._ends[::-1]
         source.send(sent)
         source.send(_END)
-        return sent in list(iter(lambda: sink.recv(2048), _END))
+        return (arriving or sent) in list(iter(lambda: sink.recv(2048), _END))
 
     def close(self):
         for end in self._ends:
