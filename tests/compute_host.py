@@ -92,6 +92,16 @@ def _add_integration_bridge(to):
     )
 
 
+class HardwareOffload(fixtures.Fixture):
+    def __init__(self, of_switch):
+        self._vsctl = of_switch.vsctl
+
+    def _setUp(self):
+        column = ('Open_vSwitch', '.', 'other_config')
+        self.addCleanup(self._vsctl, 'remove', *column, 'hw-offload')
+        self._vsctl('add', *column, 'hw-offload=True')
+
+
 class TestCase(testtools.TestCase):
     """Gives each test a running Open vSwitch with an empty ``br-int``."""
 

@@ -25,7 +25,11 @@ def has_local_ips(bridge: str, ovsdb_connection: str) -> bool:
 @privileged.entrypoint
 def has_qos(bridge: str, ovsdb_connection: str) -> bool:
     """With that extension, the first table gives each packet a queue."""
-    return 'set_queue' in _flows(bridge, ovsdb_connection, 'table=0')
+    flows = _flows(bridge, ovsdb_connection, 'table=0')
+    # As after a start of Open vSwitch, until the agent is back.
+    if 'actions=' not in flows:
+        raise OSError(errno.ENODATA, "Neutron's agent has written none yet")
+    return 'set_queue' in flows
 
 
 def _flows(bridge: str, ovsdb_connection: str, match: str) -> str:

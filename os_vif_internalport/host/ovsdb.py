@@ -32,7 +32,8 @@ NAME = 'Open_vSwitch'
 # Only what we use. In particular not the statistics, which ovs-vswitchd
 # rewrites for every interface every five seconds.
 COLUMNS = {
-    'Open_vSwitch': 'bridges cur_cfg external_ids next_cfg ovs_version',
+    'Open_vSwitch': 'bridges cur_cfg external_ids next_cfg other_config '
+    'ovs_version',
     'Bridge': 'controller datapath_id datapath_type name ports',
     'Controller': 'is_connected',
     'Port': 'external_ids interfaces name other_config qos tag trunks '
@@ -77,7 +78,7 @@ class _Replica(connection.OvsdbIdl):  # type: ignore[misc]
 
     def notify(self, event: str, row: Any, updates: Any = None) -> None:
         table = row._table.name
-        if table in ('Interface', 'Port'):
+        if table in ('Interface', 'Port') or _is_new_setting(table, updates):
             for listener in tuple(self._listeners):
                 listener()
         if event == idl.ROW_DELETE:
@@ -148,7 +149,8 @@ class Ovsdb:
         self._timeout_s = timeout_s
         self._connecting = threading.Lock()
         self._api: Api | None = None
-        #: Once connected, its thread calls these when a port's row changes.
+        #: Once connected, its thread calls these when a port's row or the
+        #: switch's settings change.
         self.listeners: set[Callable[[], None]] = set()
 
     def read(self, look: Callable[[Api], T]) -> T:
@@ -297,6 +299,11 @@ def is_empty() -> exception.HostError:
     return exception.HostError(
         'OVSDB is empty: "ovs-vsctl init" has not been run'
     )
+
+
+def _is_new_setting(table: str, updates: Any) -> bool:
+    """``updates`` has only the columns that have changed."""
+    return table == 'Open_vSwitch' and hasattr(updates, 'other_config')
 
 
 def _change_nothing(api: Api, txn: Any) -> None:

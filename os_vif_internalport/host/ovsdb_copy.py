@@ -8,6 +8,7 @@ library parse the answer. Its rows have the attributes of a replica's.
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 import contextlib
 import errno
 import json
@@ -61,11 +62,14 @@ class Copy:
         return [atom] if is_set else atom
 
 
-def take(address: str, timeout_s: float) -> Copy:
+def take(
+    address: str, timeout_s: float, tables: Mapping[str, str] = ovsdb.COLUMNS
+) -> Copy:
+    """``tables`` has the columns of each, and starts with the root's."""
     selects = [
         {'op': 'select', 'table': table, 'where': []}
         | {'columns': ['_uuid', *columns.split()]}
-        for table, columns in ovsdb.COLUMNS.items()
+        for table, columns in tables.items()
     ]
     request = {'id': 0, 'method': 'transact', 'params': [ovsdb.NAME, *selects]}
     deadline = time.monotonic() + timeout_s

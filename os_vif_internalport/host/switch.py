@@ -6,6 +6,7 @@ from __future__ import annotations
 import dataclasses
 
 from os_vif_internalport.host import ovsdb
+from os_vif_internalport.host import ovsdb_copy
 from os_vif_internalport.host import waiting
 
 # ovs-vswitchd tells OVSDB of a connection only with its statistics, every 5 s.
@@ -45,6 +46,13 @@ def read(api: ovsdb.Database) -> Switch:
             for bridge in api.root.bridges
         ),
     )
+
+
+def offloads_to_hardware(address: str, timeout_s: float) -> bool:
+    wanted = {'Open_vSwitch': 'other_config'}
+    settings = ovsdb_copy.take(address, timeout_s, wanted).root.other_config
+    # Open vSwitch reads it in any case, too.
+    return bool(settings.get('hw-offload', '').lower() == 'true')
 
 
 def is_controlled(database: ovsdb.Ovsdb, bridge: Bridge) -> bool:

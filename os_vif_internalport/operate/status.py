@@ -100,8 +100,6 @@ def host_keeps_veths(
     if presence.is_present(presence.DRIVER) and not silence.is_loaded():
         return suitability.unsilenced("see nova-compute's log")
     bridge = integration_bridge([port.now for port in found.ports])
-    if bridge is None:
-        return suitability.of_network_managers()
     return suitability.of_host(host, bridge)
 
 

@@ -83,7 +83,7 @@ def _prepare(
         reason = reason or suitability.of_port(now)
         reason = reason or suitability.of_host(host, now.port.ovs_bridge)
     else:
-        reason = reason or suitability.of_network_managers()
+        reason = reason or suitability.of_host(host, None)
     if reason:
         LOG.info('Port %s gets a veth, as %s', now.port.port_id, reason.text)
     return Kind.VETH if reason else Kind.INTERNAL

@@ -3,13 +3,16 @@
 
 from __future__ import annotations
 
+import errno
 from typing import NamedTuple
 
 from os_vif_internalport.host import host as host_
 from os_vif_internalport.host import links
 from os_vif_internalport.host import network_managers
 from os_vif_internalport.host import openflow
+from os_vif_internalport.host import rows
 from os_vif_internalport.host import silence
+from os_vif_internalport.host import switch
 from os_vif_internalport.wiring import observed
 
 # The agent's extension makes this bridge, and so a device, when it starts.
@@ -62,8 +65,22 @@ def of_network_managers() -> Reason | None:
     return Reason(claims) if claims else None
 
 
-def of_host(host: host_.Host, ovs_bridge: str) -> Reason | None:
-    return of_network_managers() or of_extensions(host, ovs_bridge)
+def of_switch(host: host_.Host) -> Reason | None:
+    if switch.offloads_to_hardware(host.ovsdb_connection, host.timeout_s):
+        return Reason(
+            'Open vSwitch has hw-offload=true, and so deletes the tc filters '
+            'of an internal port'
+        )
+    return None
+
+
+def of_host(host: host_.Host, ovs_bridge: str | None) -> Reason | None:
+    """Without a bridge, the agent's extensions are not looked at."""
+    return (
+        of_network_managers()
+        or of_switch(host)
+        or (of_extensions(host, ovs_bridge) if ovs_bridge else None)
+    )
 
 
 def of_extensions(host: host_.Host, ovs_bridge: str) -> Reason | None:
@@ -77,7 +94,29 @@ def of_extensions(host: host_.Host, ovs_bridge: str) -> Reason | None:
                 "Neutron's agent runs the Local IP extension, whose flows "
                 'miss the replies from an internal port'
             )
+        # The host learns of a limit only once it is in force, so a veth for
+        # just the limited ports would always come too late.
+        if openflow.has_qos(ovs_bridge, host.ovsdb_connection):
+            return Reason(
+                "Neutron's agent runs the QoS extension, whose bandwidth "
+                'limits would act the wrong way round on an internal port'
+            )
     except OSError as error:
+        if error.errno == errno.ENODATA and _is_cleaned_up(host, ovs_bridge):
+            return None
         cause = f'the flows of {ovs_bridge} cannot be read: {error.strerror}'
         return Reason(cause, is_certain=False)
     return None
+
+
+def _is_cleaned_up(host: host_.Host, ovs_bridge: str) -> bool:
+    """Whether no port is bound, as after a boot with neutron-ovs-cleanup.
+
+    Internal ports then look new, and must keep their kind. No port really is
+    new, as Neutron binds none to a host whose agent has yet to start.
+    """
+    return all(
+        row.tag in (None, rows.DEAD_VLAN)
+        for row in rows.read_all(host.copy_ovsdb())
+        if row.bridge == ovs_bridge
+    )

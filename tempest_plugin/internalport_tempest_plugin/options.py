@@ -36,6 +36,13 @@ OPTS: list[cfg.Opt] = [
         default=True,
         help='Whether it is meant to run ``iptables_hybrid_indexed``.',
     ),
+    cfg.BoolOpt(
+        'qos',
+        default=False,
+        help="Whether the hosts' agents run the QoS extension. Only then are "
+        'limits tested. Such hosts keep veths, so the tests that need an '
+        'internal port fail there.',
+    ),
     cfg.StrOpt(
         'link_type',
         default='internal',

@@ -47,6 +47,10 @@ def read(name: str, zones: Mapping[str, str]) -> study.Study:
     plan = reader.read(name, abilities, choices)
     if not plan.topology:
         raise shell.Error(f'{name} has no deployment, so it needs no cloud')
+    if plan.topology == 'qos':
+        # A host that can limit a port keeps veths.
+        veths = dataclasses.replace(abilities, wirings=abilities.wirings[:1])
+        return reader.read(name, veths, choices)
     return plan
 
 

@@ -152,6 +152,23 @@ class Host:
             return 'veth'
         return None
 
+    def wait_for_veth(self, port, command='internalport'):
+        wait_until(lambda: self.link_kind(port) == 'veth', 'it is a veth')
+        # This waits for the port's lock, and so for the conversion's end.
+        self.run(command, 'convert', '--to', 'veth', '--port', port.id)
+
+    def interface(self, port, column):
+        return self.output(
+            *('ovs-vsctl', '--bare', f'--columns={column}', 'find'),
+            *('Interface', f'external_ids:iface-id={port.id}'),
+        )
+
+    def flows_from(self, port):
+        return self.output(
+            *('ovs-ofctl', '-O', 'OpenFlow13', 'dump-flows', 'br-int'),
+            f'in_port={self.interface(port, "ofport")}',
+        )
+
     def links(self):
         """Return what "ip link" says of each device, by its name."""
         listed = json.loads(self.output('ip', '-json', 'link'))
@@ -278,6 +295,25 @@ class NovaOption(fixtures.Fixture):
 class AgentOption(NovaOption):
     file = AGENT_CONF
     service = AGENT
+
+
+class Qos(AgentOption):
+    """Gives a host's agent the QoS extension, and so its ports veths."""
+
+    def __init__(self, host):
+        super().__init__(host, 'agent', 'extensions', 'qos')
+
+    def _setUp(self):
+        # The agent would remove it only at its next change of ports.
+        self.addCleanup(self._ofctl, 'del-flows', 'br-int', 'table=0,reg3=0')
+        super()._setUp()
+        wait_until(
+            lambda: 'set_queue' in self._ofctl('dump-flows', 'br-int'),
+            'the extension has its flow',
+        )
+
+    def _ofctl(self, *arguments):
+        return self.host.output('ovs-ofctl', '-O', 'OpenFlow13', *arguments)
 
 
 class StockFirewall(AgentOption):
@@ -428,6 +464,12 @@ class TestCase(testtools.TestCase):
             lambda: api().network.get_port(port.id).status == 'ACTIVE',
             'the port is ACTIVE',
         )
+
+    def hot_plug(self, guest, port):
+        compute = api().compute
+        compute.create_server_interface(guest.id, port_id=port.id)
+        self.addCleanup(self.assert_nothing_left, guest.host, port)
+        self.addCleanup(compute.delete_server_interface, port.id, guest.id)
 
     def assert_nothing_left(self, host, port):
         """Soon no device, OVS port, note or rule is named after the port."""

@@ -45,14 +45,9 @@ class NovaDriverAloneTest(cloud.TestCase):
 
     def attach(self, **attributes):
         port = self.guest.create_port(**attributes)
-        compute = cloud.api().compute
         with probe.Probe(port) as probed:
-            compute.create_server_interface(self.guest.id, port_id=port.id)
+            self.hot_plug(self.guest, port)
             probed.wait_until_passing()
-        self.addCleanup(self.assert_nothing_left, HOST, port)
-        self.addCleanup(
-            compute.delete_server_interface, port.id, self.guest.id
-        )
         self.assertEqual(self.kind, HOST.link_kind(port))
         return probed
 

@@ -9,7 +9,6 @@ import signal
 import statistics
 import subprocess
 import sys
-import time
 
 from tests.cloud import cloud
 from tests.cloud import outage
@@ -56,37 +55,6 @@ class ConvertTest(ConvertTestCase):
             **options,
         )
 
-    def mark_packets(self):
-        network = cloud.api().network
-        policy = network.create_qos_policy(name='marked')
-        self.addCleanup(network.delete_qos_policy, policy)
-        rule = network.create_qos_dscp_marking_rule(policy, dscp_mark=26)
-        network.update_port(self.port.id, qos_policy_id=policy.id)
-        self.addCleanup(network.update_port, self.port.id, qos_policy_id=None)
-        self.wait_for_mark(26)
-        return policy, rule
-
-    def interface(self, column):
-        return HOST.output(
-            *('ovs-vsctl', '--bare', f'--columns={column}', 'find'),
-            *('Interface', f'external_ids:iface-id={self.port.id}'),
-        )
-
-    def wait_for_mark(self, dscp):
-        """The port's ofport has that mark, and its flows against spoofing."""
-
-        def in_place():
-            flows = HOST.output(
-                *('ovs-ofctl', '-O', 'OpenFlow13', 'dump-flows', 'br-int'),
-                f'in_port={self.interface("ofport")}',
-            )
-            return (
-                f'{dscp}->ip_dscp' in flows
-                and f'arp_spa={cloud.address(self.port)}' in flows
-            )
-
-        cloud.wait_until(in_place, f'the port marks with {dscp}', 30)
-
     def swap_the_obvious_way(self):
         """Change the row in one event, so the agent sees it in one poll.
 
@@ -119,9 +87,8 @@ class ConvertTest(ConvertTestCase):
             (row['instance'], row['link'], row['mtu'], row['problems']),
         )
 
-    def test_conversions_leak_nothing_and_keep_connections_and_qos(self):
+    def test_conversions_leak_nothing_and_keep_connections_and_flows(self):
         self.convert('internal')
-        policy, rule = self.mark_packets()
         assert_alive = self.open_connection(self.guest)
         outages_ms = []
         with probe_.Probe(self.port, limit_s=1800) as probe:
@@ -137,46 +104,12 @@ class ConvertTest(ConvertTestCase):
         self.assert_filtered(probe)
         self.assert_plugged(HOST, self.port, 'internal')
         self.assert_no_scaffold()
-        self.wait_for_mark(26)
-        self.convert('veth')
-        # The agent must know the port by its new name to follow a change.
-        cloud.api().network.update_qos_dscp_marking_rule(
-            rule, policy, dscp_mark=34
+        self.assertIn(
+            f'arp_spa={cloud.address(self.port)}', HOST.flows_from(self.port)
         )
-        self.wait_for_mark(34)
-        self.convert('internal')
         self.assertGreater(min(outages_ms), 0, 'the measure saw no outage')
         if cloud.FULL:
             self.assertLess(statistics.median(outages_ms), 100)
-
-    def test_a_port_that_is_limited_gets_a_veth_by_itself(self):
-        self.convert('internal')
-        assert_alive = self.open_connection(self.guest)
-        network = cloud.api().network
-        policy = network.create_qos_policy(name='limited')
-        self.addCleanup(network.delete_qos_policy, policy)
-        network.create_qos_bandwidth_limit_rule(policy, max_kbps=7000)
-        self.addCleanup(self.lift_limit)
-        with probe_.Probe(self.port) as probe:
-            start = time.monotonic()
-            network.update_port(self.port.id, qos_policy_id=policy.id)
-            cloud.wait_until(
-                lambda: HOST.link_kind(self.port) == 'veth', 'it is a veth', 30
-            )
-            print(f'[{time.monotonic() - start:.0f} s]', end=' ', flush=True)
-            # This waits for the port's lock, and so for the conversion's end.
-            done = self.convert('internal', check=False)
-            assert_alive()
-        self.assert_filtered(probe)
-        self.assertIn('keeps its veth: it has a bandwidth limit', done.stdout)
-        self.assertEqual('7000', self.interface('ingress_policing_rate'))
-
-    def lift_limit(self):
-        cloud.api().network.update_port(self.port.id, qos_policy_id=None)
-        cloud.wait_until(
-            lambda: self.interface('ingress_policing_rate') == '0',
-            'the limit is gone',
-        )
 
     def test_the_obvious_swap_loses_the_rules_and_the_guard_holds(self):
         self.convert('veth')

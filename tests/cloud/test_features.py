@@ -3,11 +3,20 @@
 
 import json
 import re
+import subprocess
 
 from tests.cloud import cloud
 from tests.cloud import probe
 
 HOST = cloud.COMPUTE2
+AWAIT_FRAME = """
+import signal, socket, sys
+signal.alarm(90)
+tap = socket.socket(socket.AF_PACKET, socket.SOCK_RAW)
+tap.bind((sys.argv[1], 3))
+while tap.recv(6).hex(':') != sys.argv[2]:
+    pass
+"""
 
 
 def status(port):
@@ -18,7 +27,7 @@ def status(port):
 
 class LocalIp(cloud.AgentOption):
     def __init__(self, host):
-        super().__init__(host, 'agent', 'extensions', 'qos,local_ip')
+        super().__init__(host, 'agent', 'extensions', 'local_ip')
 
     def _setUp(self):
         self.addCleanup(self._remove_flows)
@@ -57,7 +66,7 @@ def assert_a_local_ip_answers(test, client, server):
 
 @cloud.full_only
 class FeatureTest(cloud.TestCase):
-    def test_a_trunk_that_neutron_made_outlives_a_restart(self):
+    def test_a_trunk_that_neutron_made_outlives_a_restart_and_a_repair(self):
         network = cloud.api().network
         guest = self.useFixture(cloud.Guest(HOST, boots=False))
         trunk = network.create_trunk(port_id=guest.port.id)
@@ -76,17 +85,49 @@ class FeatureTest(cloud.TestCase):
             guest.wait_for_status('ACTIVE')
             probed.wait_until_passing()
         self.assert_filtered(probed)
+        self.assert_subport_outlives_the_veth(guest, trunk)
         found = status(guest.port)
         self.assertEqual(('veth', []), (found['link'], found['problems']))
         self.assertIn("trunk's parent", found['veth_because'])
+
+    def assert_subport_outlives_the_veth(self, guest, trunk):
+        network, subport = cloud.api().network, guest.create_port()
+        tagged = {'segmentation_type': 'vlan', 'segmentation_id': 7}
+        named = {'port_id': subport.id}
+        network.add_trunk_subports(trunk, [named | tagged])
+        self.addCleanup(network.delete_trunk_subports, trunk, [named])
+        listen = ('python', '-IS', '-c', AWAIT_FRAME)
+        listen += (cloud.device('tap', guest.port), subport.mac_address)
+        ping = ('ping', '-qi', '0.2', '-w', '600', cloud.address(subport))
+        pings = self.enterContext(
+            subprocess.Popen(
+                [*cloud.in_router(), *ping], stdout=subprocess.DEVNULL
+            )
+        )
+        self.addCleanup(pings.kill)
+        HOST.run(*listen)
+        # Only this way, as the userspace datapath reads no mended veth.
+        HOST.run('ip', 'link', 'delete', cloud.device('qvb', guest.port))
+        HOST.run(*listen)
+
+    def test_with_hardware_offload_an_internal_port_gets_its_veth_back(self):
+        guest = self.useFixture(cloud.Guest(HOST))
+        self.assert_plugged(HOST, guest.port, 'internal')
+        assert_alive = self.open_connection(guest)
+        column = ('Open_vSwitch', '.', 'other_config')
+        self.addCleanup(HOST.run, 'ovs-vsctl', 'remove', *column, 'hw-offload')
+        with probe.Probe(guest.port) as probed:
+            HOST.run('ovs-vsctl', 'add', *column, 'hw-offload=true')
+            HOST.wait_for_veth(guest.port)
+            assert_alive()
+        self.assert_filtered(probed)
+        self.assertIn('hw-offload', status(guest.port)['veth_because'])
 
     def test_with_local_ips_old_and_new_ports_get_a_veth(self):
         old = self.useFixture(cloud.Guest(HOST))
         self.assert_plugged(HOST, old.port, 'internal')
         self.useFixture(LocalIp(HOST))
-        cloud.wait_until(
-            lambda: HOST.link_kind(old.port) == 'veth', 'it is a veth'
-        )
+        HOST.wait_for_veth(old.port)
         new = self.useFixture(cloud.Guest(HOST))
         self.assert_plugged(HOST, new.port, 'veth')
         self.assertIn('Local IP', status(new.port)['veth_because'])

@@ -21,7 +21,6 @@ STOCK = f"""
 cloud-devstack unstack
 crudini --set {FILES[0]} DEFAULT compute_driver libvirt.LibvirtDriver
 crudini --set {FILES[1]} securitygroup firewall_driver iptables_hybrid
-crudini --set {FILES[1]} agent extensions qos
 cloud-package uninstall
 cloud-service restart nova-compute {cloud.AGENT}
 """

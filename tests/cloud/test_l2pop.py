@@ -30,13 +30,4 @@ class OutageTest(cloud.TestCase):
 
     def test_a_hosts_only_port(self):
         guest = self.useFixture(cloud.Guest(HOST))
-        # The agent's QoS needs a step for which it reports the port DOWN.
-        self.assertLess(self.median_ms(guest.port), 10 * MAX_MS)
-        self.useFixture(cloud.AgentOption(HOST, 'agent', 'extensions', ''))
-        # It removes the extension's flows at its next change of ports.
-        cloud.api().network.update_port(guest.port.id, name='changed')
-        flows = ('ovs-ofctl', '-O', 'OpenFlow13', 'dump-flows', 'br-int')
-        cloud.wait_until(
-            lambda: 'set_queue' not in HOST.output(*flows), 'QoS has gone'
-        )
         self.assertLess(self.median_ms(guest.port), MAX_MS)

@@ -22,10 +22,19 @@ execution:
         - "[type == 'agent'] >> (stats.tcp_upload.avg > 0.1)"
         - "[link == 'internal' and agent != ''] >> (stats.ping_icmp.avg < 0)"
 """
-TEMPLATES = [
-    'l3_east_west.hot',
-    *['l3_north_south.hot', 'l2_qos.hot'] * cloud.FULL,
-]
+TEMPLATES = ['l3_east_west.hot', *['l3_north_south.hot'] * cloud.FULL]
+LIMITED = """
+title: With a limit
+deployment:
+  template: l2_qos.hot
+  accommodation: [pair, single_room, compute_nodes: 2]
+execution:
+  tests:
+    - title: TCP
+      class: iperf3
+      sla:
+        - "[link == 'veth' and agent != ''] >> (stats.bandwidth.avg > 0.1)"
+"""
 
 
 def resources():
@@ -40,18 +49,22 @@ def resources():
 
 
 class ScenarioFileTest(test_tempest.TempestTestCase):
+    def play(self, scenario, status, **options):
+        path = self.script('').with_name('my file.yaml')
+        path.write_text(scenario)
+        options.update(scenario_files=path, scenario_time=2, scenario_rounds=1)
+        return self.tempest('test_my_file', status, **options)
+
+    @cloud.full_only
+    def test_one_with_a_limit_runs_over_veths_alone(self):
+        for host in cloud.HOSTS:
+            self.useFixture(cloud.Qos(host))
+        self.assertIn('Passed: 1', self.play(LIMITED, 0, qos='true'))
+
     def test_it_is_measured_judged_reported_and_cleaned_up(self):
         before = resources()
         for template in TEMPLATES:
-            path = self.script('').with_name('my file.yaml')
-            path.write_text(SCENARIO % template)
-            said = self.tempest(
-                'test_my_file',
-                1,
-                scenario_files=path,
-                scenario_time=2,
-                scenario_rounds=1,
-            )
+            said = self.play(SCENARIO % template, 1)
             self.assertIn(
                 'SLA failed in Both ways: internal: stats.ping', said
             )
@@ -85,7 +98,7 @@ class AgentFlowsTest(cloud.TestCase):
             re.sub(r'cookie=\w+,', '', flow)
             for flow in dumped
             if re.search(rf'in_port={number}\b', flow)
-            or not re.search('in_port|reg3', flow)
+            or not re.search('in_port', flow)
         ]
         ours = [
             flow

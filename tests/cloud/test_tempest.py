@@ -29,8 +29,9 @@ class TempestTestCase(cloud.TestCase):
             f'OS_INTERNALPORT__{name.upper()}={value}'
             for name, value in options.items()
         ]
-        # That test would skip.
+        # These tests would skip.
         but = '(?!.*are_indexed)' if cloud.BPF else ''
+        but += '' if 'qos' in options else '(?!.*limit_holds)'
         done = cloud.run(
             *('env', f'--chdir={WORKSPACE}', *variables),
             *('tempest', 'run', '--serial', '--regex'),
@@ -76,7 +77,7 @@ class GateTest(TempestTestCase):
 
     def test_it_passes_behaviour_and_only_measures_speed(self):
         before = [host.leftovers() for host in cloud.HOSTS]
-        regex, unjudged = ('test', 6) if cloud.FULL else (BRIEF, 1)
+        regex, unjudged = ('test', 5) if cloud.FULL else (BRIEF, 1)
         for _ in range(3 if cloud.FULL else 1):
             start = time.monotonic()
             self.tempest(regex, 0, unjudged, seconds=1)

@@ -13,6 +13,7 @@ import time
 from tests.cloud import cloud
 from tests.cloud import probe
 from tests.cloud import test_features
+from tests.cloud import test_qos
 
 HOST = cloud.COMPUTE2
 RATE = 200 // cloud.PATIENCE
@@ -151,17 +152,14 @@ class ContainerTest(cloud.TestCase):
             port_range_max=cloud.OPEN_UDP_PORT,
         )
         self.assert_plugged(HOST, self.port, 'internal')
-        policy = network.create_qos_policy(name='limited')
-        self.addCleanup(network.delete_qos_policy, policy)
-        self.addCleanup(network.update_port, self.port.id, qos_policy_id=None)
-        network.update_port(self.port.id, qos_policy_id=policy.id)
+        self.useFixture(cloud.Qos(HOST))
+        HOST.wait_for_veth(self.port, 'cloud-internalport')
+        policy = test_qos.give_policy(self, self.port)
         for direction in ('ingress', 'egress'):
             rule = network.create_qos_bandwidth_limit_rule(
                 policy, max_kbps=LIMIT_KBIT_S, direction=direction
             )
             self.wait_for_limits(direction)
-            # This waits for the port's lock, and so for the conversion's end.
-            HOST.run('cloud-internalport', 'convert', '--to', 'veth')
             rates = self.received_kbit_s(), self.received_kbit_s('--reverse')
             print(f'[{direction}: {rates[0]:.0f} to it, {rates[1]:.0f} from]')
             limited, free = rates if direction == 'ingress' else rates[::-1]

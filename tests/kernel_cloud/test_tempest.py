@@ -11,7 +11,12 @@ WITH_KEY = ('ssh-agent', 'sh', '-ec', 'ssh-add -q; exec "$@"', 'sh')
 class BehaviourTest(test_tempest.TempestTestCase):
     def test_ours_pass(self):
         said = self.tempest('test_behaviour', 0)
-        self.assertIn(f'Passed: {7 if cloud.BPF else 8}', said)
+        self.assertIn(f'Passed: {6 if cloud.BPF else 7}', said)
+
+    def test_with_the_qos_extension_an_egress_limit_holds(self):
+        self.useFixture(cloud.Qos(cloud.COMPUTE2))
+        said = self.tempest('test_an_egress_limit_holds', 0, qos='true')
+        self.assertIn('Passed: 1', said)
 
     def test_upstreams_security_group_scenarios_pass(self):
         # Upstream's tests cannot choose a host.

@@ -129,6 +129,25 @@ class DriverTest(compute_host.TestCase):
         )
         self.assertGetsVeth('Tap-as-a-Service')
 
+    def test_where_open_vswitch_offloads_a_port_gets_a_veth(self):
+        self.useFixture(compute_host.HardwareOffload(self.switch))
+        self.assertGetsVeth('hw-offload=true')
+
+    def test_beside_the_qos_extension_a_port_without_a_limit_gets_one(self):
+        self.addCleanup(self.switch.ofctl, 'del-flows', 'br-int', 'reg3=0')
+        self.switch.ofctl('add-flow', 'br-int', 'reg3=0,actions=set_queue:0')
+        self.assertGetsVeth('QoS extension')
+
+    def test_without_flows_a_port_gets_a_veth_unless_the_host_has_booted(self):
+        self.switch.ofctl('del-flows', 'br-int')
+        self.addCleanup(
+            self.switch.ofctl, 'add-flow', 'br-int', 'priority=0,action=normal'
+        )
+        for port in (self.port(), self.port()):
+            self.assertWired(self.plug(port))
+        self.switch.vsctl('set', 'Port', port.qvb, 'tag=7')
+        self.assertGetsVeth('has written none yet')
+
     def test_where_a_network_manager_would_claim_it_a_port_gets_a_veth(self):
         running = pathlib.Path('/run/NetworkManager')
         running.mkdir()

@@ -59,6 +59,15 @@ class RefusalTest(commands.TestCase):
         self.convert('--to internal', 0)
         self.convert(f'--to internal --port {port.id}', 1)
 
+    def test_where_open_vswitch_offloads_every_port_keeps_its_veth(self):
+        self.enterContext(presence.announce(presence.DRIVER))
+        port = self.bound_port('veth')
+        self.useFixture(compute_host.HardwareOffload(self.switch))
+        output = self.convert(f'--to internal --port {port.id}', 1).stdout
+        self.assertIn('keeps its veth: Open vSwitch has hw-offload', output)
+        found = self.listing('check', 'check', status=1)['hardware_offload']
+        self.assertEqual('warning', found['result'])
+
     def test_a_driver_that_is_only_configured_gets_no_internal_port(self):
         self.bound_port('veth')
         output = self.convert('--to internal', 1).stdout

@@ -56,6 +56,7 @@ FOR_SWITCHING = (
     Check('silence', linking.host_is_silent),
     Check('network_manager', linking.no_manager_claims_devices),
     Check('agent_extensions', linking.agent_suits_internal_ports),
+    Check('hardware_offload', linking.switch_suits_internal_ports),
     Check('bandwidth_limits', linking.limits_hold),
 )
 FOR_SWITCHED = (

@@ -48,6 +48,14 @@ def agent_suits_internal_ports(seen: facts.Facts) -> facts.Finding:
     return facts.ok('none that shows needs veths')
 
 
+def switch_suits_internal_ports(seen: facts.Facts) -> facts.Finding:
+    if seen.ovsdb_failure:
+        raise facts.Unseen('it needs ovsdb')
+    if reason := suitability.of_switch(seen.host):
+        return facts.warning(f'ports keep a veth, as {reason.text}')
+    return facts.ok('Open vSwitch offloads nothing to hardware')
+
+
 def limits_hold(seen: facts.Facts) -> facts.Finding:
     ports = seen.status.ports
     if wrong := sum(port.has(status.Fault.WRONG_DIRECTION) for port in ports):

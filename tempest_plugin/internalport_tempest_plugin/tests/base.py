@@ -3,6 +3,7 @@
 
 from collections.abc import Mapping
 import dataclasses
+import json
 import pathlib
 from typing import TypeVar
 
@@ -31,6 +32,7 @@ BOTH_LINKS = (links.VETH, links.INTERNAL)
 # Low enough for an emulated guest to be well above it when it is not limited.
 _LIMIT_MBIT_S = 4
 _LIMIT_SECONDS = 5
+_LIMIT_QDISCS = {'egress': 'ingress', 'ingress': 'htb'}
 
 _F = TypeVar('_F', bound=fixtures.Fixture)
 
@@ -153,22 +155,23 @@ class Scenario(test.BaseTestCase):  # type: ignore[misc]
     def assert_limited(
         self, server: servers.Server, direction: str, peer: shell.Shell
     ) -> None:
-        """A limited port gets a veth, and the limit holds only one way."""
+        """A port has a veth before a limit, which holds only one way."""
+        self.require_qos()
         host, port = server.host, server.port
         switch = self.links_of(server)
-        switch.use(links.INTERNAL)
+        link = host.ports()[port.id].link
+        self.assertEqual(links.VETH, link, 'a limit would act backwards')
+
+        def is_limited() -> bool:
+            show = ('tc', '-json', 'qdisc', 'show', 'dev', port.device('qvo'))
+            kinds = {q['kind'] for q in json.loads(host.root.output(*show))}
+            return _LIMIT_QDISCS[direction] in kinds
+
         self.addCleanup(
-            waiting.until,
-            lambda: not host.ports()[port.id].veth_because,
-            'the limit is gone',
+            waiting.until, lambda: not is_limited(), 'the limit is gone'
         )
         self.limit(port, direction, _LIMIT_MBIT_S * 1000, 0.8)
-
-        def has_veth() -> bool:
-            status = host.ports()[port.id]
-            return status.link == links.VETH and not status.problems
-
-        waiting.until(has_veth, 'the limited port has a veth')
+        waiting.until(is_limited, 'the agent has applied the limit')
         way = (server.guest, peer)
         sender, receiver = way if direction == 'egress' else reversed(way)
         limited, free = (
@@ -195,11 +198,13 @@ class Scenario(test.BaseTestCase):  # type: ignore[misc]
             f'the port {port.id} is ACTIVE',
         )
 
+    def require_qos(self) -> None:
+        if not CONF.internalport.qos:
+            raise self.skipException('[internalport] qos is off')
+
     def limit(
         self, port: networks.Port, direction: str, kbit_s: int, burst_s: float
     ) -> None:
-        if not {'all', 'qos'} & {*CONF.network_feature_enabled.api_extensions}:
-            raise self.skipException('the qos extension is off')
         self.useFixture(
             networks.Limit(self.os_admin, port, direction, kbit_s, burst_s)
         )

@@ -23,6 +23,8 @@ _IDS = uuid.UUID('0e0c7a6d-52f4-4b7c-9f0b-6d1f3b1c8a42')
 
 def _play(test: base.Scenario, file: str, name: str) -> None:
     plan = studies.read(file, test.compute.zones)
+    if plan.topology == 'qos':
+        test.require_qos()
     deployed: studies.Deployment = test.useFixture(
         studies.Deployment(test.os_admin, test.project, test.compute, plan)
     )

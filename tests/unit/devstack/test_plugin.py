@@ -40,7 +40,7 @@ TOP_DIR=$PWD DATA_DIR=$PWD/data NOVA_BIN_DIR=$PWD ENABLED_SERVICES=$SERVICES
 NOVA_CONF=$PWD/nova.conf NOVA_CPU_CONF=$PWD/nova-cpu.conf
 Q_PLUGIN_CONF_FILE=${PWD#/}/ml2_conf.ini TEMPEST_CONFIG=$PWD/tempest.conf
 Q_USE_SECGROUP=True VIRT_DRIVER=libvirt TEMPEST_PLUGINS=0
-L2_AGENT_EXTENSIONS=qos GLOBAL_VENV=True DEVSTACK_VENV=/venv
+GLOBAL_VENV=True DEVSTACK_VENV=/venv
 INTERNALPORT_KERNEL_ROOT=$PWD
 function enable_plugin { :; }
 source <(sed '/^\\[\\[post\\|^\\[\\[test/Q; /^\\[\\[/d' local.conf)
@@ -134,7 +134,7 @@ class PluginTest(testtools.TestCase):
         self.sample('one-node')
         self.assertEqual(
             {'key', 'n-api', 'n-cpu', 'q-svc', 'tempest'}
-            | {'q-agt', 'q-dhcp', 'q-l3', 'q-meta', 'q-qos'},
+            | {'q-agt', 'q-dhcp', 'q-l3', 'q-meta'},
             self.services(),
         )
         chosen = 'echo $Q_AGENT $Q_ML2_TENANT_NETWORK_TYPE $TEMPEST_PLUGINS'
@@ -153,7 +153,7 @@ class PluginTest(testtools.TestCase):
     def test_a_compute_node_gets_the_driver_and_no_more(self):
         self.sample('compute')
         self.assertEqual(
-            {'n-cpu', 'placement-client', 'q-agt', 'q-qos'}, self.services()
+            {'n-cpu', 'placement-client', 'q-agt'}, self.services()
         )
         self.assertEqual(
             {
@@ -166,14 +166,20 @@ class PluginTest(testtools.TestCase):
             {}, self.changes('tempest.conf', 'phase stack test-config')
         )
 
-    def test_the_agent_gets_the_hybrid_firewall_and_meters(self):
+    def test_the_agent_gets_the_hybrid_firewall_and_no_extension(self):
         self.assertEqual(
-            {
-                'firewall_driver': 'iptables_hybrid_indexed',
-                'extensions': 'qos',
-            },
+            {'firewall_driver': 'iptables_hybrid_indexed'},
             self.changes('ml2_conf.ini', 'phase stack post-config'),
         )
+        found = self.changes('tempest.conf', 'phase stack test-config')
+        self.assertNotIn('qos', found)
+
+    def test_with_the_qos_extension_tempest_tests_limits(self):
+        self.local_conf('L2_AGENT_EXTENSIONS=fdb,qos')
+        found = self.changes('ml2_conf.ini', 'phase stack post-config')
+        self.assertEqual('fdb,qos', found['extensions'])
+        found = self.changes('tempest.conf', 'phase stack test-config')
+        self.assertEqual('true', found['qos'])
 
     def test_the_stock_firewall_can_be_chosen(self):
         self.local_conf('INTERNALPORT_FIREWALL=iptables_hybrid')
