@@ -6,6 +6,8 @@ Two services are either apart, or one lies within the other. A packet finds the
 narrowest that fits in one lookup, and then tries that one's clauses and those
 of each wider one. One clause stands for all networks of a service's rules, and
 one for each of their remote groups. No clause holds a group's members.
+
+A fragment may have no ports, so each rule is entered again without its own.
 """
 
 from __future__ import annotations
@@ -27,7 +29,7 @@ ANY_PROTOCOL = -8
 class Service(NamedTuple):
     """In this order of fields, a service sorts before those within it."""
 
-    way: layout.Way
+    way: int
     version: int
     protocol: int
     first_port: int
@@ -87,7 +89,8 @@ def compile_rules(rules: Sequence[rules_.Rule]) -> Policy:
         wider.append((service, fresh))
         covered.update(each for each in fresh if each.remote is not True)
         chain = sum(len(conditions) for _, conditions in wider)
-        policy.lookups = max(policy.lookups, chain)
+        if service.way < layout.PORTLESS:
+            policy.lookups = max(policy.lookups, chain)
     return policy
 
 
@@ -100,13 +103,20 @@ def _clauses_by_service(
         remote = rule.remote
         kind = remote if isinstance(remote, str) else remote is not None
         condition = Condition(kind, rule.local, rule.source_ports)
-        for service in _services(rule):
+        for service in (*_services(rule), *_portless(rule)):
             clause = found[service].setdefault(
                 condition, Clause(condition, index, {}, 0)
             )
             if isinstance(remote, rules_.Network):
                 clause.networks.setdefault(remote, index)
     return found
+
+
+def _portless(rule: rules_.Rule) -> Iterator[Service]:
+    # Only DHCP's rules have source ports. They would let in anyone's UDP.
+    if rule.source_ports == rules_.ALL_PORTS:
+        for service in _services(rule._replace(ports=rules_.ALL_PORTS)):
+            yield service._replace(way=rule.way + layout.PORTLESS)
 
 
 def _services(rule: rules_.Rule) -> Iterator[Service]:

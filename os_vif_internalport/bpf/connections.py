@@ -4,9 +4,8 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+import ctypes
 import ipaddress
-import secrets
-import socket
 import time
 from typing import NamedTuple
 from typing import Union
@@ -17,6 +16,8 @@ from os_vif_internalport.bpf import programs as programs_
 from os_vif_internalport.bpf import table
 
 Address = Union[ipaddress.IPv4Address, ipaddress.IPv6Address]
+
+_ANSWERED = int(table.Flag.REPLIED | table.Flag.ASSURED)
 
 
 class Connection(NamedTuple):
@@ -37,12 +38,12 @@ def flow_of(
     protocol: int,
     source: tuple[Address, int],
     destination: tuple[Address, int],
-) -> layout.Flow:
+) -> table.Flow:
     local, remote = (destination, source) if way else (source, destination)
-    flow = layout.Flow(protocol=protocol, version=local[0].version)
-    flow.local[:], flow.local_port = local[0].packed.ljust(16, b'\0'), local[1]
-    flow.remote[:] = remote[0].packed.ljust(16, b'\0')
-    flow.remote_port = remote[1]
+    flow = table.Flow(protocol=protocol, version=local[0].version)
+    ends = local[0].packed.ljust(16, b'\0') + remote[0].packed
+    ctypes.memmove(ctypes.byref(flow), ends, len(ends))
+    flow.local_port, flow.remote_port = local[1], remote[1]
     return flow
 
 
@@ -50,26 +51,16 @@ def adopt(
     programs: programs_.Programs, slot: int, way: layout.Way, given: Connection
 ) -> None:
     """Enter it in a port's table. It faces the rules at its next packet."""
-    flags = layout.Flag(way)
-    if given.is_replied:
-        flags |= layout.Flag.REPLIED | layout.Flag.KEPT | layout.Flag.PROVED
-    entry = layout.Connection(
-        flow_of(
-            way,
-            given.protocol,
-            (given.source, given.source_port),
-            (given.destination, given.destination_port),
-        ),
-        seen_s=int(time.monotonic()),
-        lifetime_s=given.left_s + 1,
-        flags=flags,
-        state=given.state,
+    flow = flow_of(
+        way,
+        given.protocol,
+        (given.source, given.source_port),
+        (given.destination, given.destination_port),
     )
-    if given.protocol == socket.IPPROTO_TCP:
-        # Until the guest sends, no reset from outside can be told true.
-        entry.numbers[1] = secrets.randbits(32)
-        entry.has_ended = given.state >= layout.TcpState.LAST_ACK
-    programs.adopt(layout.Adoption(entry, slot))
+    flags = way | _ANSWERED * given.is_replied
+    programs.adopt(
+        table.Adoption(flow, slot, given.left_s, flags, given.state)
+    )
 
 
 def listed(
@@ -77,15 +68,16 @@ def listed(
 ) -> Iterator[tuple[layout.Way, Connection]]:
     """Yield a port's live connections, but for ICMP's queries."""
     now_s = int(time.monotonic())
+    revoked = (maps.port(slot).generation << 1 | 1) & 0xFFFFFFFF
     for entry in table.entries(maps, slot):
         flow = entry.flow
-        left_s = entry.seen_s + entry.lifetime_s - now_s
-        if flow.kind or flow.has_ah or left_s <= 0:
+        left_s = entry.expires_s - now_s
+        if flow.kind or flow.has_ah or left_s < 0 or entry.judged == revoked:
             continue
         size = 4 if flow.version == 4 else 16
         local = ipaddress.ip_address(bytes(flow.local[:size]))
         remote = ipaddress.ip_address(bytes(flow.remote[:size]))
-        way = layout.Way(entry.flags & layout.Flag.ORIGIN)
+        way = layout.Way(entry.flags & table.Flag.ORIGIN)
         ends = [(local, flow.local_port), (remote, flow.remote_port)]
         source, destination = ends[::-1] if way else ends
         yield (
@@ -96,8 +88,8 @@ def listed(
                 destination[0],
                 source[1],
                 destination[1],
-                bool(entry.flags & layout.Flag.REPLIED),
-                left_s,
+                bool(entry.flags & table.Flag.REPLIED),
+                max(left_s, 1),
                 layout.TcpState(entry.state),
             ),
         )
@@ -113,7 +105,7 @@ def verdict_on(
     """Say how its first packet would fare. By default, from the right MAC."""
     ports = (opening.source_port, opening.destination_port)
     ends = zip((opening.source, opening.destination), ports)
-    question = layout.Question(flow_of(way, opening.protocol, *ends))
+    question = table.Question(flow_of(way, opening.protocol, *ends))
     question.mac[:6], question.slot, question.way = mac, slot, way
     question.source_port, question.destination_port = ports
     return programs.ask(question)

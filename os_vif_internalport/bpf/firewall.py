@@ -36,12 +36,18 @@ _RETRY_S = 30
 
 
 class Firewall:
-    def __init__(self, connections_per_port: int) -> None:
+    def __init__(
+        self,
+        connections_per_port: int,
+        connections_per_host: int | None = None,
+    ) -> None:
         """Take over from the last agent, or fail and leave all as it was."""
         self._guard = guard.Guard(_LAST_WRITER_S)
         with contextlib.ExitStack() as undo:
             undo.callback(self._guard.close)
-            self._ports = ports_.Ports(self._guard, connections_per_port)
+            self._ports = ports_.Ports(
+                self._guard, connections_per_port, connections_per_host
+            )
             self._takeover = takeover.Takeover(self._ports.programs)
             watch = reconciler.Reconciler(self._ports)
             self._ports.recover(self._takeover.stems)

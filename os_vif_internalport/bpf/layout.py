@@ -7,7 +7,8 @@ import struct
 
 MAX_POLICIES = 256
 MAX_LOOKUPS = 1000
-PLACES = 16
+#: Added to the way of a service for fragments, which have no ports.
+PORTLESS = 2
 
 _U8, _U16 = ctypes.c_uint8, ctypes.c_uint16
 _U32, _U64 = ctypes.c_uint32, ctypes.c_uint64
@@ -43,13 +44,7 @@ class Verdict(enum.IntEnum):
     NO_RULE = 5
     FRAGMENT = 6
     TABLE_FULL = 7
-
-
-class Flag(enum.IntFlag):
-    ORIGIN = 1
-    REPLIED = 2
-    KEPT = 4
-    PROVED = 16
+    HOST = 8
 
 
 class TcpState(enum.IntEnum):
@@ -75,8 +70,6 @@ class Port(ctypes.Structure):
     _fields_ = [
         ('policies', _U64),
         ('sources', _U64),
-        ('seed', _U64),
-        ('bucket_mask', _U32),
         ('generation', _U32),
         ('qvb', _U32),
         ('tap', _U32),
@@ -84,7 +77,7 @@ class Port(ctypes.Structure):
         ('mode', _U8),
         ('unchecked', _U8),
         ('refused_rules', _U16),
-        ('id', ctypes.c_char * 40),
+        ('id', ctypes.c_char * 44),
     ]
 
 
@@ -121,56 +114,4 @@ class Rule(ctypes.Structure):
         ('version', _U8),
         ('protocol', _U8),
         ('unused', _U8),
-    ]
-
-
-class Flow(ctypes.Structure):
-    _fields_ = [
-        ('local', _U8 * 16),
-        ('remote', _U8 * 16),
-        ('local_port', _U16),
-        ('remote_port', _U16),
-        ('protocol', _U8),
-        ('version', _U8),
-        ('kind', _U8),
-        ('has_ah', _U8),
-    ]
-
-
-class Connection(ctypes.Structure):
-    _fields_ = [
-        ('flow', Flow),
-        ('sender', _U64),
-        ('seen_s', _U32),
-        ('lifetime_s', _U32),
-        ('generation', _U32),
-        ('numbers', _U32 * 2),
-        ('flags', _U8),
-        ('state', _U8),
-        ('last_segment', _U8),
-        ('has_ended', _U8),
-    ]
-
-
-class Bucket(ctypes.Structure):
-    _fields_ = [('tags', _U32 * PLACES), ('places', Connection * PLACES)]
-
-
-class Adoption(ctypes.Structure):
-    """What the program ``adopt`` is given."""
-
-    _fields_ = [('connection', Connection), ('slot', _U32)]
-
-
-class Question(ctypes.Structure):
-    """What the program ``ask`` is given."""
-
-    _fields_ = [
-        ('flow', Flow),
-        ('mac', _U8 * 8),
-        ('slot', _U32),
-        ('way', _U32),
-        ('source_port', _U16),
-        ('destination_port', _U16),
-        ('unused', _U32),
     ]

@@ -28,8 +28,6 @@ _DCCP = 33
 _LEFT_BEHIND = (socket.IPPROTO_SCTP, _DCCP)
 # The daemon of an agent that has just stopped may take a moment to follow.
 _LAST_WRITER_S = 3
-# Only for a port of layout 1, whose table is made here and read at once.
-_ANY_CONNECTIONS = 1 << 20
 
 
 class Outcome(NamedTuple):
@@ -45,7 +43,7 @@ def leave(objection: Callable[[str], str | None]) -> Iterator[Outcome]:
         return
     with contextlib.closing(guard_.Guard(_LAST_WRITER_S)) as guard:
         _await_end_of_layout_1()
-        ports = ports_.Ports(guard, _ANY_CONNECTIONS)
+        ports = ports_.Ports(guard)
         ports.maps.lease(0)
         ports.recover()
         guard.place(ports.by_stem)

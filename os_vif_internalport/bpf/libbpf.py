@@ -14,8 +14,7 @@ import pathlib
 from typing import Any
 import weakref
 
-_ARRAY = 2
-_INNER_MAP = 1 << 12
+_BATCH = 4096
 _LOG_BYTES = 1 << 20
 _MAX_MAPS = 64
 _TCX_INGRESS, _TCX_EGRESS = 46, 47
@@ -43,10 +42,6 @@ class _ProgramInfo(ctypes.Structure):
         ('map_count', _U32),
         ('map_ids', _U64),
     ]
-
-
-class _MapOptions(ctypes.Structure):
-    _fields_ = [('size', _U64), ('unused', _U32 * 5), ('flags', _U32)]
 
 
 class _RunOptions(ctypes.Structure):
@@ -91,12 +86,6 @@ class Map(_Descriptor):
     def by_id(cls, map_id: int) -> Map:
         return cls(_call('bpf_map_get_fd_by_id', map_id))
 
-    @classmethod
-    def inner_array(cls, name: str, value_size: int, length: int) -> Map:
-        options = _MapOptions(ctypes.sizeof(_MapOptions), flags=_INNER_MAP)
-        arguments = (_ARRAY, name.encode(), 4, value_size, length)
-        return cls(_call('bpf_map_create', *arguments, ctypes.byref(options)))
-
     def get(self, key: bytes) -> bytes | None:
         self._check(key, self._key_size)
         value = ctypes.create_string_buffer(self._value_size)
@@ -125,6 +114,26 @@ class Map(_Descriptor):
                 return
             key = following.raw
             yield key
+
+    def values(self, most: int | None = None) -> Iterator[bytes]:
+        """Yield an array's or a hash map's values, many end to end.
+
+        Unlike a walk by keys, this is not upset by deletions meanwhile.
+        """
+        keys = ctypes.create_string_buffer(_BATCH * self._key_size)
+        values = ctypes.create_string_buffer(_BATCH * self._value_size)
+        position = ctypes.create_string_buffer(max(self._key_size, 4))
+        left, start = self.length if most is None else most, None
+        while left:
+            count = _U32(_BATCH if most is None else min(left, _BATCH))
+            arguments = (start, position, keys, values, ctypes.byref(count))
+            try:
+                _call('bpf_map_lookup_batch', self.fd, *arguments, None)
+                left -= 0 if most is None else count.value
+            except FileNotFoundError:
+                left = 0
+            yield ctypes.string_at(values, count.value * self._value_size)
+            start = position
 
     def _check(self, data: bytes, size: int) -> None:
         if len(data) != size:
@@ -158,7 +167,11 @@ class Program(_Descriptor):
         return ctypes.c_int32(options.result).value
 
 
-def load(path: pathlib.Path, reused: Mapping[str, Map]) -> dict[str, Program]:
+def load(
+    path: pathlib.Path,
+    reused: Mapping[str, Map],
+    least_lengths: Mapping[str, int],
+) -> dict[str, Program]:
     """Load an object's programs. Each of them holds on to all of its maps."""
     library = _library()
     loaded = _POINTER(library.bpf_object__open_file(bytes(path), None))
@@ -168,9 +181,16 @@ def load(path: pathlib.Path, reused: Mapping[str, Map]) -> dict[str, Program]:
         maps = list(_members(library.bpf_object__next_map, loaded))
         programs = list(_members(library.bpf_object__next_program, loaded))
         for each in maps:
-            if old := reused.get(library.bpf_map__name(each).decode()):
+            name = library.bpf_map__name(each).decode()
+            length = least_lengths.get(name, 0)
+            if old := reused.get(name):
                 _call('bpf_map__reuse_fd', each, old.fd)
+            elif length > _call('bpf_map__max_entries', each):
+                _call('bpf_map__set_max_entries', each, length)
         _verify(loaded, programs)
+        # If the kernel refuses the types, libbpf goes on without them. The
+        # verifier then checks each function anew for every call, or gives up.
+        _call('bpf_object__btf_fd', loaded)
         found = {}
         for each in programs:
             program = Program(os.dup(_call('bpf_program__fd', each)))

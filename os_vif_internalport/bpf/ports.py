@@ -27,16 +27,21 @@ LOG = logging.getLogger(__name__)
 
 
 class Ports:
-    def __init__(self, guard: guard_.Guard, connections_per_port: int) -> None:
+    def __init__(
+        self,
+        guard: guard_.Guard,
+        per_port: int = table.PER_PORT,
+        per_host: int | None = None,
+    ) -> None:
         """Load the programs over the last agent's maps, and attach none."""
         self.guard = guard
         earlier = [*hooks.programs()]
         self._old = migration.Layout1.among(earlier)
         current = (maps_.Maps(p) for p in earlier if not migration.is_old(p))
-        self.programs = programs.Programs(next(current, None))
+        self.programs = programs.Programs(next(current, None), per_host)
         self.maps = self.programs.maps
         hooks.require_support(self.programs.by_name['tap_ingress'])
-        self.table = table.Table(self.programs, connections_per_port)
+        self.table = table.Table(self.programs, per_port, per_host)
         self.by_stem = {
             stem: attachment.Attachment(self.programs, stem, slot)
             for stem, slot in self.maps.ports().items()

@@ -18,16 +18,26 @@ _ETHERNET_HEADER = bytes(14)
 class Programs:
     """Over the maps of an earlier load, they carry on where that one was."""
 
-    def __init__(self, earlier: maps_.Maps | None = None) -> None:
-        self.by_name = libbpf.load(OBJECT, earlier.by_name if earlier else {})
+    def __init__(
+        self, earlier: maps_.Maps | None = None, connections: int | None = None
+    ) -> None:
+        """New maps get room for at least so many connections."""
+        self.by_name = libbpf.load(
+            OBJECT,
+            earlier.by_name if earlier else {},
+            dict.fromkeys(('connections2', 'pairs2'), connections or 0),
+        )
         self.maps = maps_.Maps(self.by_name['ask'])
 
-    def adopt(self, adoption: layout.Adoption) -> layout.Verdict:
-        return self._run('adopt', adoption)
+    def adopt(self, adoption: ctypes.Structure) -> layout.Verdict:
+        return layout.Verdict(self._run('adopt', bytes(adoption)))
 
-    def ask(self, question: layout.Question) -> layout.Verdict:
-        return self._run('ask', question)
+    def ask(self, question: ctypes.Structure) -> layout.Verdict:
+        return layout.Verdict(self._run('ask', bytes(question)))
 
-    def _run(self, name: str, given: ctypes.Structure) -> layout.Verdict:
-        frame = _ETHERNET_HEADER + bytes(given)
-        return layout.Verdict(self.by_name[name].run(frame))
+    def sweep(self, slot: int) -> bool:
+        """Sweep some of a port's entries. Return whether more are due."""
+        return bool(self._run('sweep', slot.to_bytes(4, 'little')))
+
+    def _run(self, name: str, given: bytes) -> int:
+        return self.by_name[name].run(_ETHERNET_HEADER + given)

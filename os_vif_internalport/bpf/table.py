@@ -1,50 +1,218 @@
 # SPDX-License-Identifier: Apache-2.0
-"""The ports' tables of connections."""
+"""The connection table, and the structures of src/connection.h.
+
+The programs add and delete its entries. The agent only sets each port's
+limits, and runs the sweep for ports that open no connections.
+"""
 
 from __future__ import annotations
 
 from collections.abc import Iterator
 import ctypes
+import enum
+import logging
+import os
 import secrets
 import struct
+import time
 
-from os_vif_internalport.bpf import layout
-from os_vif_internalport.bpf import libbpf
 from os_vif_internalport.bpf import maps as maps_
 from os_vif_internalport.bpf import programs as programs_
 
+LOG = logging.getLogger(__name__)
+
+#: A million connections, and those that have just closed.
+PER_PORT = 1_200_000
+MAX_CONNECTIONS = 1 << 21
+SEEDS = 13
+MAC_BITS = 48
+
+_LEAST_PER_HOST = 1 << 19
+# A connection takes about 280 bytes, so a full table has a fifteenth.
+_MEMORY_PER_CONNECTION = 4096
+_SWEEP_CPU_S = 0.1
+# A sweep gives up only on an entry that a packet holds at that moment.
+_CLOSING_S = 60
 _INDEX = struct.Struct('=I')
+
+_U8, _U16 = ctypes.c_uint8, ctypes.c_uint16
+_U32, _U64 = ctypes.c_uint32, ctypes.c_uint64
+
+
+class Flag(enum.IntFlag):
+    ORIGIN = 1
+    REPLIED = 2
+    ASSURED = 4
+
+
+class Flow(ctypes.Structure):
+    _fields_ = [
+        ('local', _U8 * 16),
+        ('remote', _U8 * 16),
+        ('local_port', _U16),
+        ('remote_port', _U16),
+        ('protocol', _U8),
+        ('version', _U8),
+        ('kind', _U8),
+        ('has_ah', _U8),
+    ]
+
+
+class Entry(ctypes.Structure):
+    """``struct connection``."""
+
+    _fields_ = [
+        ('flow', Flow),
+        ('owner', _U64),
+        ('judged', _U32),
+        ('expires_s', _U32),
+        ('tcp', _U32 * 14),
+        ('flags', _U8),
+        ('state', _U8),
+        ('repeats', _U16),
+        ('lock', _U32),
+        ('next', _U64),
+    ]
+
+
+class Share(ctypes.Structure):
+    """``struct table``."""
+
+    _fields_ = [('seed', _U64 * SEEDS), ('per_port', _U32), ('per_host', _U32)]
+
+
+class Usage(ctypes.Structure):
+    _fields_ = [('queues', _U64 * 8), ('count', _U32), ('attended_s', _U32)]
+
+
+class Total(ctypes.Structure):
+    _fields_ = [('count', _U32), ('slots', _U32), ('cursor', _U32)]
+
+
+class Adoption(ctypes.Structure):
+    _fields_ = [
+        ('flow', Flow),
+        ('slot', _U32),
+        ('left_s', _U32),
+        ('flags', _U32),
+        ('state', _U32),
+    ]
+
+
+class Question(ctypes.Structure):
+    _fields_ = [
+        ('flow', Flow),
+        ('mac', _U8 * 8),
+        ('slot', _U32),
+        ('way', _U32),
+        ('source_port', _U32),
+        ('destination_port', _U32),
+    ]
 
 
 class Table:
-    def __init__(self, programs: programs_.Programs, per_port: int) -> None:
-        self._maps, self._per_port = programs.maps, per_port
+    def __init__(
+        self,
+        programs: programs_.Programs,
+        per_port: int = PER_PORT,
+        per_host: int | None = None,
+    ) -> None:
+        """By default, the host's limit follows its memory."""
+        self._programs, self._maps = programs, programs.maps
+        capacity = self._maps.by_name['connections2'].length
+        if per_host and per_host > capacity:
+            LOG.warning(
+                'The table in use has room for %d connections. It grows to '
+                '%d when the agent next starts without filtered ports, as '
+                'after a reboot',
+                capacity,
+                per_host,
+            )
+        self._per_port = per_port
+        self._per_host = min(per_host or default_per_host(), capacity)
+        self._next_slot = 0
 
     def open(self, slot: int) -> None:
-        port = self._maps.port(slot)
-        if not port.bucket_mask:
-            buckets = 1 << ((self._per_port - 1) // layout.PLACES).bit_length()
-            size = ctypes.sizeof(layout.Bucket)
-            table = libbpf.Map.inner_array('connections1', size, buckets)
-            tables = self._maps.by_name['tables2']
-            tables.put(_INDEX.pack(slot), _INDEX.pack(table.fd))
-            port.seed, port.bucket_mask = secrets.randbits(64), buckets - 1
-            self._maps.put_port(slot, port)
+        """Let a port have connections. It keeps those that it has."""
+        share = _share(self._maps, slot)
+        if not share.per_port:
+            self._empty(slot)
+            # So that nothing of the slot's last port can ever be found.
+            share.seed[:] = [secrets.randbits(64) for _ in range(SEEDS)]
+        share.per_port, share.per_host = self._per_port, self._per_host
+        self._put(slot, share)
 
     def close(self, slot: int) -> None:
-        self._maps.by_name['tables2'].discard(_INDEX.pack(slot))
+        """Forget a port's connections."""
+        share = _share(self._maps, slot)
+        share.per_port = 0
+        self._put(slot, share)
+        self._empty(slot)
 
     def sweep(self) -> None:
-        """A new connection takes the entry of one that has expired."""
+        """Delete expired entries. What takes long waits for next time."""
+        deadline = time.thread_time() + _SWEEP_CPU_S
+        due = self._slots_in_use()
+        due.sort(key=lambda slot: slot < self._next_slot)
+        # In turns, so that a full port keeps no other waiting.
+        while due:
+            slot = due.pop(0)
+            if self._programs.sweep(slot):
+                due.append(slot)
+            if time.thread_time() > deadline:
+                self._next_slot = slot + 1
+                return
+
+    def fill(self, slot: int) -> tuple[int, int]:
+        return fill(self._maps, slot)
+
+    def _slots_in_use(self) -> list[int]:
+        slots = total(self._maps).slots
+        found = b''.join(self._maps.by_name['usage2'].values(slots))
+        usages = (Usage * slots).from_buffer_copy(found)
+        return [slot for slot, usage in enumerate(usages) if usage.count]
+
+    def _empty(self, slot: int) -> None:
+        deadline = time.monotonic() + _CLOSING_S
+        while self._programs.sweep(slot) and time.monotonic() < deadline:
+            pass
+
+    def _put(self, slot: int, share: Share) -> None:
+        self._maps.by_name['tables2'].put(_INDEX.pack(slot), bytes(share))
 
 
-def entries(maps: maps_.Maps, slot: int) -> Iterator[layout.Connection]:
-    """Yield every entry of a port's table, the expired ones too."""
-    if table_id := maps.by_name['tables2'].get(_INDEX.pack(slot)):
-        table = libbpf.Map.by_id(*_INDEX.unpack(table_id))
-        for index in range(table.length):
-            data = table.get(_INDEX.pack(index)) or b''
-            bucket = layout.Bucket.from_buffer_copy(data)
-            for place, tag in enumerate(bucket.tags[:]):
-                if tag & 1:
-                    yield bucket.places[place]
+def default_per_host() -> int:
+    memory = os.sysconf('SC_PHYS_PAGES') * os.sysconf('SC_PAGE_SIZE')
+    affordable = memory // _MEMORY_PER_CONNECTION
+    return min(max(affordable, _LEAST_PER_HOST), MAX_CONNECTIONS)
+
+
+def fill(maps: maps_.Maps, slot: int) -> tuple[int, int]:
+    """Return how many entries a port has, and the most that it may."""
+    count = Usage.from_buffer_copy(_get(maps, 'usage2', slot)).count
+    return count, _share(maps, slot).per_port
+
+
+def total(maps: maps_.Maps) -> Total:
+    return Total.from_buffer_copy(_get(maps, 'total2', 0))
+
+
+def entries(maps: maps_.Maps, slot: int) -> Iterator[Entry]:
+    """Yield every entry of a port, the expired ones too."""
+    if not fill(maps, slot)[0]:
+        return
+    size = ctypes.sizeof(Entry)
+    first = (Entry.owner.offset + MAC_BITS // 8) // 2
+    for batch in maps.by_name['connections2'].values():
+        slots = memoryview(batch).cast('H')[first :: size // 2]
+        for index, its in enumerate(slots):
+            if its == slot:
+                yield Entry.from_buffer_copy(batch, index * size)
+
+
+def _share(maps: maps_.Maps, slot: int) -> Share:
+    return Share.from_buffer_copy(_get(maps, 'tables2', slot))
+
+
+def _get(maps: maps_.Maps, name: str, index: int) -> bytes:
+    return maps.by_name[name].get(_INDEX.pack(index)) or b''

@@ -24,6 +24,7 @@ from oslo_utils import netutils
 
 from os_vif_internalport import device_groups
 from os_vif_internalport.bpf import hooks
+from os_vif_internalport.bpf import table as table_
 from os_vif_internalport.neutron import bpf_changes
 from os_vif_internalport.neutron import bpf_privileged
 from os_vif_internalport.neutron import bpf_rules
@@ -33,12 +34,20 @@ LOG = logging.getLogger(__name__)
 OPTIONS = [
     cfg.IntOpt(
         'bpf_connections_per_port',
-        default=65536,
+        default=table_.PER_PORT,
         min=64,
-        max=1 << 24,
-        help="The places in a port's table of connections, rounded up to a "
-        "power of two. Each takes 76 bytes of the kernel's memory. A port "
-        'keeps its table until it is unplugged.',
+        max=1 << 26,
+        help='The most connections that one port may have. Memory is taken '
+        "only for those that it has: up to 280 bytes of the kernel's each.",
+    ),
+    cfg.IntOpt(
+        'bpf_connections_per_host',
+        min=64,
+        max=1 << 26,
+        help='The most connections of all ports together. The last quarter is '
+        'kept for ports that have under 32768. By default, one for each 4 KiB '
+        "of the host's memory, but from 524288 to 2097152. A higher value "
+        'takes effect when the host next boots.',
     ),
     cfg.StrOpt(
         'bpf_metrics_file',
@@ -175,6 +184,7 @@ class BpfHybridFirewallDriver(firewall.FirewallDriver):  # type: ignore[misc]
             bpf_privileged.start(
                 os.getpid(),
                 conf.bpf_connections_per_port,
+                conf.bpf_connections_per_host,
                 conf.bpf_metrics_file,
             )
         except OSError as error:

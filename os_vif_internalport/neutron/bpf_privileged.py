@@ -36,13 +36,16 @@ _running: list[_Running] = []
 
 @privsep.entrypoint
 def start(
-    agent_pid: int, connections_per_port: int, metrics_file: str | None
+    agent_pid: int,
+    connections_per_port: int,
+    connections_per_host: int | None,
+    metrics_file: str | None,
 ) -> None:
     if _running:
         return
     if agent_pid != os.getpid():
         _end_with(agent_pid)
-    started = firewall.Firewall(connections_per_port)
+    started = firewall.Firewall(connections_per_port, connections_per_host)
     _running.append(_Running(started, bpf_rules.Reader()))
     if metrics_file:
         metrics.publish(started.reports, metrics_file)

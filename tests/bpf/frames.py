@@ -92,9 +92,11 @@ def checksummed(frame):
     return frame[:24] + struct.pack('!H', -rest % 0xFFFF) + frame[26:]
 
 
-def tcp(ports, flags, seq=0, ack=0, data=b''):
-    fields = (*ports, seq, ack, 5 << 4, flags, 65535)
-    return struct.pack('!HHIIBBH4x', *fields) + data
+def tcp(ports, flags, seq=0, ack=0, data=b'', window=65535, options=b''):
+    options += bytes(-len(options) % 4)
+    words = 5 + len(options) // 4
+    fields = (*ports, seq % 2**32, ack % 2**32, words << 4, flags, window)
+    return struct.pack('!HHIIBBH4x', *fields) + options + data
 
 
 def udp(ports, data=b'data'):
@@ -119,9 +121,9 @@ def error(source, target, message):
     return ip(source, target, protocol, message[:2] + checksum + message[4:])
 
 
-def sctp(ports, tag, chunk, offered_tag=0):
-    fields = (*ports, tag, chunk, 20, offered_tag)
-    return struct.pack('!HHI4xBxHI12x', *fields)
+def sctp(ports, tag, chunk, offered_tag=0, flags=0):
+    fields = (*ports, tag, chunk, flags, 20, offered_tag)
+    return struct.pack('!HHI4xBBHI12x', *fields)
 
 
 def dccp(ports, kind):

@@ -26,9 +26,9 @@ from pyroute2 import netns
 from os_vif_internalport.bench.lab.sandbox import namespaces
 from os_vif_internalport.bench.lab.sandbox import programs
 from os_vif_internalport.bpf import hooks
-from os_vif_internalport.bpf import libbpf
 from os_vif_internalport.bpf import maps
 from os_vif_internalport.bpf import programs as bpf_programs
+from os_vif_internalport.bpf import table
 from tests.bpf import agent
 from tests.bpf import frames
 
@@ -68,11 +68,9 @@ class Host(fixtures.Fixture):
             (net / 'ipv6/conf/default/addr_gen_mode').write_text('1')
             for each in net.glob('bridge/bridge-nf-call-ip*'):
                 each.write_text(str(int(self._filters_bridges)))
-            # The contract lets these two checks of stock's go.
+            # The contract lets this check of stock's go.
             for each in net.glob('netfilter/nf_conntrack_checksum'):
                 each.write_text('0')
-            for each in net.glob('netfilter/nf_conntrack_tcp_be_liberal'):
-                each.write_text('1')
 
     @contextlib.contextmanager
     def inside(self):
@@ -194,13 +192,11 @@ class Host(fixtures.Fixture):
         return {cause.name: count for cause, count in counts.items() if count}
 
     def empty_tables(self):
-        tables = (found := self.maps()).by_name['tables2']
+        found = self.maps()
+        shares = table.Table(bpf_programs.Programs(found))
         for slot in found.ports().values():
-            if table_id := tables.get(struct.pack('=I', slot)):
-                table = libbpf.Map.by_id(*struct.unpack('=I', table_id))
-                empty = bytes(len(table.get(bytes(4))))
-                for index in range(table.length):
-                    table.put(struct.pack('=I', index), empty)
+            shares.close(slot)
+            shares.open(slot)
 
     def send(self, *lanes):
         """Send each list of steps from a CPU of its own, at the same time.

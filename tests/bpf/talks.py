@@ -52,9 +52,11 @@ class Talk:
     def tcp(self, flags, back=False, off_by=0, data=b''):
         """No data is counted, so each side's next number stays the same."""
         mine, theirs = (7_000_001, 1001) if back else (1001, 7_000_001)
-        seq = (mine - bool(flags & SYN) + off_by) % 2**32
-        ack = (theirs + off_by) % 2**32
-        segment = frames.tcp(self._ports(back), flags, seq, ack, data)
+        seq = mine - bool(flags & SYN) + off_by
+        return self.segment(back, flags, seq, theirs + off_by, data)
+
+    def segment(self, back, *fields, **more):
+        segment = frames.tcp(self._ports(back), *fields, **more)
         return self.say(frames.TCP, segment, back)
 
     def handshake(self):
@@ -65,8 +67,8 @@ class Talk:
             protocol, frames.udp(self._ports(back), bytes(80)), back
         )
 
-    def sctp(self, tag, chunk, offered_tag=0, back=False):
-        packet = frames.sctp(self._ports(back), tag, chunk, offered_tag)
+    def sctp(self, tag, chunk, offered_tag=0, back=False, flags=0):
+        packet = frames.sctp(self._ports(back), tag, chunk, offered_tag, flags)
         return self.say(frames.SCTP, packet, back)
 
     def dccp(self, kind, back=False):
@@ -186,17 +188,10 @@ class Talker:
     def _any_segments(self, talk):
         chance = self._chance
         steps = self._tcp(talk)[: chance.choice((0, 0, 1, 2, 3, 3))]
-        # The peer alone cannot close a connection: see test_tenants.
-        has_peer_closed = False
         for _ in range(chance.randint(2, 14)):
             is_odd = chance.random() < 0.1
             flags = chance.choice(_ODD_SEGMENTS if is_odd else _SEGMENTS)
-            step = talk.tcp(flags, back=chance.random() < 0.5)
-            if flags == FIN | ACK and not step.is_from_guest:
-                if has_peer_closed:
-                    continue
-                has_peer_closed = True
-            steps.append(step)
+            steps.append(talk.tcp(flags, back=chance.random() < 0.5))
         return steps
 
     def _udp(self, talk):
@@ -273,6 +268,11 @@ class Talker:
             talk.sctp(11, 11, back=True),
             talk.sctp(12, 0, back=True),
             talk.sctp(11, 0, back=True),
+            # The server has rebooted, so it aborts, and begins anew.
+            talk.sctp(22, 6, back=True),
+            talk.sctp(11, 6, back=True, flags=1),
+            talk.sctp(22, 6, back=True, flags=1),
+            talk.sctp(0, 1, offered_tag=33, back=True),
         ]
 
     def _dccp_or_udplite(self, talk):

@@ -11,7 +11,7 @@ from tests.bpf.frames import FIN  # noqa: H301
 from tests.bpf.frames import RST  # noqa: H301
 from tests.bpf.frames import SYN  # noqa: H301
 
-PLACES = 256
+MOST = 256
 DAY_S = 24 * 3600
 
 
@@ -20,7 +20,7 @@ class TenantTest(case.GuestTestCase):
         super().setUp()
         self.neighbour = self.cloud.add_port('web')
         self.host.start_agent(
-            host.BPF, self.cloud, bpf_connections_per_port=PLACES
+            host.BPF, self.cloud, bpf_connections_per_port=MOST
         )
 
     def left_s(self, talk):
@@ -32,9 +32,9 @@ class TenantTest(case.GuestTestCase):
         )
         return found
 
-    def test_a_flood_of_forged_handshakes_takes_no_connections_place(self):
+    def test_a_flood_of_forged_handshakes_ends_no_connection(self):
         idle = self.connect_both_ways()
-        for talk in (self.talk(80) for _ in range(8 * PLACES)):
+        for talk in (self.talk(80) for _ in range(8 * MOST)):
             *opening, _ = talk.handshake()
             self.host.passes(*opening, talk.tcp(ACK, off_by=1 << 24))
         self.assertGoOn(*idle, *self.connect_both_ways())
@@ -42,9 +42,9 @@ class TenantTest(case.GuestTestCase):
 
     def test_a_full_table_refuses_new_connections_of_its_own_port_only(self):
         idle = self.connect_both_ways()
-        flood = [self.talk(80) for _ in range(2 * PLACES)]
+        flood = [self.talk(80) for _ in range(2 * MOST)]
         opened = [t for t in flood if all(self.host.passes(*t.handshake()))]
-        self.assertEqual(PLACES, len(idle + opened))
+        self.assertEqual(MOST, len(idle + opened))
         self.assertIn('TABLE_FULL', self.host.drops(self.port_id))
         self.assertGoOn(*idle, *opened)
         self.connect(80, port_id=self.neighbour)
@@ -56,20 +56,13 @@ class TenantTest(case.GuestTestCase):
             self.host.passes(
                 *(
                     talk.tcp(flags, talk.is_guests, off_by)
-                    for off_by in (1, 1000, 1 << 30, -1)
-                    for flags in (
-                        RST,
-                        FIN | ACK,
-                        FIN | ACK,
-                        ACK,
-                        SYN,
-                        RST | ACK,
-                    )
+                    for off_by in (1 << 17, 1 << 30, -(1 << 17), 1 << 31)
+                    for flags in (RST, FIN | ACK, ACK, RST | ACK)
                 )
             )
             self.assertGreater(self.left_s(talk), 4 * DAY_S)
             self.host.passes(
-                *(self.talk(80).tcp(SYN) for _ in range(4 * PLACES))
+                *(self.talk(80).tcp(SYN) for _ in range(4 * MOST))
             )
             self.assertGoOn(talk)
 
@@ -79,7 +72,7 @@ class TenantTest(case.GuestTestCase):
         reset = talk.tcp(RST | ACK, back=True, off_by=5)
         self.assertEqual([True] * 2, self.host.passes(syn, reset, *rest)[2:])
 
-    def test_a_true_reset_or_close_soon_frees_the_place(self):
+    def test_a_true_reset_or_close_soon_frees_the_entry(self):
         reset, closed = self.connect(80), self.connect(443, True)
         self.host.passes(reset.tcp(RST), closed.tcp(FIN | ACK))
         self.assertLessEqual(self.left_s(closed), 120)

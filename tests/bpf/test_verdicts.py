@@ -25,22 +25,22 @@ FAULTS = [
         'holds(port->sources, mac,',
         'holds(port->sources, mac >> 63,',
     ),
-    ('tracking.h', '!still_allows(port, connection)', 'false'),
+    ('tracking.h', 'still_allows(port, entry) ?', 'port ?'),
     ('network.h', 'if (sum % 0xffff)', 'if (!sum)'),
-    ('firewall.c', 'if (is_from_server(packet))', 'if (false)'),
-    ('firewall.c', 'port->mode == MODE_STATEFUL', 'true'),
-    ('firewall.c', 'is_expected_fragment(port, packet)', 'true'),
+    ('judge.h', 'is_from_server(packet) ?', 'false ?'),
+    ('firewall.c', 'mode != MODE_STATEFUL ||', ''),
+    ('fragments.h', 'else if (first != PASS)', 'else if (false)'),
     ('network.h', 'protocol == AUTHENTICATION ||', ''),
     ('policy.h', 'source_port < clause->first_source_port', 'false'),
     ('policy.h', '(outside ||', '((outside && !flow) ||'),
-    ('tcp.h', 'if (!is_opening)', 'if (false)'),
-    ('tcp.h', 'forget(connection);', ''),
+    ('judge.h', 'stay_revoked(entry, packet);', 'return OPENS_NOTHING;'),
     ('tracking.h', 'return !difference &&', 'return difference < -1U &&'),
-    ('tracking.h', 'packet->tag == connection->reply_tag', 'true'),
+    ('sctp.h', 'return tag == tags->used[way]', 'return true'),
+    ('sctp.h', 'tags->used[!way]', 'tags->used[way]'),
     ('transport.h', 'KIND_QUERY + !packet->way', 'KIND_QUERY + 1'),
-    ('usual.h', 'entry->generation != packet->generation', 'false'),
-    ('usual.h', 'entry->sender != sender_of(packet)', 'false'),
-    ('usual.h', 'if (packet->role == ROLE_NONE)', 'if (false)'),
+    ('usual.h', 'entry->judged != allowed_by(packet->generation)', 'false'),
+    ('usual.h', 'entry->owner == owner_of(packet->slot, packet->mac)', 'true'),
+    ('usual.h', ' || packet->role == ROLE_NONE', ''),
 ]
 
 
@@ -70,21 +70,31 @@ def rounds(stock, seed, count, size):
         # A connection goes on just if stock would let it be opened today.
         stock.run('conntrack -F')
         going_on = [
-            Expected('going on', step, passes)
+            each
             for opening, more in lasting
             if opening[0].port_id in cloud.ports
-            for step, passes in zip(more, stock.passes(*opening, *more)[-2:])
+            for each in go_on(stock, cloud, opening, more)
         ]
         stock.run('conntrack -F')
         talker = talks.Talker(cloud)
         batches = [
             converse(stock, talker, size),
-            [spoil(stock, talker, cloud, size // 2)],
+            [spoil(stock, talker, size // 2)],
         ]
         opened, lasting = open_connections(stock, talker, cloud, size // 8)
         yield Round(copy.deepcopy(cloud), [going_on], [*batches, [opened]])
         for change in itertools.islice(changes, 4):
             change()
+
+
+def go_on(stock, cloud, opening, more):
+    """Stock would take a revoked connection's answers for a new one."""
+    verdicts = stock.passes(*opening, *more)
+    is_revoked = cloud.ports[more[0].port_id].is_stateful and not verdicts[0]
+    return [
+        Expected('going on', step, passes and not is_revoked)
+        for step, passes in zip(more, verdicts[-2:])
+    ]
 
 
 def converse(stock, talker, size):
@@ -98,25 +108,25 @@ def converse(stock, talker, size):
     ]
 
 
-def spoil(stock, talker, cloud, size):
-    """Ours may be stricter here, and may pass a datagram's first fragment."""
+def spoil(stock, talker, size):
+    """Ours may be stricter here, and may pass a fragment by itself.
+
+    Which of those it may pass is the subject of test_fragments.
+    """
     talked = [talker.spoilt() for _ in range(size)]
     steps = [step for before, last in talked for step in (*before, last)]
-    verdicts, expected, begun = iter(stock.passes(*steps)), [], set()
+    verdicts, expected = iter(stock.passes(*steps)), []
     for before, last in talked:
         expected += [
             Expected('whole', step, next(verdicts)) for step in before
         ]
-        is_first = may_be_incomplete(cloud, last)
-        if is_first:
-            begun.add(datagram(last))
-        may_pass = next(verdicts) or is_first or goes_on(last, begun)
+        may_pass = next(verdicts) or is_fragment(last)
         expected.append(Expected('spoilt', last, None if may_pass else False))
     return expected
 
 
-def may_be_incomplete(cloud, step):
-    (frame,), port = step.frames, cloud.ports.get(step.port_id)
+def is_fragment(step):
+    (frame,) = step.frames
     offset = has_more = 0
     if frame[12:14] == b'\x08\x00':
         has_more, offset = divmod(int.from_bytes(frame[20:22], 'big'), 1 << 13)
@@ -124,22 +134,7 @@ def may_be_incomplete(cloud, step):
         header := l2.Ether(frame).getlayer(inet6.IPv6ExtHdrFragment)
     ):
         has_more, offset = header.m, header.offset
-    if port and port.is_secured:
-        return has_more & 1 and not offset
     return has_more & 1 or offset
-
-
-def datagram(step):
-    """Return an IPv4 packet's port, id, protocol and addresses."""
-    (frame,) = step.frames
-    return step.port_id, frame[12:14], frame[18:20], frame[23:24], frame[26:34]
-
-
-def goes_on(step, begun):
-    """Whether damage made it a later fragment of another damaged frame."""
-    (frame,) = step.frames
-    offset = int.from_bytes(frame[20:22], 'big') & 0x1FFF
-    return frame[12:14] == b'\x08\x00' and offset and datagram(step) in begun
 
 
 def open_connections(stock, talker, cloud, size):
@@ -192,7 +187,7 @@ class VerdictTest(testtools.TestCase):
             ours = self.useFixture(host.Host(filters_bridges=False))
             ours.start_agent(host.BPF)
             for played in rounds(stock, seed, count, size):
-                first = itertools.islice(differences(ours, played), 3)
+                first = list(differences(ours, played))[:3]
                 found += (f'seed {seed}:\n{each}' for each in first)
                 for lanes in (played.going_on, *played.batches):
                     for kind, step, passes in itertools.chain(*lanes):

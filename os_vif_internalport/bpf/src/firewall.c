@@ -8,9 +8,10 @@
  *
  * A filter's class id is its port's slot in the maps.
  */
-#include <linux/if_ether.h>
 #include <linux/pkt_cls.h>
 
+#include "fragments.h"
+#include "judge.h"
 #include "usual.h"
 
 /* No helper that is reserved for the GPL is called. */
@@ -23,7 +24,7 @@ char licence[] SEC("license") = "Apache-2.0";
 struct ethernet {
 	/* The first bit on the wire, of either address, says multicast. */
 	__u64 destination, source;
-	__be16 type;
+	__u64 type;
 };
 
 INLINE bool read_ethernet(struct __sk_buff *skb, struct ethernet *ethernet)
@@ -55,59 +56,18 @@ INLINE bool may_skip_bridge(struct __sk_buff *skb,
 	       (skb->len <= port->max_frame || skb->gso_size);
 }
 
-/* In the order of stock's chains. */
-SEPARATE int judge_packet(struct __sk_buff *skb, const struct port *port,
-			  const struct packet *packet)
+/* The full path, for whatever the fast one does not pass. */
+SEPARATE int judge_frame(struct __sk_buff *skb, const struct port *port,
+			 __u32 now_s, __u32 way, __u32 finding)
 {
-	if (!port || !packet)
-		return DROP_CLOSED;
+	struct ethernet ethernet;
 
-	bool is_stateful = port->mode == MODE_STATEFUL;
-	struct connection *entry = NULL;
+	if (!port || !read_ethernet(skb, &ethernet))
+		return DROP_MALFORMED;
 
-	if (is_stateful &&
-	    (packet->role == ROLE_OPENS || packet->role == ROLE_FOLLOWS))
-		entry = find(port, packet->slot, &packet->flow);
-
-	bool is_known = is_valid(port, entry, packet);
-
-	if (packet->way == FROM_GUEST) {
-		if (!is_known || entry->sender != sender_of(packet)) {
-			if (!may_send(port, &packet->flow, packet->mac,
-				      ports_of(packet)))
-				return DROP_SPOOFED;
-			if (is_known)
-				entry->sender = sender_of(packet);
-		}
-		if (is_from_server(packet))
-			return DROP_SERVER;
-	}
-	if (is_known) {
-		enum outcome outcome = follow(entry, packet);
-
-		if (outcome == BELONGS)
-			return PASS;
-		if (outcome == REOPENS) {
-			forget(entry);
-			is_known = false;
-		}
-	}
-	if (is_stateful && packet->role == ROLE_ERROR &&
-	    is_related(skb, port, packet))
-		return PASS;
-	if (!allows(port, &packet->flow, packet->way, ports_of(packet)))
-		return DROP_NO_RULE;
-	if (is_stateful && !is_known && packet->role == ROLE_OPENS &&
-	    !open_connection(port, packet, entry))
-		return DROP_TABLE_FULL;
-	return PASS;
-}
-
-INLINE enum verdict judge_frame(struct __sk_buff *skb,
-				const struct ethernet *ethernet,
-				const struct port *port, struct packet *packet)
-{
-	__u16 type = bpf_ntohs(ethernet->type);
+	struct packet packet =
+		begin_packet(skb, port, ethernet.source, now_s, way);
+	__u16 type = bpf_ntohs(ethernet.type);
 	__u8 mode = ONCE(port->mode);
 	/* Open vSwitch takes a tag of VLAN 0 for none, so it hides nothing. */
 	bool is_tagged = skb->vlan_present && skb->vlan_tci & VLAN_ID;
@@ -117,28 +77,32 @@ INLINE enum verdict judge_frame(struct __sk_buff *skb,
 		return DROP_CLOSED;
 	if (is_tagged)
 		return PASS;
-	if (!is_ip(ethernet))
+	if (!is_ip(&ethernet))
 		return mode != MODE_OPEN && (type == ETH_P_8021Q ||
 					     type == ETH_P_8021AD)
 			       ? DROP_MALFORMED
 			       : PASS;
-	if (!(type == ETH_P_IP ? read_ipv4(skb, packet)
-			       : read_ipv6(skb, packet)))
+	if (!(type == ETH_P_IP ? read_ipv4(skb, &packet)
+			       : read_ipv6(skb, &packet)))
 		return DROP_MALFORMED;
 	if (mode == MODE_OPEN)
 		return PASS;
-	if (!read_transport(skb, packet))
+	if (!read_transport(skb, &packet))
 		return DROP_MALFORMED;
-	if (packet->role == ROLE_LATER_FRAGMENT)
-		return is_expected_fragment(port, packet) ? PASS
-							  : DROP_FRAGMENT;
 
-	enum verdict verdict = judge_packet(skb, port, packet);
+	struct table *table = table_of(packet.slot);
 
-	if (verdict == PASS && packet->is_fragment &&
-	    !expect_fragments(port, packet))
-		return DROP_TABLE_FULL;
-	return verdict;
+	if (!table)
+		return DROP_CLOSED;
+	if (packet.role == ROLE_LATER_FRAGMENT)
+		return judge_later_fragment(port, table, &packet);
+	if (mode != MODE_STATEFUL || finding == IS_INVALID)
+		packet.role = ROLE_NONE;
+
+	enum verdict verdict = judge_packet(skb, port, table, &packet);
+
+	return packet.is_fragment ? note_first_fragment(table, &packet, verdict)
+				  : verdict;
 }
 
 INLINE int drop(__u32 slot, __u64 verdict)
@@ -165,28 +129,22 @@ INLINE int filter(struct __sk_buff *skb, enum way way)
 		return drop(slot, DROP_MALFORMED);
 
 	__u64 now_ns = bpf_ktime_get_coarse_ns();
-	/* The generation is read before the rules, and written after them. */
-	struct packet packet = {
-		.mac = ethernet.source,
-		.at = ETH_HLEN,
-		.end = skb->len,
-		.way = way,
-		.slot = slot,
-		.now_s = now_ns / NS_PER_S,
-		.generation = ONCE(port->generation),
-	};
-	bool has_passed =
-		way == TO_GUEST
-			? is_usual_to_guest(skb, port, &packet, ethernet.type)
-			: is_usual_from_guest(skb, port, &packet,
-					      ethernet.type);
+	__u32 now_s = now_ns / NS_PER_S;
+	enum finding finding =
+		way == TO_GUEST ? try_to_guest(skb, port, ethernet.type, now_s)
+				: try_from_guest(skb, port, ethernet.source,
+						 ethernet.type, now_s);
 
-	if (!has_passed) {
+	if (finding != PASSES) {
 		enum verdict verdict =
-			judge_frame(skb, &ethernet, port, &packet);
+			judge_frame(skb, port, now_s, way, finding);
 
+		/* What came in by no device is the host's own. */
 		if (verdict != PASS)
-			return drop(slot, verdict);
+			return drop(slot,
+				    way == FROM_GUEST && !skb->ingress_ifindex
+					    ? DROP_HOST
+					    : verdict);
 	}
 	if (way == TO_GUEST && port->tap && now_ns < host->lease_ns &&
 	    may_skip_bridge(skb, &ethernet, port))
@@ -229,61 +187,105 @@ int qbr_either(struct __sk_buff *skb)
 	return TC_ACT_SHOT;
 }
 
-/* Attached to nothing: the agent runs it on each connection of conntrack's. */
+/* The rest are attached to nothing, and given their arguments as a frame. */
+#define GIVEN(skb, arguments) \
+	!bpf_skb_load_bytes(skb, ETH_HLEN, &(arguments), sizeof(arguments))
+
+INLINE __u32 clock_s(void)
+{
+	return bpf_ktime_get_coarse_ns() / NS_PER_S;
+}
+
+/* Enters a connection of conntrack's, or of an older table. */
 SEC("tc")
 int adopt(struct __sk_buff *skb)
 {
-	struct {
-		struct connection connection;
-		__u32 slot;
-	} given;
+	struct connection fresh = {};
+	struct adoption given;
 
-	if (bpf_skb_load_bytes(skb, ETH_HLEN, &given, sizeof(given)))
+	if (!GIVEN(skb, given))
 		return DROP_MALFORMED;
 
 	struct port *port = bpf_map_lookup_elem(&ports2, &given.slot);
+	struct table *table = table_of(given.slot);
+	__u32 now_s = clock_s();
 
-	if (!port)
+	if (!port || !table)
 		return DROP_CLOSED;
+	fresh.flow = given.flow;
+	fresh.owner = owner_of(given.slot, NO_MAC);
+	/* It has yet to face the rules. */
+	fresh.judged = allowed_by(port->generation - 1);
+	fresh.expires_s = now_s + given.left_s;
+	fresh.flags = given.flags | ADOPTED;
+	fresh.state = given.state;
+	if (fresh.flow.protocol == TCP)
+		trust_windows(&fresh);
 
-	struct connection *old = find(port, given.slot, &given.connection.flow);
+	struct connection *old = entry_at(key_of(table, &fresh.flow));
 
-	if (old && old->flags & REPLIED && !old->has_ended &&
-	    !has_expired(old, given.connection.seen_s))
-		return PASS;
-	return store(port, given.slot, &given.connection, old)
-		       ? PASS
-		       : DROP_TABLE_FULL;
+	/* One that has been answered here knows better. */
+	if (old && take(&old->lock)) {
+		if (is_entry_of(old, given.slot, &fresh.flow) &&
+		    !(old->flags & REPLIED))
+			forget(old);
+		release(&old->lock, true);
+	}
+	if (!old && !make_room(table, given.slot, now_s))
+		return DROP_TABLE_FULL;
+	return store(table, &fresh, now_s, !old) ? PASS : DROP_TABLE_FULL;
 }
 
-/* Attached to nothing: says how a first packet would fare, and keeps no note.
- */
+/* Says how a first packet would fare, and keeps no note. */
 SEC("tc")
 int ask(struct __sk_buff *skb)
 {
-	struct packet packet = { .role = ROLE_NONE };
-	/* After the flow, which is read in place: the stack has no more room.
-	 */
-	struct {
-		__u64 mac;
-		__u32 slot, way;
-		__u16 source_port, destination_port;
-	} given;
+	struct packet packet = {};
+	struct question given;
 
-	if (bpf_skb_load_bytes(skb, ETH_HLEN, &packet.flow,
-			       sizeof(packet.flow)) ||
-	    bpf_skb_load_bytes(skb, ETH_HLEN + sizeof(packet.flow), &given,
-			       sizeof(given)))
+	if (!GIVEN(skb, given))
 		return DROP_MALFORMED;
 
 	struct port *port = bpf_map_lookup_elem(&ports2, &given.slot);
 
+	packet.flow = given.flow;
 	packet.mac = given.mac;
 	packet.way = given.way;
 	packet.source_port = given.source_port;
 	packet.destination_port = given.destination_port;
 	if (!port || port->mode == MODE_CLOSED)
 		return DROP_CLOSED;
-	return port->mode == MODE_OPEN ? PASS
-				       : judge_packet(skb, port, &packet);
+	if (port->mode == MODE_OPEN)
+		return PASS;
+
+	enum verdict verdict = judge_sender(port, &packet, false);
+
+	if (verdict == PASS &&
+	    !allows(port, &packet.flow, packet.way, ports_of(&packet)))
+		return DROP_NO_RULE;
+	return verdict;
+}
+
+/* Sweeps a port, or empties a closed one. Says whether there is more to do. */
+SEC("tc")
+int sweep(struct __sk_buff *skb)
+{
+	__u32 slot, now_s = clock_s();
+
+	if (!GIVEN(skb, slot))
+		return false;
+
+	struct table *table = table_of(slot);
+	struct usage *usage = usage_of(slot);
+
+	if (!table || !usage)
+		return false;
+	usage->attended_s = now_s + ATTENDED_S;
+
+	enum urge urge = table->per_port ? TIDY : PURGE;
+
+	for (int i = 0; i < AGENT_STEPS; i++)
+		if (sweep_both(usage, now_s, urge) == NOTHING_DUE)
+			return false;
+	return true;
 }

@@ -24,9 +24,11 @@
 /* Of a port: its groups', and one for the rules of the port itself. */
 #define MAX_POLICIES 256
 #define MAX_LOOKUPS 1000
-#define PLACES 16
 
 enum way { FROM_GUEST, TO_GUEST };
+
+/* Added to the way of a service for fragments, which have no ports. */
+#define PORTLESS 2
 
 enum mode { MODE_CLOSED, MODE_OPEN, MODE_STATELESS, MODE_STATEFUL };
 
@@ -39,6 +41,7 @@ enum verdict {
 	DROP_NO_RULE,
 	DROP_FRAGMENT,
 	DROP_TABLE_FULL,
+	DROP_HOST,
 	VERDICTS
 };
 
@@ -52,8 +55,6 @@ struct port {
 	__u64 policies;
 	/* The id of the addresses that the guest may send from. */
 	__u64 sources;
-	__u64 seed;
-	__u32 bucket_mask;
 	/* A connection of another generation has to face the rules again. */
 	__u32 generation;
 	__u32 qvb, tap;
@@ -63,7 +64,7 @@ struct port {
 	__u8 unchecked;
 	/* The rest is for the agent and the tools. */
 	__u16 refused_rules;
-	char id[40];
+	char id[44];
 };
 
 struct drops {
@@ -129,60 +130,6 @@ struct rule {
 	__u8 way, version, protocol, unused;
 };
 
-/* A query and its answer differ by type, so each way's queries are apart. */
-enum kind { KIND_PLAIN, KIND_QUERY, KIND_DATAGRAM = KIND_QUERY + 2 };
-
-struct flow {
-	__u32 local[4], remote[4];
-	__u16 local_port, remote_port;
-	__u8 protocol, version;
-	/* Plus the way, unless it is plain. */
-	__u8 kind;
-	/* IPv6's AH: conntrack looks behind it, but ip6tables-nft does not. */
-	bool has_ah;
-} __attribute__((aligned(8)));
-
-enum connection_flag {
-	/* The way of the first packet: the rules of that way must allow it. */
-	ORIGIN = 1,
-	REPLIED = 2,
-	/* No new connection may take its place. */
-	KEPT = 4,
-	/* Only one that finds no other may. */
-	DOUBTFUL = 8,
-	/* The peer has shown that it sees the guest's packets. */
-	PROVED = 16,
-	GUEST_ACKED = 32,
-	CLOSING = 64,
-	SIMULTANEOUS = 128,
-};
-
-struct connection {
-	struct flow flow;
-	/* The guest's MAC address, and the generation that allowed it. */
-	__u64 sender;
-	__u32 seen_s, lifetime_s;
-	__u32 generation;
-	union {
-		struct {
-			__u32 guest_ack, guest_seq;
-		};
-		struct {
-			__u32 reply_tag, next_reply_tag;
-		};
-		__u32 born_s;
-		__u32 header_bytes;
-	};
-	__u8 flags, state, last_segment;
-	/* The guest has closed it, or has been reset for certain. */
-	__u8 has_ended;
-};
-
-struct bucket {
-	__u32 tags[PLACES];
-	struct connection places[PLACES];
-};
-
 #define ARRAY(value_type, count)                  \
 	struct {                                  \
 		__uint(type, BPF_MAP_TYPE_ARRAY); \
@@ -192,13 +139,14 @@ struct bucket {
 	}
 
 /* A trie takes memory only for what it holds. Each port's share is limited by
- * the agent, so the whole has no limit that one port could reach for all.
+ * the agent, so the whole has no limit that one port could reach for all. Any
+ * higher, and the kernel would refuse the array that stands for it in BTF.
  */
 #define TRIE(key_type, value_type)                      \
 	struct {                                        \
 		__uint(type, BPF_MAP_TYPE_LPM_TRIE);    \
 		__uint(map_flags, BPF_F_NO_PREALLOC);   \
-		__uint(max_entries, 0x7fffffff);        \
+		__uint(max_entries, 0x3fffffff);        \
 		__uint(key_size, sizeof(key_type));     \
 		__uint(value_size, sizeof(value_type)); \
 	}
@@ -213,18 +161,3 @@ TRIE(struct index_key, struct clause) clauses2 SEC(".maps");
 /* For a rule's network, the value is the index of that rule. */
 TRIE(struct address_key, __u32) addresses2 SEC(".maps");
 TRIE(struct index_key, struct rule) rules2 SEC(".maps");
-
-/* Each port's connections. */
-struct {
-	__uint(type, BPF_MAP_TYPE_ARRAY_OF_MAPS);
-	__uint(max_entries, MAX_PORTS);
-	__type(key, __u32);
-	__array(
-		values, struct {
-			__uint(type, BPF_MAP_TYPE_ARRAY);
-			__uint(map_flags, BPF_F_INNER_MAP);
-			__uint(max_entries, 1);
-			__uint(key_size, sizeof(__u32));
-			__uint(value_size, sizeof(struct bucket));
-		});
-} tables2 SEC(".maps");

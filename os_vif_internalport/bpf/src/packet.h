@@ -2,7 +2,9 @@
 /* A packet, as the rules and the connection table need to know it. */
 #pragma once
 
-#include "maps.h"
+#include <linux/if_ether.h>
+
+#include "connection.h"
 
 enum protocol {
 	HOP_BY_HOP = 0,
@@ -33,7 +35,33 @@ enum role {
 	ROLE_LATER_FRAGMENT,
 };
 
-enum segment { SEG_SYN = 1, SEG_SYN_ACK, SEG_FIN, SEG_ACK, SEG_RST };
+enum segment_type { SEG_SYN = 1, SEG_SYN_ACK, SEG_FIN, SEG_ACK, SEG_RST };
+enum offer { OFFERS_SCALE = 1, OFFERS_SACK = 2 };
+
+/* All that following TCP takes, so that the rest need not be handed on. */
+struct segment {
+	/* A SYN and a FIN each count as a byte. */
+	__u32 seq, end;
+	/* The second is the highest that it acknowledges, selectively or not.
+	 */
+	__u32 ack, sack;
+	__u32 now_s;
+	__u16 window;
+	__u8 type, way;
+	__u8 offers, scale;
+	/* Set only where they matter: in a reset, and in a SYN. */
+	union {
+		bool has_ack, has_options;
+	};
+	/* Its end is in another fragment. */
+	bool is_partial;
+};
+
+/* The first chunk of an SCTP packet. */
+struct first_chunk {
+	__u32 tag, offered_tag;
+	__u16 type, flags;
+};
 
 struct packet {
 	struct flow flow;
@@ -42,12 +70,9 @@ struct packet {
 	/* Offsets in the frame: of the next header to read, and of the end. */
 	__u32 at, end;
 	union {
-		struct {
-			__u32 seq, ack;
-		};
-		struct {
-			__u32 tag, offered_tag;
-		};
+		struct segment segment;
+		struct first_chunk chunk;
+		__u8 dccp_type;
 	};
 	__u32 datagram_id;
 	/* Where this fragment's data start: in the frame, and in the datagram.
@@ -56,12 +81,29 @@ struct packet {
 	/* For ICMP, the query's id, and the type with the code. */
 	__u16 source_port, destination_port;
 	__u8 way, role;
-	/* TCP's segment, or the type of SCTP's first chunk or DCCP's packet. */
-	__u8 type;
 	bool is_quoted, is_fragment;
 	/* The circumstances, which are read once. */
 	__u32 slot, now_s, generation;
+	/* Of the options of TCP, which are read only if they matter. */
+	__u32 option_bytes;
 };
+
+INLINE struct packet begin_packet(struct __sk_buff *skb,
+				  const struct port *port, __u64 mac,
+				  __u32 now_s, enum way way)
+{
+	struct packet packet = {};
+
+	packet.mac = mac;
+	packet.at = ETH_HLEN;
+	packet.end = skb->len;
+	packet.way = way;
+	packet.slot = skb->tc_classid;
+	packet.now_s = now_s;
+	/* It is read before the rules, and written after them. */
+	packet.generation = ONCE(port->generation);
+	return packet;
+}
 
 INLINE bool is_there(const struct packet *packet, __u32 size)
 {

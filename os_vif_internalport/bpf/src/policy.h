@@ -160,6 +160,14 @@ SEPARATE int allows(const struct port *port, const struct flow *flow, __u32 way,
 	return false;
 }
 
+/* Whether a rule allows these addresses and this protocol, at any port. */
+INLINE bool allows_some_port(const struct port *port, const struct flow *flow,
+			     __u32 way)
+{
+	return is_always_allowed(flow, way, 0) ||
+	       allows(port, flow, way + PORTLESS, 0);
+}
+
 /* Whether the packet that opened a connection would do so today. */
 SEPARATE int still_allows(const struct port *port,
 			  const struct connection *connection)

@@ -1,204 +1,149 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/*
- * A port's table of connections.
- *
- * It is no hash map of the kernel's: a plain one needs a process to sweep it,
- * which the agent cannot do while it is down, and an LRU one lets a flood push
- * out idle connections. Here a flow has a place in one of two buckets, and a
- * new one takes the place of one that has expired or is not established.
- *
- * A place's tag is part of its flow's hash. A writer swaps it for TAG_BUSY
- * first, so that no reader finds a half-written flow.
- */
+/* Adds a connection to the table, within the port's and the host's limits. */
 #pragma once
 
-#include "packet.h"
+#include <linux/errno.h>
 
-#define TAG_FREE 0
-#define TAG_BUSY 2
-#define CHOICES 2
-#define FLOW_WORDS (sizeof(struct flow) / sizeof(__u64))
+#include "sweep.h"
 
-typedef __u64 __attribute__((may_alias)) word;
+/* The last quarter of the host's room is for ports that have fewer. */
+#define MODEST_CONNECTIONS 32768
+#define RESERVED_PART 4
+/* The steps of sweeping that one new connection may cost. */
+#define TIDYING_STEPS 3
+#define EVICTING_STEPS 32
+#define STORE_TRIES 3
 
-INLINE __u64 hash_of(const struct port *port, const struct flow *flow)
+/* Counts it first, so that two CPUs cannot both take the last room. */
+SEPARATE int reserve(const struct table *table, struct usage *usage,
+		     struct total *total)
 {
-	__u64 hash = port->seed;
+	if (!table || !usage || !total)
+		return false;
 
-	for (__u32 i = 0; i < FLOW_WORDS; i++) {
-		hash = (hash ^ ((const word *)flow)[i]) * 0x9e3779b97f4a7c15;
-		hash ^= hash >> 32;
-	}
-	return hash * 0x9e3779b97f4a7c15;
+	__u32 held = __sync_fetch_and_add(&usage->count, 1);
+	__u32 all = __sync_fetch_and_add(&total->count, 1);
+	__u32 per_host = table->per_host;
+
+	if (held >= MODEST_CONNECTIONS)
+		per_host -= per_host / RESERVED_PART;
+	if (held < table->per_port && all < per_host)
+		return true;
+	add_to_counts(usage, total, -1);
+	return false;
 }
 
-INLINE __u32 tag_of(__u64 hash)
+/* An idle port's expired entries would keep their room for good. */
+INLINE void tidy_another_port(struct total *total, __u32 now_s)
 {
-	return hash | 1;
-}
+	__u32 slot = ONCE(total->cursor);
+	struct usage *usage = usage_of(slot);
 
-INLINE struct bucket *bucket_of(void *table, const struct port *port,
-				__u64 hash, int choice)
-{
-	__u32 index = (choice ? hash >> 24 : hash >> 44) & port->bucket_mask;
+	for (int i = 0; i < EVICTING_STEPS; i++) {
+		int swept = sweep_both(usage, now_s, TIDY);
 
-	return bpf_map_lookup_elem(table, &index);
-}
-
-INLINE bool is_same(const struct flow *one, const struct flow *other)
-{
-	__u64 difference = 0;
-
-	for (__u32 i = 0; i < FLOW_WORDS; i++)
-		difference |= ((const word *)one)[i] ^ ((const word *)other)[i];
-	return !difference;
-}
-
-INLINE bool has_expired(const struct connection *connection, __u32 now_s)
-{
-	/* Another CPU may have read the clock a moment later. */
-	return (__s32)(now_s - connection->seen_s) >=
-	       (__s32)connection->lifetime_s;
-}
-
-INLINE void forget(struct connection *connection)
-{
-	connection->lifetime_s = 0;
-	connection->seen_s = 0;
-}
-
-/* Returns PLACES if the flow is not there. */
-SEPARATE int place_in(const struct bucket *bucket, const struct flow *flow,
-		      __u32 tag)
-{
-	if (!bucket || !flow)
-		return PLACES;
-#pragma unroll
-	for (int i = 0; i < PLACES; i++) {
-		__u32 found = ONCE(bucket->tags[i]);
-
-		/* Places are taken in order, and never become free again. */
-		if (found == TAG_FREE)
-			break;
-		if (found == tag && is_same(&bucket->places[i].flow, flow))
-			return i;
-	}
-	return PLACES;
-}
-
-/* The flow's entry, even if that has expired. */
-INLINE struct connection *find(const struct port *port, __u32 slot,
-			       const struct flow *flow)
-{
-	void *table = bpf_map_lookup_elem(&tables2, &slot);
-	__u64 hash = hash_of(port, flow);
-
-	if (!table)
-		return NULL;
-#pragma unroll
-	for (int choice = 0; choice < CHOICES; choice++) {
-		struct bucket *bucket = bucket_of(table, port, hash, choice);
-
-		if (!bucket)
-			break;
-
-		__u64 place = (__u32)place_in(bucket, flow, tag_of(hash));
-
-		barrier_var(place);
-		if (place < PLACES)
-			return &bucket->places[place];
-		if (bucket->tags[PLACES - 1] == TAG_FREE)
+		if (swept == FREED_ONE)
+			return;
+		if (swept == NOTHING_DUE)
 			break;
 	}
-	return NULL;
+	total->cursor = slot + 1 < total->slots ? slot + 1 : 0;
 }
 
-#define SPARE 0x7fffffff
-
-/* How readily a place is given up: from 0, for never, to SPARE. */
-SEPARATE int spareness(const struct connection *connection, __u32 tag,
-		       __u32 now_s)
+/* Reserves room for one more entry. */
+SEPARATE int make_room(const struct table *table, __u32 slot, __u32 now_s)
 {
-	if (!connection || tag == TAG_BUSY)
-		return 0;
-	if (tag == TAG_FREE || has_expired(connection, now_s))
-		return SPARE;
-	if (connection->flags & KEPT)
-		return !!(connection->flags & DOUBTFUL);
-	return 3 + now_s - connection->seen_s;
-}
+	struct usage *usage = usage_of(slot);
+	struct total *total = host_total();
 
-struct choice {
-	__u32 spareness, bucket, place, tag;
-};
-
-SEPARATE int consider(struct choice *best, const struct bucket *bucket,
-		      __u32 which, __u64 place, __u32 now_s)
-{
-	if (!best || !bucket || place >= PLACES)
+	if (!table || !table->per_port || !usage || !total)
 		return false;
-
-	__u32 tag = ONCE(bucket->tags[place]);
-	__u32 found = spareness(&bucket->places[place], tag, now_s);
-
-	if (found > best->spareness)
-		*best = (struct choice){ found, which, place, tag };
-	return found == SPARE;
-}
-
-INLINE bool write_place(struct bucket *bucket, __u64 place, __u32 old_tag,
-			__u32 tag, const struct connection *fresh)
-{
-	barrier_var(place);
-	if (place >= PLACES ||
-	    __sync_val_compare_and_swap(&bucket->tags[place], old_tag,
-					TAG_BUSY) != old_tag)
-		return false;
-	bucket->places[place] = *fresh;
-	__sync_lock_test_and_set(&bucket->tags[place], tag);
-	return true;
-}
-
-SEPARATE int try_to_insert(const struct port *port, __u32 slot,
-			   const struct connection *fresh)
-{
-	void *table = bpf_map_lookup_elem(&tables2, &slot);
-	struct choice best = {};
-	struct bucket *bucket;
-
-	if (!port || !fresh || !table)
-		return false;
-
-	__u64 hash = hash_of(port, &fresh->flow);
-
-	for (int choice = 0; choice < CHOICES; choice++) {
-		bucket = bucket_of(table, port, hash, choice);
-		for (int place = 0; place < PLACES; place++)
-			if (consider(&best, bucket, choice, place,
-				     fresh->seen_s))
-				goto chosen;
+	if (now_s > usage->attended_s) {
+		for (int i = 0; i < TIDYING_STEPS; i++)
+			if (sweep_both(usage, now_s, TIDY) == NOTHING_DUE)
+				break;
+		if (total->count > table->per_host / 2)
+			tidy_another_port(total, now_s);
 	}
-	if (!best.spareness)
-		return false;
-chosen:
-	bucket = bucket_of(table, port, hash, best.bucket);
-	return bucket &&
-	       write_place(bucket, best.place, best.tag, tag_of(hash), fresh);
-}
-
-/* Stores a connection, over the flow's old entry if it has one. */
-INLINE bool store(const struct port *port, __u32 slot,
-		  const struct connection *fresh, struct connection *old)
-{
-	if (old) {
-		/* Not the flow: another CPU may be giving the place away. */
-		__builtin_memcpy(&old->sender, &fresh->sender,
-				 sizeof(*old) - sizeof(old->flow));
-		if (is_same(&old->flow, &fresh->flow))
+	if (reserve(table, usage, total))
+		return true;
+	/* Closed connections among the settled go before any handshake. */
+	for (int i = 0; i < EVICTING_STEPS; i++)
+		if ((sweep_one(usage, SETTLED, now_s, EVICT) == FREED_ONE ||
+		     sweep_one(usage, TRANSIENT, now_s, EVICT) == FREED_ONE) &&
+		    reserve(table, usage, total))
 			return true;
-		forget(old);
+	return false;
+}
+
+/* Into room that has been reserved. Returns 0, or a negative errno. */
+INLINE int insert(const struct table *table, const struct connection *fresh,
+		  __u64 key)
+{
+	__u32 slot = slot_of(fresh);
+	struct usage *usage = usage_of(slot);
+	struct total *total = host_total();
+
+	if (!usage || !total)
+		return -EINVAL;
+
+	int error =
+		bpf_map_update_elem(&connections2, &key, fresh, BPF_NOEXIST);
+
+	if (error) {
+		add_to_counts(usage, total, -1);
+		return error;
 	}
-	/* Twice, as another CPU may have taken the chosen place. */
-	return try_to_insert(port, slot, fresh) ||
-	       try_to_insert(port, slot, fresh);
+	if (slot >= total->slots)
+		total->slots = slot + 1;
+	add_witness(table, &fresh->flow, key, LATEST);
+	push(&usage->queues[TRANSIENT], key);
+	return 0;
+}
+
+/* Uses the flow's expired entry again. One that is alive stays as it is. */
+SEPARATE int renew(const struct table *table, const struct connection *fresh,
+		   __u64 key, __u32 now_s)
+{
+	struct connection *old = entry_at(key);
+
+	if (!fresh || !old || !take(&old->lock))
+		return false;
+
+	bool is_usable = is_entry_of(old, slot_of(fresh), &fresh->flow) &&
+			 !(old->flags & GONE);
+
+	if (is_usable && has_expired(old, now_s)) {
+		__builtin_memcpy(&old->owner, &fresh->owner,
+				 offsetof(struct connection, lock) -
+					 offsetof(struct connection, owner));
+		add_witness(table, &fresh->flow, key, LATEST);
+	}
+	release(&old->lock, true);
+	return is_usable;
+}
+
+/*
+ * A flow that has no entry must be given room first: sweeping from here would
+ * take too much stack. Another CPU may be adding or deleting that entry.
+ */
+INLINE bool store(const struct table *table, const struct connection *fresh,
+		  __u32 now_s, bool has_room)
+{
+	__u64 key = key_of(table, &fresh->flow);
+
+	for (int i = 0; i < STORE_TRIES; i++) {
+		if (!has_room && renew(table, fresh, key, now_s))
+			return true;
+		if (!has_room &&
+		    !reserve(table, usage_of(slot_of(fresh)), host_total()))
+			break;
+
+		int error = insert(table, fresh, key);
+
+		if (error != -EEXIST)
+			return !error;
+		has_room = false;
+	}
+	return false;
 }

@@ -1,180 +1,365 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 /*
- * Follows a TCP connection through conntrack's states, without its windows.
+ * Follows a TCP connection through conntrack's states, for its lifetimes.
  *
- * Anyone may forge the peer's segments, but only the guest can send the
- * guest's. So a connection's life is cut short only by the guest, or by a
- * reset that bears the very number that the guest expects.
+ * We stand between the ends, and a segment that passes may yet be lost. So one
+ * that does not fit the state, but might be true, passes and is only noted:
+ * the other end's answer then shows whether it was.
  */
 #pragma once
 
-#include "table.h"
-
-enum tcp_state {
-	SYN_SENT = 1,
-	BOTH_SYN_SENT,
-	SYN_RECEIVED,
-	ESTABLISHED,
-	FIN_WAIT,
-	CLOSE_WAIT,
-	LAST_ACK,
-	TIME_WAIT,
-	CLOSED,
-};
+#include "window.h"
 
 enum outcome {
 	BELONGS,
-	/* It is left to the rules, and changes nothing. */
+	/* It is left to the rules, and opens nothing. */
 	INVALID,
 	/* The connection is over, and this may open another. */
 	REOPENS,
 };
 
+/* What a segment leads to, if not to a state. */
+enum { UNSURE = CLOSED + 1, IMPOSSIBLE, ANEW };
+
+/* Conntrack's defaults. */
 #define TCP_ESTABLISHED_S (5 * 24 * 3600)
-#define TCP_UNPROVED_S 300
+#define TCP_UNANSWERED_S 300
 #define TCP_CHANGING_S 120
+#define TCP_WAITING_S 60
+#define TCP_LAST_ACK_S 30
 #define TCP_CLOSED_S 10
-/* A peer's reset may be this far ahead of the guest's acknowledgements. */
-#define RESET_LEAD (1 << 18)
-#define LARGEST_SEGMENT (1 << 16)
+#define MAX_REPEATS 3
 
-#define SEGMENT(type, way) ((type) << 1 | (way))
-
-INLINE void note_numbers(struct connection *connection,
-			 const struct packet *packet)
+INLINE __u8 flags_of_both(const struct connection *connection)
 {
-	if (packet->type == SEG_RST)
-		return;
-	if (packet->way == FROM_GUEST) {
-		connection->guest_seq = packet->seq;
-		if (packet->type != SEG_SYN) {
-			connection->guest_ack = packet->ack;
-			if (!(connection->flags & GUEST_ACKED))
-				connection->flags |= GUEST_ACKED;
-		}
-	} else if (!(connection->flags & PROVED) && packet->type != SEG_SYN &&
-		   ((connection->flags & ORIGIN) == FROM_GUEST ||
-		    connection->flags & REPLIED) &&
-		   packet->ack - connection->guest_seq + LARGEST_SEGMENT <=
-			   2 * LARGEST_SEGMENT) {
-		connection->flags |= PROVED;
-	}
+	return connection->tcp.sides[0].flags | connection->tcp.sides[1].flags;
 }
 
-INLINE bool is_certain_reset(const struct connection *connection,
-			     const struct packet *packet)
+INLINE bool was_last(const struct connection *connection, __u8 type, __u8 way)
 {
-	if (packet->way == FROM_GUEST)
-		return true;
-	if (connection->flags & GUEST_ACKED)
-		return packet->seq == connection->guest_ack;
-	return (connection->flags & (ORIGIN | REPLIED)) == TO_GUEST ||
-	       packet->ack == connection->guest_seq + 1;
+	return connection->tcp.last.type == type &&
+	       connection->tcp.last.way == way;
 }
 
-INLINE void set_tcp_lifetime(struct connection *connection)
+INLINE __u8 after_syn(const struct connection *connection, __u8 way,
+		      bool is_reply)
 {
 	__u8 state = connection->state;
-	__u8 flags = connection->flags & ~(KEPT | DOUBTFUL);
-	bool is_open = state >= ESTABLISHED && !connection->has_ended;
 
-	if (flags & PROVED &&
-	    (is_open || state == FIN_WAIT || state == CLOSE_WAIT))
-		flags |= KEPT;
-	if (flags != connection->flags)
-		connection->flags = flags;
-	if (is_open)
-		connection->lifetime_s =
-			flags & PROVED ? TCP_ESTABLISHED_S : TCP_UNPROVED_S;
-	else
-		connection->lifetime_s =
-			state == CLOSED ? TCP_CLOSED_S : TCP_CHANGING_S;
+	if (state <= BOTH_SYN_SENT)
+		return is_reply ? BOTH_SYN_SENT : state;
+	if (state == TIME_WAIT || (state == CLOSED && !is_reply)) {
+		if (flags_of_both(connection) & CLOSED_FIRST ||
+		    was_last(connection, SEG_RST, way))
+			return ANEW;
+		return UNSURE;
+	}
+	return is_reply ? IMPOSSIBLE : UNSURE;
 }
 
-INLINE void open_tcp(struct connection *connection, const struct packet *packet)
+INLINE __u8 next_state(const struct connection *connection, __u8 type, __u8 way,
+		       bool is_reply)
 {
-	connection->state = packet->type == SEG_SYN ? SYN_SENT : ESTABLISHED;
-	connection->last_segment = SEGMENT(packet->type, packet->way);
-	note_numbers(connection, packet);
-	set_tcp_lifetime(connection);
-}
-
-INLINE enum outcome follow_tcp(struct connection *connection,
-			       const struct packet *packet, bool is_reply)
-{
-	__u8 state = connection->state, last = connection->last_segment;
-	__u8 way = packet->way;
+	__u8 state = connection->state;
 	bool is_opening = state <= BOTH_SYN_SENT;
 
-	switch (packet->type) {
+	switch (type) {
 	case SEG_ACK:
-		if (is_opening && !is_reply)
-			return INVALID;
-		if (state == SYN_RECEIVED &&
-		    (!is_reply || connection->flags & SIMULTANEOUS))
-			state = ESTABLISHED;
-		else if (state == FIN_WAIT)
-			state = CLOSE_WAIT;
-		else if (state == LAST_ACK && last != SEGMENT(SEG_SYN, !way))
-			state = TIME_WAIT;
-		break;
+		if (state == ESTABLISHED)
+			return state;
+		if (is_opening)
+			return is_reply ? UNSURE : IMPOSSIBLE;
+		if (state == SYN_RECEIVED)
+			return is_reply && !(connection->flags & SIMULTANEOUS)
+				       ? state
+				       : ESTABLISHED;
+		return state == FIN_WAIT || state == LAST_ACK ? state + 1
+							      : state;
 	case SEG_SYN:
-		if (state == TIME_WAIT || (state == CLOSED && !is_reply)) {
-			if (way == TO_GUEST && !connection->has_ended)
-				return INVALID;
-			if (connection->flags & CLOSING ||
-			    last == SEGMENT(SEG_RST, way))
-				return REOPENS;
-		} else if (is_reply) {
-			if (!is_opening)
-				return INVALID;
-			state = BOTH_SYN_SENT;
-			connection->flags |= SIMULTANEOUS;
-		}
-		break;
+		return after_syn(connection, way, is_reply);
 	case SEG_SYN_ACK:
-		if (!is_reply && state != BOTH_SYN_SENT &&
-		    state != SYN_RECEIVED)
-			return INVALID;
-		if (is_opening) {
-			state = SYN_RECEIVED;
-		} else if (is_reply && last == SEGMENT(SEG_SYN, !way)) {
-			/* Both ends have begun anew, unnoticed. */
-			state = SYN_RECEIVED;
-			connection->has_ended = false;
-			connection->flags &= ~(CLOSING | SIMULTANEOUS);
-		}
-		break;
+		if (is_reply)
+			return is_opening ? SYN_RECEIVED : UNSURE;
+		return state == BOTH_SYN_SENT || state == SYN_RECEIVED
+			       ? SYN_RECEIVED
+			       : IMPOSSIBLE;
 	case SEG_FIN:
 		if (is_opening)
-			return INVALID;
-		if (way == FROM_GUEST)
-			connection->has_ended = true;
-		if (state <= ESTABLISHED) {
-			state = FIN_WAIT;
-			connection->flags |= CLOSING;
-		} else if (state <= CLOSE_WAIT) {
-			state = LAST_ACK;
-		}
-		break;
-	case SEG_RST:
-		if (!is_certain_reset(connection, packet)) {
-			if (packet->seq - connection->guest_ack < RESET_LEAD)
-				connection->flags |= DOUBTFUL;
-			return BELONGS;
-		}
-		if (!(connection->flags & REPLIED)) {
-			forget(connection);
-			return BELONGS;
-		}
-		state = CLOSED;
-		connection->has_ended = true;
+			return IMPOSSIBLE;
+		if (state <= ESTABLISHED)
+			return FIN_WAIT;
+		return state < LAST_ACK ? LAST_ACK : state;
 	}
-	if (state != connection->state)
-		connection->state = state;
-	connection->last_segment = SEGMENT(packet->type, way);
-	connection->seen_s = packet->now_s;
-	note_numbers(connection, packet);
-	set_tcp_lifetime(connection);
+	return CLOSED;
+}
+
+INLINE void note_unsure(struct connection *connection, const struct ends *ends,
+			const struct segment *segment)
+{
+	struct last_segment *last = &connection->tcp.last;
+
+	last->type = segment->type;
+	last->way = segment->way;
+	last->seq = segment->seq;
+	last->end = segment->end;
+	last->window = segment->window;
+	if (segment->type == SEG_ACK && connection->state == SYN_SENT)
+		last->ack = segment->ack;
+	if (segment->type == SEG_SYN && !ends->is_reply) {
+		ends->sender->next_scale = segment->scale;
+		ends->sender->next_flags = segment->offers;
+		connection->flags &= ~(SIMULTANEOUS | CHALLENGED);
+		if (connection->state == LAST_ACK)
+			connection->flags |= CHALLENGED;
+	}
+}
+
+/* Both ends have begun anew: the SYN that we were unsure of is accepted. */
+INLINE void start_over(struct connection *connection, const struct ends *ends)
+{
+	struct tcp_side *client = ends->receiver, *server = ends->sender;
+
+	client->end = client->max_end = connection->tcp.last.end;
+	client->max_window = at_least(connection->tcp.last.window, 1);
+	client->scale = client->next_scale;
+	client->flags = client->next_flags;
+	*server = (struct tcp_side){ .flags = server->flags & LIBERAL };
+	connection->flags &= ~CHALLENGED;
+}
+
+enum reset {
+	RESET_OLD,
+	/* It ends the connection if it is in the window. */
+	RESET_EXACT,
+	/* Its receiver will ask for an exact one, as RFC 5961 has it. */
+	RESET_INEXACT,
+	/* The windows may be those of an earlier connection. */
+	RESET_UNCHECKED,
+};
+
+INLINE enum reset weigh_reset(const struct connection *connection,
+			      const struct ends *ends,
+			      const struct segment *reset)
+{
+	const struct last_segment *last = &connection->tcp.last;
+	__u8 state = connection->state, flags = connection->flags;
+	__u32 expected = ends->receiver->max_ack;
+
+	if (state > ESTABLISHED)
+		return RESET_UNCHECKED;
+	if (ends->receiver->flags & HAS_ACKED && last->type != SEG_SYN) {
+		bool is_open = state == ESTABLISHED && flags & ASSURED;
+
+		if (!is_open && !reset->seq)
+			return RESET_EXACT;
+		if (is_after(expected, reset->seq))
+			return RESET_OLD;
+		/* It may follow data that is not yet acknowledged. */
+		if (!is_open || reset->seq == expected ||
+		    (was_last(connection, SEG_ACK, reset->way) &&
+		     reset->seq == last->end))
+			return RESET_EXACT;
+		return RESET_INEXACT;
+	}
+	/* It may answer a segment that we were unsure of. */
+	if (reset->ack == last->end &&
+	    (last->type == SEG_ACK
+		     ? !(flags & ASSURED)
+		     : flags & REPLIED &&
+			       was_last(connection, SEG_SYN, !reset->way)))
+		return RESET_UNCHECKED;
+	if (state == SYN_SENT && reset->seq == last->ack &&
+	    was_last(connection, SEG_ACK, !(flags & ORIGIN)))
+		return RESET_UNCHECKED;
+	return RESET_EXACT;
+}
+
+/* If both ends close out of the window, it is we who have lost track. */
+INLINE void note_stray_close(struct connection *connection,
+			     const struct segment *segment)
+{
+	__u32 soon_s = segment->now_s + TCP_UNANSWERED_S;
+
+	if (!(connection->flags & ASSURED))
+		return;
+	if (!was_last(connection, SEG_FIN, !segment->way) &&
+	    !was_last(connection, SEG_RST, !segment->way)) {
+		connection->tcp.last.type = segment->type;
+		connection->tcp.last.way = segment->way;
+	} else if (connection->expires_s > soon_s) {
+		connection->expires_s = soon_s;
+	}
+}
+
+INLINE void count_repeats(struct connection *connection,
+			  const struct segment *segment)
+{
+	struct last_segment *last = &connection->tcp.last;
+
+	if (last->way == segment->way && last->seq == segment->seq &&
+	    last->end == segment->end && last->ack == segment->ack &&
+	    last->window == segment->window) {
+		connection->repeats += connection->repeats < MAX_REPEATS;
+		return;
+	}
+	last->seq = segment->seq;
+	last->end = segment->end;
+	last->ack = segment->ack;
+	last->window = segment->window;
+	connection->repeats = 0;
+}
+
+INLINE __u32 tcp_lifetime_s(const struct connection *connection, __u8 state,
+			    __u8 type)
+{
+	if (state == ESTABLISHED) {
+		if (type == SEG_RST || !(connection->flags & REPLIED) ||
+		    connection->repeats >= MAX_REPEATS ||
+		    flags_of_both(connection) & UNACKNOWLEDGED ||
+		    !connection->tcp.last.window)
+			return TCP_UNANSWERED_S;
+		return TCP_ESTABLISHED_S;
+	}
+	if (state == SYN_RECEIVED || state == CLOSE_WAIT)
+		return TCP_WAITING_S;
+	if (state == LAST_ACK)
+		return TCP_LAST_ACK_S;
+	return state == CLOSED ? TCP_CLOSED_S : TCP_CHANGING_S;
+}
+
+INLINE void enter_state(struct connection *connection, const struct ends *ends,
+			const struct segment *segment, __u8 type, __u8 state)
+{
+	__u8 old = connection->state, flags = connection->flags;
+
+	connection->tcp.last.type = type;
+	connection->tcp.last.way = segment->way;
+	connection->state = state;
+	if (state == FIN_WAIT && old != FIN_WAIT)
+		ends->sender->flags |= CLOSED_FIRST;
+	if (!(flags & REPLIED)) {
+		if (type == SEG_RST) {
+			forget(connection);
+			return;
+		}
+		/* Or a client could keep it for good, all by itself. */
+		if (type == SEG_SYN && old == SYN_SENT)
+			return;
+	} else if (state == ESTABLISHED && !(flags & ASSURED)) {
+		connection->flags = flags | ASSURED;
+	}
+	connection->expires_s =
+		segment->now_s + tcp_lifetime_s(connection, state, type);
+}
+
+INLINE enum outcome take_segment(struct connection *connection,
+				 const struct ends *ends,
+				 const struct segment *segment, __u8 type)
+{
+	__u8 old = connection->state, way = segment->way;
+	__u8 state = next_state(connection, type, way, ends->is_reply);
+	bool is_closing = type == SEG_FIN || type == SEG_RST;
+	/* Anyone may forge the peer's, and an adopted one has no windows. */
+	bool needs_proof =
+		is_closing && way == TO_GUEST && connection->flags & ADOPTED;
+
+	if (state == IMPOSSIBLE)
+		return INVALID;
+	if (state == ANEW)
+		return REOPENS;
+	if (state == UNSURE) {
+		if (type != SEG_SYN_ACK ||
+		    !was_last(connection, SEG_SYN, !way) ||
+		    segment->ack != connection->tcp.last.end) {
+			note_unsure(connection, ends, segment);
+			return BELONGS;
+		}
+		start_over(connection, ends);
+		state = SYN_RECEIVED;
+	} else if (state == BOTH_SYN_SENT) {
+		connection->flags |= SIMULTANEOUS;
+	} else if (state == TIME_WAIT && old == LAST_ACK &&
+		   connection->flags & CHALLENGED &&
+		   was_last(connection, SEG_SYN, !way)) {
+		connection->flags &= ~CHALLENGED;
+		return BELONGS;
+	}
+	if (needs_proof && !ends->receiver->max_window)
+		return BELONGS;
+
+	enum reset reset = type == SEG_RST
+				   ? weigh_reset(connection, ends, segment)
+				   : RESET_EXACT;
+
+	if (reset == RESET_OLD)
+		return INVALID;
+	if (reset == RESET_INEXACT)
+		state = old;
+	if (reset != RESET_UNCHECKED) {
+		enum fit fit = fit_window(ends, segment, type, old);
+
+		if (fit == IN_WINDOW) {
+			if (type == SEG_ACK)
+				count_repeats(connection, segment);
+		} else if (!(ends->sender->flags & LIBERAL) || needs_proof) {
+			if (fit == STALE || needs_proof)
+				return BELONGS;
+			if (is_closing)
+				note_stray_close(connection, segment);
+			return INVALID;
+		}
+	}
+	enter_state(connection, ends, segment, type, state);
 	return BELONGS;
+}
+
+SEPARATE int follow_tcp(struct connection *connection,
+			const struct segment *segment)
+{
+	if (!connection || !segment)
+		return INVALID;
+
+	struct tcp_side *sides = connection->tcp.sides;
+	bool is_inward = segment->way == TO_GUEST;
+	struct ends ends = {
+		.sender = is_inward ? &sides[TO_GUEST] : &sides[FROM_GUEST],
+		.receiver = is_inward ? &sides[FROM_GUEST] : &sides[TO_GUEST],
+		.is_reply = is_inward != (connection->flags & ORIGIN),
+	};
+
+	/* Nearly all are plain, so those get a copy without the other cases. */
+	if (segment->type == SEG_ACK)
+		return take_segment(connection, &ends, segment, SEG_ACK);
+	return take_segment(connection, &ends, segment, segment->type);
+}
+
+INLINE void trust_windows(struct connection *connection)
+{
+	for (int way = FROM_GUEST; way <= TO_GUEST; way++)
+		connection->tcp.sides[way].flags = LIBERAL | OFFERS_SACK;
+}
+
+INLINE void open_tcp(struct connection *connection,
+		     const struct segment *segment)
+{
+	struct tcp_side side = {};
+	bool is_syn = segment->type == SEG_SYN;
+
+	if (is_syn)
+		begin_side(&side, segment);
+	else
+		join_side(&side, segment);
+	if (segment->is_partial)
+		side.flags |= FRAGMENTS;
+	if (segment->way == TO_GUEST)
+		connection->tcp.sides[TO_GUEST] = side;
+	else
+		connection->tcp.sides[FROM_GUEST] = side;
+	if (!is_syn)
+		trust_windows(connection);
+	connection->tcp.last.type = segment->type;
+	connection->tcp.last.way = segment->way;
+	connection->state = is_syn ? SYN_SENT : ESTABLISHED;
+	connection->expires_s =
+		segment->now_s + (is_syn ? TCP_CHANGING_S : TCP_UNANSWERED_S);
 }

@@ -1,188 +1,246 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* Opens and follows connections of every protocol, and fragmented datagrams. */
+/* Opens, follows and revokes connections of every protocol. */
 #pragma once
 
 #include "policy.h"
+#include "sctp.h"
+#include "table.h"
 #include "tcp.h"
-#include "transport.h"
 
 /* Conntrack's defaults. */
 #define BRIEF_S 30
-#define DATAGRAM_S 60
 #define UDP_STREAM_S 120
 #define SCTP_S 210
+#define SCTP_CLOSED_S 10
 #define OTHER_S 600
 #define DCCP_S (12 * 3600)
 /* An exchange of UDP that is over by then, such as DNS's, is no stream. */
 #define UDP_EXCHANGE_S 2
 
-#define NO_SENDER (~0ULL)
+/* No frame comes from it. */
+#define NO_MAC 0
+#define REVOKED 1
 
-INLINE __u64 sender_of(const struct packet *packet)
+INLINE __u32 allowed_by(__u32 generation)
 {
-	return packet->mac | (__u64)packet->generation << 48;
+	return generation << 1;
 }
 
-INLINE void keep(struct connection *connection, __u32 lifetime_s)
+INLINE bool is_reply_in(const struct connection *connection,
+			const struct packet *packet)
 {
-	connection->lifetime_s = lifetime_s;
-	if (!(connection->flags & KEPT))
-		connection->flags |= KEPT;
+	return packet->way != (connection->flags & ORIGIN);
 }
 
-/* An answer has to bear the tag that was offered. */
-INLINE bool follow_sctp(struct connection *connection,
-			const struct packet *packet, bool is_reply)
+INLINE bool is_stream(const struct connection *connection, __u32 now_s)
 {
-	if (!is_reply) {
-		if (packet->type == SCTP_INIT)
-			connection->next_reply_tag = packet->offered_tag;
-		return true;
+	return connection->flags & ASSURED ||
+	       (connection->flags & REPLIED &&
+		now_s >= connection->born_s + UDP_EXCHANGE_S);
+}
+
+/* For all but TCP, which has states. */
+INLINE __u32 lifetime_s(__u8 protocol, bool is_assured)
+{
+	switch (protocol) {
+	case UDP:
+	case UDPLITE:
+		return is_assured ? UDP_STREAM_S : BRIEF_S;
+	case SCTP:
+		return is_assured ? SCTP_S : BRIEF_S;
+	case DCCP:
+		return is_assured ? DCCP_S : OTHER_S;
+	case ICMP:
+	case ICMPV6:
+		return BRIEF_S;
 	}
-	if (!packet->tag)
-		return false;
-	/* A path that a heartbeat has opened learns it from the answer. */
-	if (packet->tag == connection->next_reply_tag ||
-	    !(connection->reply_tag | connection->next_reply_tag))
-		connection->reply_tag = packet->tag;
-	return packet->tag == connection->reply_tag;
+	return OTHER_S;
 }
 
-INLINE bool follow_dccp(struct connection *connection,
-			const struct packet *packet, bool is_reply)
+INLINE void prolong(struct connection *connection, const struct packet *packet,
+		    bool is_assured)
 {
-	if (!is_reply)
-		return true;
-	if (connection->flags & KEPT)
-		return packet->type != DCCP_REQUEST;
-	return packet->type == DCCP_RESPONSE || packet->type == DCCP_RESET;
+	if (is_assured)
+		connection->flags |= ASSURED;
+	connection->expires_s =
+		packet->now_s +
+		lifetime_s(packet->flow.protocol, connection->flags & ASSURED);
+}
+
+INLINE void end_in(struct connection *connection, const struct packet *packet,
+		   __u32 seconds)
+{
+	connection->flags &= ~ASSURED;
+	connection->expires_s = packet->now_s + seconds;
+}
+
+INLINE enum outcome follow_sctp(struct connection *connection,
+				const struct packet *packet)
+{
+	if (!follow_tags(&connection->sctp, packet))
+		return INVALID;
+	if (ends_association(packet))
+		end_in(connection, packet, SCTP_CLOSED_S);
+	else
+		/* Anyone can send an INIT, and have it answered. */
+		prolong(connection, packet,
+			connection->flags & REPLIED &&
+				!packet->chunk.offered_tag);
+	return BELONGS;
+}
+
+INLINE enum outcome follow_dccp(struct connection *connection,
+				const struct packet *packet)
+{
+	bool is_reply = is_reply_in(connection, packet);
+	__u8 type = packet->dccp_type;
+
+	if (is_reply && (connection->flags & ASSURED
+				 ? type == DCCP_REQUEST
+				 : type != DCCP_RESPONSE && type != DCCP_RESET))
+		return INVALID;
+	if (type == DCCP_RESET && packet->way == FROM_GUEST)
+		end_in(connection, packet, BRIEF_S);
+	else
+		prolong(connection, packet,
+			connection->flags & REPLIED && !is_reply &&
+				type != DCCP_REQUEST);
+	return BELONGS;
 }
 
 INLINE enum outcome advance(struct connection *connection,
-			    const struct packet *packet)
+			    const struct packet *packet, __u8 protocol)
 {
-	bool is_reply = packet->way != (connection->flags & ORIGIN);
-	bool was_replied = connection->flags & REPLIED;
+	enum outcome outcome = BELONGS;
 
-	switch (packet->flow.protocol) {
+	switch (protocol) {
 	case TCP: {
-		enum outcome outcome = follow_tcp(connection, packet, is_reply);
+		/* A copy, so that the fast path's packet stays in registers. */
+		struct segment segment = packet->segment;
 
-		if (outcome == BELONGS && is_reply && !was_replied &&
-		    packet->type != SEG_RST)
-			connection->flags |= REPLIED;
-		return outcome;
+		outcome = follow_tcp(connection, &segment);
+		break;
 	}
 	case UDP:
 	case UDPLITE:
-		if (was_replied &&
-		    packet->now_s - connection->born_s >= UDP_EXCHANGE_S)
-			keep(connection, UDP_STREAM_S);
+		prolong(connection, packet,
+			is_stream(connection, packet->now_s));
 		break;
 	case SCTP:
-		if (!follow_sctp(connection, packet, is_reply))
-			return INVALID;
-		if (was_replied)
-			keep(connection, SCTP_S);
+		outcome = follow_sctp(connection, packet);
 		break;
 	case DCCP:
-		if (!follow_dccp(connection, packet, is_reply))
-			return INVALID;
-		if (packet->type == DCCP_RESET && packet->way == FROM_GUEST) {
-			connection->flags &= ~KEPT;
-			connection->lifetime_s = BRIEF_S;
-		} else if (was_replied && !is_reply &&
-			   packet->type != DCCP_REQUEST) {
-			keep(connection, DCCP_S);
-		}
+		outcome = follow_dccp(connection, packet);
 		break;
 	case ICMP:
 	case ICMPV6:
+		prolong(connection, packet, false);
 		break;
 	default:
-		if (was_replied)
-			keep(connection, OTHER_S);
+		prolong(connection, packet, connection->flags & REPLIED);
 	}
-	if (is_reply && !was_replied)
+	if (!(connection->flags & REPLIED) && outcome == BELONGS &&
+	    is_reply_in(connection, packet))
 		connection->flags |= REPLIED;
-	connection->seen_s = packet->now_s;
-	return BELONGS;
+	return outcome;
 }
 
 SEPARATE int follow(struct connection *connection, const struct packet *packet)
 {
-	return connection && packet ? advance(connection, packet) : INVALID;
+	return connection && packet
+		       ? advance(connection, packet, packet->flow.protocol)
+		       : INVALID;
 }
 
-SEPARATE int open_connection(const struct port *port,
-			     const struct packet *packet,
-			     struct connection *old)
+SEPARATE int open_connection(const struct table *table,
+			     const struct packet *packet, __u32 has_room)
 {
-	if (!port || !packet)
+	struct connection fresh = {};
+
+	if (!table || !packet)
 		return false;
-
-	struct connection fresh = {
-		.flow = packet->flow,
-		.sender = packet->way == FROM_GUEST ? sender_of(packet)
-						    : NO_SENDER,
-		.seen_s = packet->now_s,
-		.lifetime_s = BRIEF_S + 1,
-		.generation = packet->generation,
-		.flags = packet->way,
-	};
-
-	switch (packet->flow.protocol) {
-	case TCP:
-		open_tcp(&fresh, packet);
-		break;
-	case UDP:
-	case UDPLITE:
-		fresh.born_s = packet->now_s;
-		break;
-	case SCTP:
-		fresh.next_reply_tag = packet->offered_tag;
-		break;
-	case ICMP:
-	case ICMPV6:
-		break;
-	default:
-		fresh.lifetime_s = OTHER_S;
+	fresh.flow = packet->flow;
+	fresh.owner = owner_of(
+		packet->slot, packet->way == FROM_GUEST ? packet->mac : NO_MAC);
+	fresh.judged = allowed_by(packet->generation);
+	fresh.flags = packet->way;
+	if (packet->flow.protocol == TCP) {
+		open_tcp(&fresh, &packet->segment);
+	} else {
+		prolong(&fresh, packet, false);
+		if (packet->flow.protocol == SCTP)
+			follow_tags(&fresh.sctp, packet);
+		else
+			fresh.born_s = packet->now_s;
 	}
-	return store(port, packet->slot, &fresh, old);
+	return store(table, &fresh, packet->now_s, has_room);
 }
 
-/* Whether an entry is alive, and today's rules allow it. */
-INLINE bool is_valid(const struct port *port, struct connection *connection,
-		     const struct packet *packet)
+/* Whether today's rules allow a live entry. It faces each generation once. */
+INLINE bool is_allowed(const struct port *port, struct connection *entry,
+		       const struct packet *packet)
 {
-	if (!connection || has_expired(connection, packet->now_s))
-		return false;
-	if (connection->generation == packet->generation)
-		return true;
-	if (!still_allows(port, connection)) {
-		connection->flags &= ~KEPT;
-		return false;
+	__u32 allowed = allowed_by(packet->generation);
+
+	if ((entry->judged & ~REVOKED) != allowed) {
+		entry->owner = owner_of(packet->slot, NO_MAC);
+		entry->judged =
+			still_allows(port, entry) ? allowed : allowed | REVOKED;
 	}
-	connection->sender = NO_SENDER;
-	connection->generation = packet->generation;
-	return true;
+	return entry->judged == allowed;
 }
 
-/* Whether an ICMP error goes to the sender of a connection's packet. */
-SEPARATE int is_related(struct __sk_buff *skb, const struct port *port,
-			const struct packet *error)
+/*
+ * A revoked connection keeps its entry, or else the rules of the other way
+ * could pick it up as a new one. It stays while its ends go on trying.
+ */
+INLINE void stay_revoked(struct connection *entry, const struct packet *packet)
 {
-	if (!port || !error)
-		return false;
+	__u32 until_s = packet->now_s;
 
-	struct packet quoted = {
-		.at = error->at,
-		.end = error->end,
-		.way = !error->way,
-		.is_quoted = true,
-	};
+	if (packet->flow.protocol == TCP) {
+		__u8 type = packet->segment.type;
+
+		until_s += TCP_UNANSWERED_S;
+		if (packet->way == FROM_GUEST &&
+		    (type == SEG_FIN || type == SEG_RST))
+			entry->expires_s = until_s;
+	} else {
+		until_s += lifetime_s(packet->flow.protocol, true);
+	}
+	if (is_reply_in(entry, packet) && until_s > entry->expires_s)
+		entry->expires_s = until_s;
+}
+
+/* For a packet that only refers to a connection, and does not advance it. */
+INLINE bool vouches(const struct port *port, struct connection *entry,
+		    const struct packet *packet)
+{
+	bool is_held = take(&entry->lock);
+	bool is_valid = slot_of(entry) == packet->slot &&
+			!has_expired(entry, packet->now_s) &&
+			is_allowed(port, entry, packet);
+
+	release(&entry->lock, is_held);
+	return is_valid;
+}
+
+/*
+ * If an ICMP error goes to the sender of a connection's packet, gives the key
+ * of that. The caller judges it, when this function's stack is free again.
+ */
+SEPARATE int find_quoted(struct __sk_buff *skb, const struct table *table,
+			 const struct packet *error, __u64 *key)
+{
+	struct packet quoted = {};
 	__u32 difference = 0;
 
+	if (!table || !error || !key)
+		return false;
+	quoted.at = error->at;
+	quoted.end = error->end;
+	quoted.way = !error->way;
+	quoted.is_quoted = true;
 	if (!(error->flow.version == 4 ? read_ipv4(skb, &quoted)
 				       : read_ipv6(skb, &quoted)) ||
 	    !read_transport(skb, &quoted) ||
@@ -196,53 +254,23 @@ SEPARATE int is_related(struct __sk_buff *skb, const struct port *port,
 		for (int i = 0; i < 4; i++)
 			difference |=
 				error->flow.remote[i] ^ quoted.flow.remote[i];
-	return !difference &&
-	       is_valid(port, find(port, error->slot, &quoted.flow), error);
+	*key = key_of(table, &quoted.flow);
+
+	struct connection *entry = entry_at(*key);
+
+	return !difference && entry &&
+	       is_entry_of(entry, error->slot, &quoted.flow);
 }
 
-INLINE void name_datagram(struct flow *flow, const struct packet *packet)
+INLINE bool is_related(struct __sk_buff *skb, const struct port *port,
+		       const struct table *table, const struct packet *error)
 {
-	*flow = packet->flow;
-	flow->local_port = packet->datagram_id;
-	flow->remote_port = packet->datagram_id >> 16;
-	flow->protocol = 0;
-	flow->has_ah = false;
-	flow->kind = KIND_DATAGRAM + packet->way;
-}
+	__u64 key = 0;
 
-/* Lets the later fragments follow a first one that has passed. */
-SEPARATE int expect_fragments(const struct port *port,
-			      const struct packet *first)
-{
-	if (!port || !first)
+	if (!find_quoted(skb, table, error, &key))
 		return false;
 
-	struct connection fresh = {
-		.sender = sender_of(first),
-		.seen_s = first->now_s,
-		.lifetime_s = DATAGRAM_S,
-		.generation = first->generation,
-		.header_bytes = first->at - first->fragment_at,
-	};
+	struct connection *entry = bpf_map_lookup_elem(&connections2, &key);
 
-	name_datagram(&fresh.flow, first);
-	return store(port, first->slot, &fresh,
-		     find(port, first->slot, &fresh.flow));
-}
-
-SEPARATE int is_expected_fragment(const struct port *port,
-				  const struct packet *packet)
-{
-	struct flow flow;
-
-	if (!port || !packet)
-		return false;
-	name_datagram(&flow, packet);
-
-	struct connection *datagram = find(port, packet->slot, &flow);
-
-	/* It may not write over the headers by which the first was judged. */
-	return datagram && !has_expired(datagram, packet->now_s) &&
-	       datagram->sender == sender_of(packet) &&
-	       packet->fragment_offset >= datagram->header_bytes;
+	return entry && vouches(port, entry, error);
 }

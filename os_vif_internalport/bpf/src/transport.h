@@ -5,7 +5,13 @@
 #include "network.h"
 
 enum { FIN = 1, SYN = 2, RST = 4, ACK = 16, URG = 32 };
-enum { SCTP_INIT = 1, SCTP_INIT_ACK = 2, SCTP_HEARTBEAT = 4 };
+enum {
+	SCTP_INIT = 1,
+	SCTP_INIT_ACK = 2,
+	SCTP_HEARTBEAT = 4,
+	SCTP_ABORT = 6,
+	SCTP_SHUTDOWN_COMPLETE = 14,
+};
 enum { DCCP_REQUEST = 0, DCCP_RESPONSE = 1, DCCP_RESET = 7 };
 
 /* What an INIT has at least, after its chunk's header. */
@@ -68,18 +74,32 @@ INLINE __u8 segment_of(__u8 flags)
 
 INLINE void take_tcp(struct packet *packet, const struct tcp *tcp)
 {
-	set_ports(packet, &tcp->ports);
-	packet->seq = bpf_ntohl(tcp->seq);
-	packet->ack = bpf_ntohl(tcp->ack);
-	packet->type = segment_of(tcp->flags);
-
+	struct segment *segment = &packet->segment;
 	__u32 length = 4 * (tcp->words >> 4);
+	__u8 flags = tcp->flags, type = segment_of(flags);
+	bool is_sound =
+		type && length >= sizeof(*tcp) && is_there(packet, length);
 
-	if (!packet->type || length < sizeof(*tcp) || !is_there(packet, length))
+	set_ports(packet, &tcp->ports);
+	segment->seq = bpf_ntohl(tcp->seq);
+	segment->end = segment->seq + (packet->end - packet->at - length) +
+		       !!(flags & (SYN | FIN));
+	segment->ack = segment->sack = bpf_ntohl(tcp->ack);
+	segment->now_s = packet->now_s;
+	segment->window = bpf_ntohs(tcp->window);
+	segment->type = type;
+	segment->way = packet->way;
+	segment->is_partial = packet->is_fragment;
+	if (type == SEG_RST)
+		segment->has_ack = flags & ACK;
+	else if (flags & SYN)
+		segment->has_options = length > sizeof(*tcp);
+	if (!is_sound)
 		packet->role = ROLE_NONE;
-	else if (packet->type != SEG_SYN && packet->type != SEG_ACK)
+	else if (type != SEG_SYN && type != SEG_ACK)
 		packet->role = ROLE_FOLLOWS;
 	packet->at += sizeof(*tcp);
+	packet->option_bytes = is_sound ? length - sizeof(*tcp) : 0;
 }
 
 INLINE void take_udp(struct packet *packet, const struct udp *udp)
@@ -160,16 +180,21 @@ INLINE bool read_sctp(struct __sk_buff *skb, struct packet *packet)
 		return false;
 	set_ports(packet, &sctp.ports);
 	packet->at += sizeof(sctp);
-	packet->type = sctp.chunk.type;
-	packet->tag = sctp.tag;
+
+	__u8 type = sctp.chunk.type;
+
+	packet->chunk.type = type;
+	packet->chunk.flags = sctp.chunk.flags;
+	packet->chunk.tag = sctp.tag;
+	if ((type == SCTP_INIT || type == SCTP_INIT_ACK) &&
+	    READ(skb, packet, offered_tag))
+		packet->chunk.offered_tag = offered_tag;
 	if (!are_sound_chunks(skb, packet, &sctp.chunk)) {
 		packet->role = ROLE_NONE;
-	} else if (packet->type == SCTP_INIT) {
-		if (!sctp.tag && READ(skb, packet, offered_tag) && offered_tag)
-			packet->offered_tag = offered_tag;
-		else
+	} else if (type == SCTP_INIT) {
+		if (sctp.tag || !packet->chunk.offered_tag)
 			packet->role = ROLE_NONE;
-	} else if (packet->type != SCTP_HEARTBEAT) {
+	} else if (type != SCTP_HEARTBEAT) {
 		packet->role = ROLE_FOLLOWS;
 	}
 	return true;
@@ -187,11 +212,11 @@ INLINE bool read_dccp(struct __sk_buff *skb, struct packet *packet)
 	if (!READ(skb, packet, dccp))
 		return false;
 	set_ports(packet, &dccp.ports);
-	packet->type = dccp.type >> 1 & 15;
-	if (packet->type > 9 || 4 * dccp.words < sizeof(dccp) ||
+	packet->dccp_type = dccp.type >> 1 & 15;
+	if (packet->dccp_type > 9 || 4 * dccp.words < sizeof(dccp) ||
 	    packet->at + 4 * dccp.words > packet->end)
 		packet->role = ROLE_NONE;
-	else if (packet->type != DCCP_REQUEST)
+	else if (packet->dccp_type != DCCP_REQUEST)
 		packet->role = ROLE_FOLLOWS;
 	packet->at += sizeof(dccp);
 	return true;

@@ -4,112 +4,129 @@
  * connection that today's rules have allowed already.
  *
  * It takes the same steps as the rest of the program, but inlined and on the
- * frame in place. It changes nothing unless the frame passes.
+ * frame in place. It changes nothing in a frame that it finds unusual.
  */
 #pragma once
 
-#include <linux/if_ether.h>
-
+#include "options.h"
 #include "tracking.h"
 
-/* Only the first bucket, as nearly every flow is there. */
-INLINE struct connection *find_quickly(const struct port *port,
-				       const struct packet *packet)
+enum finding { UNUSUAL, PASSES, IS_INVALID };
+
+INLINE bool is_current(const struct connection *entry,
+		       const struct packet *packet)
 {
-	__u32 slot = packet->slot;
-	__u64 hash = hash_of(port, &packet->flow);
-	void *table = bpf_map_lookup_elem(&tables2, &slot);
-	struct bucket *bucket = table ? bucket_of(table, port, hash, 0) : NULL;
-
-	if (!bucket)
-		return NULL;
-#pragma unroll
-	for (int i = 0; i < PLACES; i++)
-		if (ONCE(bucket->tags[i]) == tag_of(hash))
-			return &bucket->places[i];
-	return NULL;
-}
-
-INLINE bool continues(const struct port *port, const struct packet *packet)
-{
-	if (packet->role == ROLE_NONE)
-		return false;
-
-	struct connection *entry = find_quickly(port, packet);
-
-	if (!entry || !is_same(&entry->flow, &packet->flow) ||
+	if (difference(&entry->flow, &packet->flow, sizeof(entry->flow)) ||
 	    has_expired(entry, packet->now_s) ||
-	    entry->generation != packet->generation)
+	    entry->judged != allowed_by(packet->generation))
 		return false;
-	if (packet->way == FROM_GUEST &&
-	    (entry->sender != sender_of(packet) || is_from_server(packet)))
-		return false;
-	return advance(entry, packet) == BELONGS;
+	if (packet->way == TO_GUEST)
+		return slot_of(entry) == packet->slot;
+	return entry->owner == owner_of(packet->slot, packet->mac) &&
+	       !is_from_server(packet);
 }
 
-INLINE bool is_usual_transport(const struct port *port, struct packet *packet,
-			       const void *header, const void *end)
+/* Only a flow's first datagram of each second needs the lock. */
+INLINE bool changes_nothing(const struct connection *entry,
+			    const struct packet *packet)
+{
+	if (!(entry->flags & REPLIED) && is_reply_in(entry, packet))
+		return false;
+	return entry->expires_s - packet->now_s ==
+	       lifetime_s(UDP, is_stream(entry, packet->now_s));
+}
+
+INLINE enum finding continues(const struct packet *packet, __u8 protocol)
+{
+	struct table *table = table_of(packet->slot);
+
+	if (!table || packet->role == ROLE_NONE)
+		return UNUSUAL;
+
+	struct connection *entry = entry_at(key_of(table, &packet->flow));
+	enum finding finding = UNUSUAL;
+
+	if (!entry)
+		return UNUSUAL;
+	if (protocol == UDP && changes_nothing(entry, packet))
+		return is_current(entry, packet) ? PASSES : UNUSUAL;
+
+	bool is_held = take(&entry->lock);
+
+	if (is_current(entry, packet))
+		finding = advance(entry, packet, protocol) == BELONGS
+				  ? PASSES
+				  : IS_INVALID;
+	release(&entry->lock, is_held);
+	return finding;
+}
+
+INLINE enum finding try_transport(struct __sk_buff *skb, struct packet *packet,
+				  const void *header, const void *end)
 {
 	const struct tcp *tcp = header;
 	const struct udp *udp = header;
+	const __be32 *option = (const __be32 *)(tcp + 1);
 
 	packet->role = ROLE_OPENS;
 	if (packet->flow.protocol == UDP) {
 		if ((void *)(udp + 1) > end || !is_there(packet, sizeof(*udp)))
-			return false;
+			return UNUSUAL;
 		take_udp(packet, udp);
-		return continues(port, packet);
+		return continues(packet, UDP);
 	}
 	if (packet->flow.protocol != TCP || (void *)(tcp + 1) > end ||
 	    !is_there(packet, sizeof(*tcp)) ||
-	    segment_of(tcp->flags) == SEG_SYN)
-		return false;
+	    (tcp->flags & (SYN | ACK)) == SYN)
+		return UNUSUAL;
 	take_tcp(packet, tcp);
-	return continues(port, packet);
+
+	__u32 length = packet->option_bytes;
+
+	if (length &&
+	    (length != TIMESTAMP_BYTES || (void *)(option + 1) > end ||
+	     *option != bpf_htonl(TIMESTAMP_START))) {
+		struct segment segment = packet->segment;
+
+		if (!read_options(skb, &segment, packet->at, length))
+			return UNUSUAL;
+		packet->segment = segment;
+	}
+	return continues(packet, TCP);
 }
 
-INLINE bool is_usual(struct __sk_buff *skb, const struct port *port,
-		     const struct packet *unread, __be16 type, enum way way)
+INLINE enum finding try_usual(struct __sk_buff *skb, const struct port *port,
+			      __u64 mac, __be16 type, __u32 now_s, enum way way)
 {
-	/* The caller may yet need its own, and this one can stay in registers.
-	 */
-	struct packet packet = {
-		.mac = unread->mac,
-		.at = ETH_HLEN,
-		.end = unread->end,
-		.way = way,
-		.slot = unread->slot,
-		.now_s = unread->now_s,
-		.generation = unread->generation,
-	};
+	struct packet packet = begin_packet(skb, port, mac, now_s, way);
 	const void *end = (void *)(long)skb->data_end;
 	const struct ipv4 *ip = (void *)(long)skb->data + ETH_HLEN;
 	const struct ipv6 *ip6 = (void *)ip;
 
 	if (port->mode != MODE_STATEFUL || skb->vlan_present)
-		return false;
-	if (type == bpf_htons(ETH_P_IP))
-		return (void *)(ip + 1) <= end &&
-		       ip->version_and_words == 0x45 &&
-		       take_ipv4(skb, &packet, ip) && !packet.is_fragment &&
-		       is_usual_transport(port, &packet, ip + 1, end);
-	return type == bpf_htons(ETH_P_IPV6) && (void *)(ip6 + 1) <= end &&
-	       ip6->next != HOP_BY_HOP && take_ipv6(skb, &packet, ip6) &&
-	       is_usual_transport(port, &packet, ip6 + 1, end);
+		return UNUSUAL;
+	if (type == bpf_htons(ETH_P_IP)) {
+		if ((void *)(ip + 1) > end || ip->version_and_words != 0x45 ||
+		    !take_ipv4(skb, &packet, ip) || packet.is_fragment)
+			return UNUSUAL;
+		return try_transport(skb, &packet, ip + 1, end);
+	}
+	if (type != bpf_htons(ETH_P_IPV6) || (void *)(ip6 + 1) > end ||
+	    ip6->next == HOP_BY_HOP || !take_ipv6(skb, &packet, ip6))
+		return UNUSUAL;
+	return try_transport(skb, &packet, ip6 + 1, end);
 }
 
 /* Inlined too, their stack would take the deepest calls past its limit. */
-static SEPARATE bool is_usual_from_guest(struct __sk_buff *skb,
-					 const struct port *port,
-					 const struct packet *unread,
-					 __be16 type)
+static SEPARATE int try_from_guest(struct __sk_buff *skb,
+				   const struct port *port, __u64 mac,
+				   __be16 type, __u32 now_s)
 {
-	return is_usual(skb, port, unread, type, FROM_GUEST);
+	return try_usual(skb, port, mac, type, now_s, FROM_GUEST);
 }
 
-static SEPARATE bool is_usual_to_guest(struct __sk_buff *skb,
-				       const struct port *port,
-				       const struct packet *unread, __be16 type)
+static SEPARATE int try_to_guest(struct __sk_buff *skb, const struct port *port,
+				 __be16 type, __u32 now_s)
 {
-	return is_usual(skb, port, unread, type, TO_GUEST);
+	return try_usual(skb, port, NO_MAC, type, now_s, TO_GUEST);
 }
