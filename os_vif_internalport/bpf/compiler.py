@@ -7,7 +7,8 @@ narrowest that fits in one lookup, and then tries that one's clauses and those
 of each wider one. One clause stands for all networks of a service's rules, and
 one for each of their remote groups. No clause holds a group's members.
 
-A fragment may have no ports, so each rule is entered again without its own.
+A fragment may have no ports. It is looked up at port 0, and each rule that
+does not reach that is entered again, without its ports.
 """
 
 from __future__ import annotations
@@ -114,7 +115,7 @@ def _clauses_by_service(
 
 def _portless(rule: rules_.Rule) -> Iterator[Service]:
     # Only DHCP's rules have source ports. They would let in anyone's UDP.
-    if rule.source_ports == rules_.ALL_PORTS:
+    if rule.ports[0] and rule.source_ports == rules_.ALL_PORTS:
         for service in _services(rule._replace(ports=rules_.ALL_PORTS)):
             yield service._replace(way=rule.way + layout.PORTLESS)
 

@@ -25,7 +25,8 @@ _POINTER = ctypes.c_void_p
 
 class _MapInfo(ctypes.Structure):
     _fields_ = [
-        ('type_and_id', _U32 * 2),
+        ('type', _U32),
+        ('id', _U32),
         ('key_size', _U32),
         ('value_size', _U32),
         ('max_entries', _U32),
@@ -79,6 +80,7 @@ class Map(_Descriptor):
         info = _MapInfo()
         self._describe(info)
         self.name: str = info.name.decode()
+        self.id: int = info.id
         self.length: int = info.max_entries
         self._key_size, self._value_size = info.key_size, info.value_size
 

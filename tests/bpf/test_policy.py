@@ -88,7 +88,8 @@ class PolicyTest(case.GuestTestCase):
                 (big[-1], 7), *(('2001:db8:8::7', n) for n in (7, 8))
             ),
         )
-        self.assertLess(self.stored(), 5000 + 500)
+        # And a clause more for each of the 90 rules, for its fragments.
+        self.assertLess(self.stored(), 5000 + 500 + 90)
 
     def test_a_member_stays_while_any_spelling_of_it_does(self):
         self.cloud.rules['tenant'] = [allow(remote_address_group_id='g')]

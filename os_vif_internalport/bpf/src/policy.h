@@ -164,7 +164,7 @@ SEPARATE int allows(const struct port *port, const struct flow *flow, __u32 way,
 INLINE bool allows_some_port(const struct port *port, const struct flow *flow,
 			     __u32 way)
 {
-	return is_always_allowed(flow, way, 0) ||
+	return allows(port, flow, way, 0) ||
 	       allows(port, flow, way + PORTLESS, 0);
 }
 

@@ -24,6 +24,8 @@
 enum urge {
 	/* Delete what has expired, if a lap is due. */
 	TIDY,
+	/* The same, even if none is. */
+	SORT,
 	/* Also delete what is not established. */
 	EVICT,
 	PURGE,
@@ -125,7 +127,7 @@ SEPARATE int sweep_entry(struct usage *usage, struct connection *entry,
 		push(&usage->queues[TRANSIENT], key);
 		return KEPT_ONE;
 	}
-	if (urge == TIDY)
+	if (urge <= SORT)
 		add_witness(table, &entry->flow, key, LASTING);
 	push(&usage->queues[SETTLED], key);
 	return KEPT_ONE;

@@ -11,7 +11,9 @@
 #define RESERVED_PART 4
 /* The steps of sweeping that one new connection may cost. */
 #define TIDYING_STEPS 3
-#define EVICTING_STEPS 32
+#define SEARCHING_STEPS 32
+/* Each of these that frees nothing takes an entry out of the way for good. */
+#define EVICTING_STEPS 1024
 #define STORE_TRIES 3
 
 /* Counts it first, so that two CPUs cannot both take the last room. */
@@ -39,7 +41,7 @@ INLINE void tidy_another_port(struct total *total, __u32 now_s)
 	__u32 slot = ONCE(total->cursor);
 	struct usage *usage = usage_of(slot);
 
-	for (int i = 0; i < EVICTING_STEPS; i++) {
+	for (int i = 0; i < SEARCHING_STEPS; i++) {
 		int swept = sweep_both(usage, now_s, TIDY);
 
 		if (swept == FREED_ONE)
@@ -50,6 +52,21 @@ INLINE void tidy_another_port(struct total *total, __u32 now_s)
 	total->cursor = slot + 1 < total->slots ? slot + 1 : 0;
 }
 
+INLINE bool take_over(const struct table *table, struct usage *usage,
+		      struct total *total, enum queue_name name, int steps,
+		      __u32 now_s)
+{
+	for (int i = 0; i < steps; i++) {
+		int swept = sweep_one(usage, name, now_s, EVICT);
+
+		if (swept == NOTHING_DUE)
+			break;
+		if (swept == FREED_ONE && reserve(table, usage, total))
+			return true;
+	}
+	return false;
+}
+
 /* Reserves room for one more entry. */
 SEPARATE int make_room(const struct table *table, __u32 slot, __u32 now_s)
 {
@@ -58,22 +75,28 @@ SEPARATE int make_room(const struct table *table, __u32 slot, __u32 now_s)
 
 	if (!table || !table->per_port || !usage || !total)
 		return false;
+
+	bool is_host_filling = total->count > table->per_host / 2;
+
 	if (now_s > usage->attended_s) {
 		for (int i = 0; i < TIDYING_STEPS; i++)
 			if (sweep_both(usage, now_s, TIDY) == NOTHING_DUE)
 				break;
-		if (total->count > table->per_host / 2)
+		if (is_host_filling)
 			tidy_another_port(total, now_s);
 	}
-	if (reserve(table, usage, total))
+	if (reserve(table, usage, total)) {
+		/* Those that are established must not be in the way by then. */
+		if (is_host_filling || usage->count > table->per_port / 2)
+			for (int i = 0; i < TIDYING_STEPS; i++)
+				sweep_one(usage, TRANSIENT, now_s, SORT);
 		return true;
-	/* Closed connections among the settled go before any handshake. */
-	for (int i = 0; i < EVICTING_STEPS; i++)
-		if ((sweep_one(usage, SETTLED, now_s, EVICT) == FREED_ONE ||
-		     sweep_one(usage, TRANSIENT, now_s, EVICT) == FREED_ONE) &&
-		    reserve(table, usage, total))
-			return true;
-	return false;
+	}
+	/* If many of the settled have closed, they go before any handshake. */
+	return take_over(table, usage, total, SETTLED, 1, now_s) ||
+	       take_over(table, usage, total, TRANSIENT, EVICTING_STEPS,
+			 now_s) ||
+	       take_over(table, usage, total, SETTLED, SEARCHING_STEPS, now_s);
 }
 
 /* Into room that has been reserved. Returns 0, or a negative errno. */

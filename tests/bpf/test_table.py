@@ -1,0 +1,183 @@
+# SPDX-License-Identifier: Apache-2.0
+"""Room in the connection table follows use, with or without the agent."""
+
+import gc
+import ipaddress
+import time
+
+from os_vif_internalport.bpf import connections
+from os_vif_internalport.bpf import hooks
+from os_vif_internalport.bpf import layout
+from os_vif_internalport.bpf import libbpf
+from os_vif_internalport.bpf import programs
+from os_vif_internalport.bpf import table
+from tests.bpf import crowd
+from tests.bpf import host
+from tests.bpf import test_restarts
+from tests.bpf.crowd import ANSWER  # noqa: H301
+from tests.bpf.crowd import HANDSHAKE  # noqa: H301
+from tests.bpf.frames import ACK  # noqa: H301
+from tests.bpf.frames import FIN  # noqa: H301
+from tests.bpf.frames import RST  # noqa: H301
+from tests.bpf.frames import SYN  # noqa: H301
+
+
+class TableTest(crowd.CrowdTestCase):
+    def start(self, **options):
+        self.neighbour = self.cloud.add_port('web')
+        self.host.start_agent(host.BPF, self.cloud, **options)
+        self.maps = self.host.maps()
+        self.slot = self.maps.ports()[self.stem]
+
+    def assertCounted(self):
+        """No entry is lost from the counts, nor they from it."""
+        found = {
+            slot: sum(1 for _ in table.entries(self.maps, slot))
+            for slot in self.maps.ports().values()
+        }
+        self.assertEqual(
+            found, {s: table.fill(self.maps, s)[0] for s in found}
+        )
+        self.assertEqual(sum(found.values()), table.total(self.maps).count)
+        self.assertEqual(sum(found.values()), self.size('connections2'))
+
+    def size(self, name):
+        return sum(1 for _ in self.maps.by_name[name])
+
+    def add_expired(self, count):
+        """Each with a peer of its own. It would take minutes with packets."""
+        loaded = programs.Programs(self.maps)
+        first, guest = map(ipaddress.ip_address, ('198.18.0.0', '192.0.2.1'))
+        for n in range(count):
+            given = connections.Connection(
+                17, first + n, guest, 7, 80, True, 0
+            )
+            connections.adopt(loaded, self.slot, layout.Way.TO_GUEST, given)
+        time.sleep(1.1)
+
+    def test_without_the_agent_a_port_reaches_200_000(self):
+        self.start()
+        self.host.kill_agent()
+        clients = range(1_000_000 if host.FULL else 200_000)
+        self.assertEqual(len(clients), self.say(clients, *HANDSHAKE[:2]))
+        self.assertEqual(
+            2000, self.say(clients[:: len(clients) // 2000], ANSWER)
+        )
+        self.assertEqual({}, self.host.drops(self.port_id))
+
+    def test_beside_a_full_port_another_opens_30_000(self):
+        self.start(bpf_connections_per_host=120_000)
+        self.assertEqual(90_000, self.say(range(90_000), *HANDSHAKE))
+        self.assertEqual(0, self.say(range(90_000, 91_000), *HANDSHAKE))
+        opened = self.say(range(31_000), *HANDSHAKE, port_id=self.neighbour)
+        self.assertEqual(30_000, opened)
+        self.assertEqual(9000, self.say(range(0, 90_000, 10), ANSWER))
+
+    def test_a_flood_beside_many_connections_leaves_room_for_more(self):
+        self.start(bpf_connections_per_port=12_000)
+        self.say(range(10_000), *HANDSHAKE)
+        self.assertEqual(9000, self.say(range(20_000, 29_000), *HANDSHAKE[:2]))
+        self.say(range(10_000, 11_000), *HANDSHAKE)
+        self.assertEqual(11_000, self.say(range(11_000), ANSWER))
+        self.assertEqual({}, self.host.drops(self.port_id))
+
+    def test_without_the_agent_expired_entries_make_room(self):
+        self.start(bpf_connections_per_port=2000)
+        self.host.kill_agent()
+        self.add_expired(2000)
+        self.assertEqual(2000, self.say(range(2000), *HANDSHAKE))
+        self.assertEqual(1, self.size('pairs2'))
+        self.assertCounted()
+
+    def test_even_those_of_an_idle_port(self):
+        self.start(bpf_connections_per_host=2000)
+        self.host.kill_agent()
+        self.add_expired(2000)
+        clients, other = range(2000), {'port_id': self.neighbour}
+        host.wait_for(lambda: self.say(clients, *HANDSHAKE, **other) == 2000)
+        self.assertCounted()
+
+    def test_the_agent_sweeps_an_idle_port(self):
+        self.start()
+        live = self.connect(80)
+        self.add_expired(3000)
+        host.wait_for(lambda: table.fill(self.maps, self.slot)[0] == 1)
+        self.assertEqual(
+            (1, 1), (self.size('connections2'), self.size('pairs2'))
+        )
+        self.assertGoOn(live)
+
+    def test_two_cpus_that_flood_a_full_port_lose_no_entry(self):
+        self.start(bpf_connections_per_port=64)
+        idle = self.connect_both_ways()
+        lanes = [
+            [
+                self.step(range(at, at + 500), *segment, None)
+                for at in range(0, 50_000 if host.FULL else 5000, 500)
+                for segment in ((SYN, False), (SYN, False), (RST, bool(lane)))
+            ]
+            for lane in host.LANES
+        ]
+        self.host.send(*lanes)
+        self.assertGoOn(*idle)
+        self.host.kill_agent()
+        self.assertCounted()
+        self.host.empty_tables()
+        self.assertEqual(0, table.total(self.maps).count)
+        self.assertEqual(0, self.size('connections2'))
+
+    def test_a_removed_port_leaves_nothing_to_the_next_in_its_slot(self):
+        self.start()
+        self.say(range(3000), *HANDSHAKE)
+        port = self.cloud.ports.pop(self.port_id)
+        self.host.follow(self.cloud)
+        self.assertEqual(
+            (0, 0), (self.size('connections2'), self.size('pairs2'))
+        )
+        self.cloud.ports[self.port_id] = port
+        self.host.follow(self.cloud)
+        self.assertEqual(self.slot, self.maps.ports()[self.stem])
+        self.assertEqual(0, self.say(range(3000), ANSWER))
+
+    def test_a_host_may_be_given_more_than_the_default_room(self):
+        self.start(bpf_connections_per_host=table.MAX_CONNECTIONS + 1)
+        for name in ('connections2', 'pairs2'):
+            length = self.maps.by_name[name].length
+            self.assertEqual(table.MAX_CONNECTIONS + 1, length)
+
+
+class UpgradeTest(crowd.CrowdTestCase):
+    def test_30_000_idle_connections_live_through_it_and_the_old_maps_go(self):
+        released = test_restarts.check_out(self, test_restarts.LAYOUT_1)
+        self.host.start_agent(host.BPF, self.cloud, prepare=released)
+        clients = range(30_000)
+        self.assertEqual(len(clients), self.say(clients, *HANDSHAKE))
+        old = self.old_maps()
+        self.host.start_agent(host.BPF, self.cloud)
+        # Its windows are unknown, so nobody outside can prove a close.
+        self.say(clients[:1000], (RST, False), (FIN | ACK, False))
+        maps = self.host.maps()
+        listed = connections.listed(maps, maps.ports()[self.stem])
+        self.assertEqual(
+            [True] * len(clients), [e.left_s > 86400 for _, e in listed]
+        )
+        self.assertEqual(len(clients), self.say(clients, ANSWER))
+        self.assertEqual(0, self.say(range(30_000, 31_000), ANSWER))
+        self.assertFiltered()
+        host.wait_for(lambda: not any(map(exists, old)))
+
+    def old_maps(self):
+        with self.host.inside():
+            found = next(hooks.programs()).maps()
+        self.assertIn('tables1', found)
+        ids = [each.id for each in found.values()]
+        del found
+        gc.collect()
+        return ids
+
+
+def exists(map_id):
+    try:
+        return bool(libbpf.Map.by_id(map_id))
+    except FileNotFoundError:
+        return False
