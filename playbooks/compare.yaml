@@ -26,6 +26,17 @@
         name: "{{ checkout }}[bench]"
         virtualenv: "{{ venv }}"
 
+    # Neutron's agent may never exit on SIGTERM, whichever firewall it has, and
+    # DevStack's unit would wait 300 s at each turn.
+    - name: Stop waiting for the agent sooner
+      become: true
+      become_user: root
+      ansible.builtin.lineinfile:
+        path: /etc/systemd/system/devstack@q-agt.service
+        regexp: ^TimeoutStopSec\b
+        line: TimeoutStopSec = 15
+        insertafter: ^\[Service\]
+
     # In turns, so that a drift of the node meets both alike.
     - name: Measure
       ansible.builtin.include_tasks: tasks/measure-build.yaml

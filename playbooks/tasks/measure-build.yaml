@@ -23,6 +23,7 @@
   ansible.builtin.systemd_service:
     name: devstack@{{ service }}
     state: restarted
+    daemon_reload: true
   loop_control:
     loop_var: service
   loop: [n-cpu, q-agt]
