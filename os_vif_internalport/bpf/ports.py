@@ -15,6 +15,7 @@ from os_vif_internalport.bpf import attachment
 from os_vif_internalport.bpf import connections
 from os_vif_internalport.bpf import guard as guard_
 from os_vif_internalport.bpf import hooks
+from os_vif_internalport.bpf import layout
 from os_vif_internalport.bpf import maps as maps_
 from os_vif_internalport.bpf import migration
 from os_vif_internalport.bpf import notices
@@ -24,6 +25,8 @@ from os_vif_internalport.bpf import rules
 from os_vif_internalport.bpf import table
 
 LOG = logging.getLogger(__name__)
+
+_UNTRACKED = (layout.Mode.OPEN, layout.Mode.STATELESS)
 
 
 class Ports:
@@ -89,7 +92,12 @@ class Ports:
     ) -> attachment.Attachment:
         """Raise OSError if it is new, and the host has no room for it."""
         if port := self.by_stem.get(stem):
+            was = self.maps.port(port.slot).mode
             port.set_rules(wanted, ids)
+            if wanted.mode != was and wanted.mode in _UNTRACKED:
+                # Its connections go on unseen, and leave their windows behind.
+                self.table.close(port.slot)
+                self.table.open(port.slot)
             return port
         taken = {each.slot for each in self.by_stem.values()}
         slot = next((s for s in self.maps.slots if s not in taken), None)

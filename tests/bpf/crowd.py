@@ -26,7 +26,7 @@ class CrowdTestCase(case.GuestTestCase):
             passed += self.host.send(steps)[0][-1]
         return passed
 
-    def step(self, clients, flags, back, port_id):
+    def step(self, clients, flags, back, port_id=None, off_by=0):
         port_id = port_id or self.port_id
         at = _DESTINATION_PORT if back else _SOURCE_PORT
         patterns, sent = {}, []
@@ -34,7 +34,7 @@ class CrowdTestCase(case.GuestTestCase):
             if address not in patterns:
                 peer = f'203.0.113.{1 + address}'
                 talk = self.talk(80, port_id=port_id, peer=peer)
-                (patterns[address],) = talk.tcp(flags, back).frames
+                (patterns[address],) = talk.tcp(flags, back, off_by).frames
             frame = patterns[address]
             number = (1024 + port).to_bytes(2, 'big')
             sent.append(frame[:at] + number + frame[at + 2 :])

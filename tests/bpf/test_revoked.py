@@ -38,9 +38,10 @@ class RevokedTest(crowd.CrowdTestCase):
             self.host.start_agent(host.BPF, self.cloud)
 
     def test_nor_after_a_flood_or_its_own_close(self):
+        self.assertEqual([False] * 4, self.guest_speaks_first())
         self.say(range(1000), crowd.HANDSHAKE[0])
         self.host.passes(self.shell.tcp(FIN | ACK, back=True))
-        self.assertEqual([False] * 2, self.guest_speaks_first()[:2])
+        self.assertEqual([False] * 4, self.guest_speaks_first())
 
     def test_they_go_on_when_the_rule_comes_back(self):
         self.assertEqual([False] * 4, self.guest_speaks_first())

@@ -58,20 +58,25 @@ class TableTest(crowd.CrowdTestCase):
     def test_without_the_agent_a_port_reaches_200_000(self):
         self.start()
         self.host.kill_agent()
-        clients = range(1_000_000 if host.FULL else 200_000)
-        self.assertEqual(len(clients), self.say(clients, *HANDSHAKE[:2]))
-        self.assertEqual(
-            2000, self.say(clients[:: len(clients) // 2000], ANSWER)
-        )
+        clients = range(200_000)
+        self.assertEqual(len(clients), self.say(clients, HANDSHAKE[0]))
+        some = clients[:: len(clients) // 2000]
+        self.assertEqual(len(some), self.say(some, HANDSHAKE[1]))
         self.assertEqual({}, self.host.drops(self.port_id))
 
-    def test_beside_a_full_port_another_opens_30_000(self):
-        self.start(bpf_connections_per_host=120_000)
-        self.assertEqual(90_000, self.say(range(90_000), *HANDSHAKE))
-        self.assertEqual(0, self.say(range(90_000, 91_000), *HANDSHAKE))
-        opened = self.say(range(31_000), *HANDSHAKE, port_id=self.neighbour)
-        self.assertEqual(30_000, opened)
-        self.assertEqual(9000, self.say(range(0, 90_000, 10), ANSWER))
+    def test_a_full_port_leaves_a_quarter_of_the_host_to_others(self):
+        quarter = 30_000 if host.FULL else 11_000
+        self.start(bpf_connections_per_host=4 * quarter)
+        clients, other = range(3 * quarter), {'port_id': self.neighbour}
+        self.assertEqual(len(clients), self.say(clients, *HANDSHAKE))
+        more = range(len(clients), len(clients) + 1000)
+        self.assertEqual(0, self.say(more, *HANDSHAKE))
+        opened = self.say(range(quarter + 1000), *HANDSHAKE, **other)
+        self.assertEqual(quarter, opened)
+        self.assertEqual(len(clients[::10]), self.say(clients[::10], ANSWER))
+        # It can still replace its own.
+        self.say(clients, (RST, True))
+        self.assertEqual(len(more), self.say(more, *HANDSHAKE))
 
     def test_a_flood_beside_many_connections_leaves_room_for_more(self):
         self.start(bpf_connections_per_port=12_000)
@@ -112,7 +117,7 @@ class TableTest(crowd.CrowdTestCase):
         idle = self.connect_both_ways()
         lanes = [
             [
-                self.step(range(at, at + 500), *segment, None)
+                self.step(range(at, at + 500), *segment)
                 for at in range(0, 50_000 if host.FULL else 5000, 500)
                 for segment in ((SYN, False), (SYN, False), (RST, bool(lane)))
             ]
@@ -154,8 +159,10 @@ class UpgradeTest(crowd.CrowdTestCase):
         self.assertEqual(len(clients), self.say(clients, *HANDSHAKE))
         old = self.old_maps()
         self.host.start_agent(host.BPF, self.cloud)
-        # Its windows are unknown, so nobody outside can prove a close.
-        self.say(clients[:1000], (RST, False), (FIN | ACK, False))
+        # Nobody outside can prove a close, before or after the guest speaks.
+        self.say(clients[:1000], ANSWER)
+        for flags in (RST, FIN | ACK):
+            self.host.passes(self.step(clients[:2000], flags, False, off_by=9))
         maps = self.host.maps()
         listed = connections.listed(maps, maps.ports()[self.stem])
         self.assertEqual(

@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: Apache-2.0
 """What others send cannot end a guest's connections."""
 
+import socket
 import time
 
 from os_vif_internalport.bpf import connections
@@ -81,3 +82,35 @@ class TenantTest(case.GuestTestCase):
             self.assertEqual([False], self.goes_on(reset))
         else:
             self.assertLessEqual(self.left_s(reset), 10)
+
+    def test_one_that_is_picked_up_midway_keeps_working(self):
+        """As after a live migration, when the windows' scale is unknown."""
+        talk = self.talk(443, True)
+        steps = [
+            talk.tcp(ACK, back, off_by=sent << 22)
+            for sent in range(4)
+            for back in (False, True)
+        ]
+        self.assertEqual([True] * len(steps), self.host.passes(*steps))
+
+    def test_so_does_one_that_went_on_without_port_security(self):
+        talk = self.connect(443, True)
+        for is_secured in (False, True):
+            self.cloud.ports[self.port_id].is_secured = is_secured
+            self.host.follow(self.cloud)
+        steps = (talk.tcp(ACK, back, off_by=1 << 24) for back in (False, True))
+        self.assertEqual([True] * 2, self.host.passes(*steps))
+
+    def test_what_the_host_sends_out_of_qvb_is_not_the_guests_fault(self):
+        forged = self.talk(443, True)
+        guest, peer = forged.ends
+        forged.ends = (guest._replace(address=case.PEER), peer)
+        self.assertEqual([False], self.host.passes(forged.udp()))
+        with self.host.inside():
+            own = socket.socket(socket.AF_PACKET, socket.SOCK_RAW)
+        with own:
+            own.bind((f'qvb{self.stem}', 0))
+            self.assertRaises(OSError, own.send, *forged.udp().frames)
+        self.assertEqual(
+            {'SPOOFED': 1, 'HOST': 1}, self.host.drops(self.port_id)
+        )

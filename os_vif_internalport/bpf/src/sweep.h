@@ -26,7 +26,7 @@ enum urge {
 	TIDY,
 	/* The same, even if none is. */
 	SORT,
-	/* Also delete what is not established. */
+	/* Also delete what is not established. Its room goes to the caller. */
 	EVICT,
 	PURGE,
 };
@@ -119,7 +119,8 @@ SEPARATE int sweep_entry(struct usage *usage, struct connection *entry,
 	if (condemn(entry, now_s, urge)) {
 		remove_witness(pair_key_of(table, &entry->flow), key);
 		if (!bpf_map_delete_elem(&connections2, &key)) {
-			add_to_counts(usage, total, -1);
+			if (urge != EVICT)
+				add_to_counts(usage, total, -1);
 			return FREED_ONE;
 		}
 	}

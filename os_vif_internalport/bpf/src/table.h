@@ -52,17 +52,14 @@ INLINE void tidy_another_port(struct total *total, __u32 now_s)
 	total->cursor = slot + 1 < total->slots ? slot + 1 : 0;
 }
 
-INLINE bool take_over(const struct table *table, struct usage *usage,
-		      struct total *total, enum queue_name name, int steps,
+INLINE bool take_over(struct usage *usage, enum queue_name name, int steps,
 		      __u32 now_s)
 {
 	for (int i = 0; i < steps; i++) {
 		int swept = sweep_one(usage, name, now_s, EVICT);
 
-		if (swept == NOTHING_DUE)
-			break;
-		if (swept == FREED_ONE && reserve(table, usage, total))
-			return true;
+		if (swept != KEPT_ONE)
+			return swept == FREED_ONE;
 	}
 	return false;
 }
@@ -93,10 +90,9 @@ SEPARATE int make_room(const struct table *table, __u32 slot, __u32 now_s)
 		return true;
 	}
 	/* If many of the settled have closed, they go before any handshake. */
-	return take_over(table, usage, total, SETTLED, 1, now_s) ||
-	       take_over(table, usage, total, TRANSIENT, EVICTING_STEPS,
-			 now_s) ||
-	       take_over(table, usage, total, SETTLED, SEARCHING_STEPS, now_s);
+	return take_over(usage, SETTLED, 1, now_s) ||
+	       take_over(usage, TRANSIENT, EVICTING_STEPS, now_s) ||
+	       take_over(usage, SETTLED, SEARCHING_STEPS, now_s);
 }
 
 /* Into room that has been reserved. Returns 0, or a negative errno. */

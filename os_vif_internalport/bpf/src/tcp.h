@@ -284,7 +284,11 @@ INLINE enum outcome take_segment(struct connection *connection,
 		connection->flags &= ~CHALLENGED;
 		return BELONGS;
 	}
-	if (needs_proof && !ends->receiver->max_window)
+	/* Until the peer has been heard, only the guest's ACK says where it is.
+	 */
+	if (needs_proof &&
+	    (!ends->receiver->max_window ||
+	     (!ends->sender->max_window && segment->seq != ends->sender->end)))
 		return BELONGS;
 
 	enum reset reset = type == SEG_RST

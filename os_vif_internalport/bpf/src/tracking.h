@@ -192,7 +192,8 @@ INLINE bool is_allowed(const struct port *port, struct connection *entry,
 
 /*
  * A revoked connection keeps its entry, or else the rules of the other way
- * could pick it up as a new one. It stays while its ends go on trying.
+ * could pick it up as a new one. It stays, even in a flood, while that is
+ * tried.
  */
 INLINE void stay_revoked(struct connection *entry, const struct packet *packet)
 {
@@ -208,7 +209,10 @@ INLINE void stay_revoked(struct connection *entry, const struct packet *packet)
 	} else {
 		until_s += lifetime_s(packet->flow.protocol, true);
 	}
-	if (is_reply_in(entry, packet) && until_s > entry->expires_s)
+	if (!is_reply_in(entry, packet))
+		return;
+	entry->flags |= ASSURED;
+	if (until_s > entry->expires_s)
 		entry->expires_s = until_s;
 }
 
