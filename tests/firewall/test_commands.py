@@ -112,6 +112,11 @@ class RehearseTest(testtools.TestCase):
             before, (run('nft', 'list', 'ruleset'), run('ipset', 'save'))
         )
 
+    def test_this_neutron_takes_the_bpf_firewall(self):
+        status, said = run(PROGRAM, 'rehearse', '--firewall', 'bpf_hybrid')
+        self.assertEqual(0, status, said)
+        self.assertIn('filters a port both ways', said)
+
     def test_other_internals_are_named(self):
         status, said = run(sys.executable, '-c', UNHOOKED)
         self.assertEqual(1, status, said)
