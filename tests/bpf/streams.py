@@ -73,6 +73,9 @@ class Stream:
         options += b'\4\2' * me.offers_sack
         if me.scale is not None:
             options += bytes([1, 3, 3, me.scale])
+        if len(options) == 10 and self._chance.random() < 0.7:
+            # In Linux's order, which is read by a way of its own.
+            options = options[:6] + _TIMESTAMP[2:] + options[6:]
         ack = other.next if flags & ACK else 0
         self._say(me, flags, me.next, ack, options=options)
         me.next += 1

@@ -38,8 +38,9 @@ FAULTS = [
     ('sctp.h', 'return tag == tags->used[way]', 'return true'),
     ('sctp.h', 'tags->used[!way]', 'tags->used[way]'),
     ('transport.h', 'KIND_QUERY + !packet->way', 'KIND_QUERY + 1'),
-    ('usual.h', 'entry->judged != allowed_by(packet->generation)', 'false'),
+    ('usual.h', 'entry->judged == allowed_by(packet->generation)', 'true'),
     ('usual.h', 'entry->owner == owner_of(packet->slot, packet->mac)', 'true'),
+    ('usual.h', '!may_send(port, &entry->flow, packet->mac, 0)', '!port'),
     ('usual.h', ' || packet->role == ROLE_NONE', ''),
 ]
 

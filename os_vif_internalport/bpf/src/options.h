@@ -10,13 +10,36 @@
 /* Two bytes of padding and a timestamp: all that most segments have. */
 #define TIMESTAMP_START 0x0101080a
 #define TIMESTAMP_BYTES 12
+#define USUAL_SYN_BYTES 20
 
 enum option { LAST_OPTION, NO_OPTION, WINDOW_SCALE = 3, SACK_PERMITTED, SACK };
 
 /* With room to spare, as the verifier cannot tell that an option fits. */
 struct options {
-	__u8 bytes[2 * MAX_OPTION_BYTES];
+	union {
+		__u8 bytes[2 * MAX_OPTION_BYTES];
+		__be32 words[USUAL_SYN_BYTES / sizeof(__be32)];
+	};
 };
+
+INLINE void take_scale(struct segment *segment, __u8 scale)
+{
+	segment->offers |= OFFERS_SCALE;
+	segment->scale = scale < MAX_SCALE ? scale : MAX_SCALE;
+}
+
+/* Linux's: the segment size, SACK, a timestamp, padding and the scale. */
+INLINE bool take_usual_syn(struct segment *segment, const __be32 *words,
+			   __u32 length)
+{
+	if (length != USUAL_SYN_BYTES || bpf_ntohl(words[0]) >> 16 != 0x0204 ||
+	    words[1] != bpf_htonl(0x0402080a) ||
+	    bpf_ntohl(words[4]) >> 8 != 0x010303)
+		return false;
+	segment->offers = OFFERS_SACK;
+	take_scale(segment, bpf_ntohl(words[4]));
+	return true;
+}
 
 INLINE void take_sack(struct segment *segment, const __u8 *option, __u32 size)
 {
@@ -48,8 +71,7 @@ SEPARATE int take_option(struct segment *segment, const struct options *options,
 	if (kind == SACK_PERMITTED && size == 2) {
 		segment->offers |= OFFERS_SACK;
 	} else if (kind == WINDOW_SCALE && size == 3) {
-		segment->offers |= OFFERS_SCALE;
-		segment->scale = option[2] < MAX_SCALE ? option[2] : MAX_SCALE;
+		take_scale(segment, option[2]);
 	} else if (kind == SACK && size % SACK_BLOCK == 2) {
 		take_sack(segment, option, size);
 	}
@@ -68,10 +90,34 @@ SEPARATE int read_options(struct __sk_buff *skb, struct segment *segment,
 	if (!segment || last >= MAX_OPTION_BYTES ||
 	    bpf_skb_load_bytes(skb, start, &options, last + 1))
 		return false;
+	if (take_usual_syn(segment, options.words, length))
+		return true;
 	for (int i = 0; i < MAX_OPTION_BYTES; i++) {
 		at = take_option(segment, &options, at, length);
 		if (!at || at >= length)
 			break;
 	}
+	return true;
+}
+
+/* The same, but the usual ones are read in place. */
+INLINE bool read_options_at(struct __sk_buff *skb, struct packet *packet,
+			    const __be32 *words, const void *end)
+{
+	__u32 length = packet->option_bytes;
+
+	if (length == TIMESTAMP_BYTES && (void *)(words + 1) <= end &&
+	    *words == bpf_htonl(TIMESTAMP_START))
+		return true;
+	if (!length || ((void *)words + USUAL_SYN_BYTES <= end &&
+			take_usual_syn(&packet->segment, words, length)))
+		return true;
+
+	/* A copy, so that the fast path's packet stays in registers. */
+	struct segment segment = packet->segment;
+
+	if (!read_options(skb, &segment, packet->at, length))
+		return false;
+	packet->segment = segment;
 	return true;
 }

@@ -331,9 +331,6 @@ SEPARATE int follow_tcp(struct connection *connection,
 		.is_reply = is_inward != (connection->flags & ORIGIN),
 	};
 
-	/* Nearly all are plain, so those get a copy without the other cases. */
-	if (segment->type == SEG_ACK)
-		return take_segment(connection, &ends, segment, SEG_ACK);
 	return take_segment(connection, &ends, segment, segment->type);
 }
 

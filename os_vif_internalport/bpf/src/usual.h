@@ -4,7 +4,7 @@
  * connection that today's rules have allowed already.
  *
  * It takes the same steps as the rest of the program, but inlined and on the
- * frame in place. It changes nothing in a frame that it finds unusual.
+ * frame in place. It follows no frame that it finds unusual.
  */
 #pragma once
 
@@ -16,14 +16,65 @@ enum finding { UNUSUAL, PASSES, IS_INVALID };
 INLINE bool is_current(const struct connection *entry,
 		       const struct packet *packet)
 {
-	if (difference(&entry->flow, &packet->flow, sizeof(entry->flow)) ||
-	    has_expired(entry, packet->now_s) ||
-	    entry->judged != allowed_by(packet->generation))
+	return is_entry_of(entry, packet->slot, &packet->flow) &&
+	       !has_expired(entry, packet->now_s) &&
+	       entry->judged == allowed_by(packet->generation) &&
+	       (packet->way == TO_GUEST || !is_from_server(packet));
+}
+
+INLINE bool knows_sender(const struct connection *entry,
+			 const struct packet *packet)
+{
+	return packet->way == TO_GUEST ||
+	       entry->owner == owner_of(packet->slot, packet->mac);
+}
+
+/* For the guest's first answer. Its ports matter only if it has no address. */
+INLINE bool learn_sender(const struct port *port, struct connection *entry,
+			 const struct packet *packet)
+{
+	if (!may_send(port, &entry->flow, packet->mac, 0))
 		return false;
-	if (packet->way == TO_GUEST)
-		return slot_of(entry) == packet->slot;
-	return entry->owner == owner_of(packet->slot, packet->mac) &&
-	       !is_from_server(packet);
+	entry->owner = owner_of(packet->slot, packet->mac);
+	return true;
+}
+
+/*
+ * Most segments are the next in order, and acknowledge something recent. Those
+ * are within every bound, whatever the windows, and take few of the steps.
+ */
+INLINE bool follows_in_order(struct connection *entry,
+			     const struct segment *segment, enum way way)
+{
+	struct tcp_side *sender = &entry->tcp.sides[way];
+	struct tcp_side *receiver = &entry->tcp.sides[!way];
+	struct ends ends = { sender, receiver, way != (entry->flags & ORIGIN) };
+	struct numbers numbers = { segment->seq, segment->end, segment->ack,
+				   segment->ack };
+	__u8 type = segment->type, state = entry->state;
+
+	if (segment->seq != sender->end || segment->sack != segment->ack ||
+	    is_after(segment->seq, sender->max_end) ||
+	    receiver->end - segment->ack > LEAST_ACK_LAG ||
+	    !sender->max_window || (__s32)receiver->max_window <= 0 ||
+	    (entry->flags & (REPLIED | CHALLENGED)) != REPLIED ||
+	    state < SYN_RECEIVED)
+		return false;
+	if (type == SEG_ACK)
+		count_repeats(entry, segment);
+	else if (type != SEG_FIN)
+		return false;
+	move_windows(&ends, &numbers, segment->window << (sender->scale & 15),
+		     true);
+	if (type == SEG_ACK && state == ESTABLISHED)
+		enter_state(entry, &ends, segment, SEG_ACK, ESTABLISHED);
+	else if (type == SEG_ACK)
+		enter_state(entry, &ends, segment, SEG_ACK,
+			    next_state(entry, SEG_ACK, way, ends.is_reply));
+	else
+		enter_state(entry, &ends, segment, SEG_FIN,
+			    next_state(entry, SEG_FIN, way, ends.is_reply));
+	return true;
 }
 
 /* Only a flow's first datagram of each second needs the lock. */
@@ -36,7 +87,8 @@ INLINE bool changes_nothing(const struct connection *entry,
 	       lifetime_s(UDP, is_stream(entry, packet->now_s));
 }
 
-INLINE enum finding continues(const struct packet *packet, __u8 protocol)
+INLINE enum finding continues(const struct port *port,
+			      const struct packet *packet, __u8 protocol)
 {
 	struct table *table = table_of(packet->slot);
 
@@ -48,51 +100,48 @@ INLINE enum finding continues(const struct packet *packet, __u8 protocol)
 
 	if (!entry)
 		return UNUSUAL;
-	if (protocol == UDP && changes_nothing(entry, packet))
+	if (protocol == UDP && changes_nothing(entry, packet) &&
+	    knows_sender(entry, packet))
 		return is_current(entry, packet) ? PASSES : UNUSUAL;
 
 	bool is_held = take(&entry->lock);
 
-	if (is_current(entry, packet))
-		finding = advance(entry, packet, protocol) == BELONGS
+	if (is_current(entry, packet) &&
+	    (knows_sender(entry, packet) || learn_sender(port, entry, packet)))
+		finding = (protocol == TCP &&
+			   follows_in_order(entry, &packet->segment,
+					    packet->way)) ||
+					  advance(entry, packet, protocol) ==
+						  BELONGS
 				  ? PASSES
 				  : IS_INVALID;
 	release(&entry->lock, is_held);
 	return finding;
 }
 
-INLINE enum finding try_transport(struct __sk_buff *skb, struct packet *packet,
-				  const void *header, const void *end)
+INLINE enum finding try_transport(struct __sk_buff *skb,
+				  const struct port *port,
+				  struct packet *packet, const void *header,
+				  const void *end)
 {
 	const struct tcp *tcp = header;
 	const struct udp *udp = header;
-	const __be32 *option = (const __be32 *)(tcp + 1);
 
 	packet->role = ROLE_OPENS;
 	if (packet->flow.protocol == UDP) {
 		if ((void *)(udp + 1) > end || !is_there(packet, sizeof(*udp)))
 			return UNUSUAL;
 		take_udp(packet, udp);
-		return continues(packet, UDP);
+		return continues(port, packet, UDP);
 	}
 	if (packet->flow.protocol != TCP || (void *)(tcp + 1) > end ||
 	    !is_there(packet, sizeof(*tcp)) ||
 	    (tcp->flags & (SYN | ACK)) == SYN)
 		return UNUSUAL;
 	take_tcp(packet, tcp);
-
-	__u32 length = packet->option_bytes;
-
-	if (length &&
-	    (length != TIMESTAMP_BYTES || (void *)(option + 1) > end ||
-	     *option != bpf_htonl(TIMESTAMP_START))) {
-		struct segment segment = packet->segment;
-
-		if (!read_options(skb, &segment, packet->at, length))
-			return UNUSUAL;
-		packet->segment = segment;
-	}
-	return continues(packet, TCP);
+	if (!read_options_at(skb, packet, (const __be32 *)(tcp + 1), end))
+		return UNUSUAL;
+	return continues(port, packet, TCP);
 }
 
 INLINE enum finding try_usual(struct __sk_buff *skb, const struct port *port,
@@ -109,12 +158,12 @@ INLINE enum finding try_usual(struct __sk_buff *skb, const struct port *port,
 		if ((void *)(ip + 1) > end || ip->version_and_words != 0x45 ||
 		    !take_ipv4(skb, &packet, ip) || packet.is_fragment)
 			return UNUSUAL;
-		return try_transport(skb, &packet, ip + 1, end);
+		return try_transport(skb, port, &packet, ip + 1, end);
 	}
 	if (type != bpf_htons(ETH_P_IPV6) || (void *)(ip6 + 1) > end ||
 	    ip6->next == HOP_BY_HOP || !take_ipv6(skb, &packet, ip6))
 		return UNUSUAL;
-	return try_transport(skb, &packet, ip6 + 1, end);
+	return try_transport(skb, port, &packet, ip6 + 1, end);
 }
 
 /* Inlined too, their stack would take the deepest calls past its limit. */
