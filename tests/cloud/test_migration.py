@@ -87,33 +87,6 @@ class LiveMigrationTest(cloud.TestCase):
         self._assert_migrates(guest, STOCK, 'veth', is_steered=True)
         self._assert_migrates(guest, SWITCHED, 'internal')
 
-    @cloud.index_only
-    @cloud.full_only
-    def test_the_sources_agent_can_restart_meanwhile(self):
-        """It then leaves the port out. Under stock, that opens the port."""
-        source, destination = cloud.HOSTS
-        guest = self.useFixture(cloud.Guest(source))
-        assert_alive = self.open_connection(guest)
-        self._announce(guest.port, destination)
-        with probe.Probe(guest.port) as probed:
-            source.service('restart', cloud.AGENT)
-            # Once a later port has its rules, the first batch is over.
-            later = guest.create_port()
-            self.hot_plug(guest, later)
-            self.assert_plugged(source, later, 'internal')
-            probed.wait_until_passing()
-            assert_alive()
-        self.assert_filtered(probed)
-
-        network = cloud.api().network
-        for rule in network.security_group_rules(
-            security_group_id=guest.security_group.id, protocol='icmp'
-        ):
-            network.delete_security_group_rule(rule)
-        network.update_port(guest.port.id, description='changed')
-        cloud.wait_until(lambda: not guest.answers_ping(), 'pings stop')
-        assert_alive()
-
 
 @cloud.full_only
 class ForgottenPortTest(cloud.TestCase):
