@@ -90,7 +90,7 @@ def _in_nftables() -> Iterator[str]:
             _read(netlink.text(rule[2]), expression)
             for family, rule in _dump(_GET_RULES)
             if (family, rule[1]) == table
-            for expression in _members(rule.get(4, b''))
+            for expression in netlink.members(rule.get(4, b''))
         )
         name = netlink.text(table[1])
         for chain in _met_by_guests(rules, local):
@@ -132,11 +132,3 @@ def _dump(kind: int) -> Iterator[tuple[int, dict[int, bytes]]]:
     request = netlink.Request(kind, netlink.DUMP, bytes(4))
     for body in netlink.ask(netlink.NETFILTER, request):
         yield body[0], netlink.attributes(body, 4)
-
-
-def _members(listed: bytes) -> Iterator[bytes]:
-    """They all have one type, so ``netlink.attributes`` keeps but the last."""
-    while listed:
-        [length] = struct.unpack_from('=H', listed)
-        yield listed[4:length]
-        listed = listed[length + -length % 4 :]

@@ -68,6 +68,8 @@ class Watcher:
         #: The time until which each of these ports is left alone.
         self._resting: dict[str, float] = {}
         self._beat_at = self._recount_at = 0.0
+        #: The firewall's fingerprint, when the ports were last counted.
+        self._counted: object = None
 
     def start(self) -> None:
         self._keeper.restore()
@@ -190,8 +192,13 @@ class Watcher:
             self._has_errands.set()
         if not self._metrics.path:
             return
-        if time.monotonic() >= self._recount_at:
+        fingerprint = self._host.firewall.fingerprint()
+        if (
+            time.monotonic() >= self._recount_at
+            or fingerprint != self._counted
+        ):
             self._metrics.count_ports(status.read(self._host))
+            self._counted = fingerprint
             self._recount_at = time.monotonic() + _RECOUNT_S
         try:
             self._metrics.write()

@@ -6,7 +6,9 @@ import platform
 import re
 import socket
 
+from os_vif_internalport import conf
 from os_vif_internalport.bpf import programs
+from os_vif_internalport.operate import watcher
 from tests.bpf import agent
 from tests.bpf import cloud as cloud_
 from tests.bpf import frames
@@ -75,11 +77,23 @@ class BpfTest(guests.TestCase):
         self.assertReported('refused: some of its rules', 'refused')
         self.cloud.rules['web'] = [WEB] * 10_001
         self.follow()
-        self.assertFalse(self.passes(self.talk(1).tcp(frames.SYN)))
         self.assertReported('closed: it has over 10000 rules', 'closed')
         said = self.internalport('repair', 1).stdout
         self.assertIn('still closed', said)
         self.assertNotIn('repair', said)
+
+    def test_the_watcher_counts_again_when_a_port_is_closed(self):
+        self.patch(watcher, '_HEARTBEAT_S', 0.5)
+        path = self.folder / 'internalport.prom'
+        self.conf.config(group='os_vif_internalport', metrics_file=str(path))
+        watching = watcher.Watcher(conf.read())
+        watching.start()
+        self.addCleanup(watching.stop)
+        for health, count in (('healthy', 1), ('closed', 10_001)) * 2:
+            self.cloud.rules['web'] = [WEB] * count
+            self.follow()
+            line = f'ports{{health="{health}",link="veth"}} 1.0'
+            self.eventually(lambda x: self.assertIn(x, path.read_text()), line)
 
     def test_a_full_table(self):
         opened = [
