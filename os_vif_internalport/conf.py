@@ -9,6 +9,7 @@ from typing import Any
 
 from oslo_config import cfg
 
+from os_vif_internalport.bpf import options
 from os_vif_internalport.host import host as host_
 from os_vif_internalport.wiring import identity
 
@@ -101,4 +102,4 @@ def _stock() -> Any:
 
 def list_opts() -> list[tuple[str, list[cfg.Opt]]]:
     """The entry point of ``oslo-config-generator``."""
-    return [(GROUP, OPTS)]
+    return [(GROUP, OPTS), (options.GROUP.lower(), options.OPTIONS)]

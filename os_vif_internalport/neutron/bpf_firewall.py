@@ -24,37 +24,13 @@ from oslo_utils import netutils
 
 from os_vif_internalport import device_groups
 from os_vif_internalport.bpf import hooks
-from os_vif_internalport.bpf import table as table_
+from os_vif_internalport.bpf import options
 from os_vif_internalport.neutron import bpf_changes
 from os_vif_internalport.neutron import bpf_privileged
 from os_vif_internalport.neutron import bpf_rules
 
 LOG = logging.getLogger(__name__)
 
-OPTIONS = [
-    cfg.IntOpt(
-        'bpf_connections_per_port',
-        default=table_.PER_PORT,
-        min=64,
-        max=1 << 26,
-        help='The most connections that one port may have. Memory is taken '
-        "only for those that it has: up to 280 bytes of the kernel's each.",
-    ),
-    cfg.IntOpt(
-        'bpf_connections_per_host',
-        min=64,
-        max=1 << 26,
-        help='The most connections of all ports together. The last quarter is '
-        'kept for ports that have under 32768. By default, one for each 4 KiB '
-        "of the host's memory, but from 524288 to 2097152. A higher value "
-        'takes effect when the host next boots.',
-    ),
-    cfg.StrOpt(
-        'bpf_metrics_file',
-        help="A file for node_exporter's textfile collector, with each "
-        "port's drops by cause.",
-    ),
-]
 _SUPERVISION_S = 2
 _TRUSTED = {'port_security_enabled': False}
 _FIELDS = (
@@ -79,7 +55,7 @@ class BpfHybridFirewallDriver(firewall.FirewallDriver):  # type: ignore[misc]
     OVS_HYBRID_PLUG_REQUIRED = True
 
     def __init__(self) -> None:
-        cfg.CONF.register_opts(OPTIONS, 'SECURITYGROUP')
+        cfg.CONF.register_opts(options.OPTIONS, options.GROUP)
         self._ports: dict[str, dict[str, Any]] = {}
         self.trusted_ports: set[str] = set()
         self._changes = bpf_changes.Changes()

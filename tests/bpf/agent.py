@@ -19,7 +19,7 @@ from pyroute2 import netns
 
 from os_vif_internalport.bench.lab.network import firewall
 from os_vif_internalport.bpf import attachment
-from os_vif_internalport.neutron import bpf_firewall
+from os_vif_internalport.bpf import options as bpf_options
 
 FORK = multiprocessing.get_context('fork')
 
@@ -93,7 +93,7 @@ def _run(pipe, name, namespace, prepare, options):
             netns.setns(namespace)
         firewall.configure()
         for option, value in options.items():
-            cfg.CONF.register_opts(bpf_firewall.OPTIONS, 'SECURITYGROUP')
+            cfg.CONF.register_opts(bpf_options.OPTIONS, 'SECURITYGROUP')
             cfg.CONF.set_override(option, value, 'SECURITYGROUP')
         attachment.TAP_SETTLES_S = 0
         if prepare:

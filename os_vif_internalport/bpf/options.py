@@ -1,0 +1,33 @@
+# SPDX-License-Identifier: Apache-2.0
+"""The BPF firewall's options, in the configuration of Neutron's agent."""
+
+from oslo_config import cfg
+
+from os_vif_internalport.bpf import table
+
+GROUP = 'SECURITYGROUP'
+
+OPTIONS: list[cfg.Opt] = [
+    cfg.IntOpt(
+        'bpf_connections_per_port',
+        default=table.PER_PORT,
+        min=64,
+        max=1 << 26,
+        help='The most connections that one port may have. Memory is taken '
+        "only for those that it has: up to 280 bytes of the kernel's each.",
+    ),
+    cfg.IntOpt(
+        'bpf_connections_per_host',
+        min=64,
+        max=1 << 26,
+        help='The most connections of all ports together. The last quarter is '
+        'kept for ports that have under 32768. By default, one for each 4 KiB '
+        "of the host's memory, but from 524288 to 2097152. A higher value "
+        'takes effect when the host next boots.',
+    ),
+    cfg.StrOpt(
+        'bpf_metrics_file',
+        help="A file for node_exporter's textfile collector, with each "
+        "port's drops by cause.",
+    ),
+]
