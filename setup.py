@@ -4,7 +4,8 @@ import setuptools
 TEMPEST_PLUGIN = 'internalport_tempest_plugin'
 
 setuptools.setup(
-    setup_requires=['pbr>=6.1.1'],
+    # No bound: a distribution builds offline, with the pbr that it has.
+    setup_requires=['pbr'],
     pbr=True,
     packages=[
         *setuptools.find_packages(include=['os_vif_internalport*']),

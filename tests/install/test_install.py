@@ -88,6 +88,24 @@ class InstallTest(testtools.TestCase):
         self.install(f'{wheel}[bench]')
         self.assertWorks('kernel')
 
+    def test_a_wheel_from_an_archive_lacks_no_file(self):
+        self.run_there(
+            *('git', '-C', CHECKOUT, 'archive', '--prefix=source/', 'HEAD'),
+            f'--output={self.home}/source.tar',
+        )
+        self.run_there('tar', '-xf', 'source.tar')
+        top = self.home / 'source'
+        wanted = {
+            str(path.relative_to(top))
+            for path in top.glob('os_vif_internalport/**/*')
+            if path.is_file()
+        }
+        self.assertIn('os_vif_internalport/bpf/firewall.o', wanted)
+        self.useFixture(fixtures.EnvironmentVariable('PBR_VERSION', '1.0'))
+        self.run_there(*UV, 'build', '--wheel', '--out-dir', '.', 'source')
+        with zipfile.ZipFile(*self.home.glob('*.whl')) as archive:
+            self.assertEqual(set(), wanted - {*archive.namelist()})
+
     def test_from_a_git_url(self):
         self.install(f'os-vif-internalport[bench] @ git+{CHECKOUT.as_uri()}')
         self.assertWorks('userspace')
