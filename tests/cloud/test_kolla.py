@@ -14,7 +14,7 @@ from tests.cloud import guide
 from tests.cloud import probe
 
 HOST = cloud.COMPUTE2
-GUIDE = pathlib.Path(__file__).parents[2] / 'doc/source/admin/switching.rst'
+KOLLA = pathlib.Path(__file__).parents[2] / 'packaging/kolla'
 METRICS = '/var/lib/nova/internalport.prom'
 REWIRED = 'internalport_repairs_total{outcome="rewired"} 1'
 
@@ -102,7 +102,8 @@ class KollaTest(cloud.TestCase):
         self.assert_filtered(self.probe)
 
     def add_the_recipes_packages(self):
-        packages = re.search(r'packages_append = (.*) %', GUIDE.read_text())
+        recipe = (KOLLA / 'template-overrides.j2').read_text()
+        packages = re.search(r'nova_compute_packages_append = (.*) %', recipe)
         self.nova.add(*ast.literal_eval(packages[1]))
 
     def test_advise_canary_convert_monitor_and_roll_back(self):
