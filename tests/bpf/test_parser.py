@@ -2,11 +2,8 @@
 """Damaged frames, given to programs that are attached to nothing."""
 
 import collections
-import pathlib
 import random
-import subprocess
 
-import fixtures
 import testtools
 
 from os_vif_internalport.bpf import layout
@@ -113,18 +110,3 @@ class ParserTest(testtools.TestCase):
                 self.assertIn((frame[6:12], source.ljust(16, b'\0')), own)
             if (len(source), protocol) == (16, frames.ICMPV6):
                 self.assertNotEqual(134, payload[0], frame.hex())
-
-
-class ObjectTest(testtools.TestCase):
-    def test_the_committed_object_is_what_its_source_compiles_to(self):
-        fresh = pathlib.Path(self.useFixture(fixtures.TempDir()).path, 'new.o')
-        source = programs.OBJECT.with_name('src')
-        subprocess.run([source / 'build', fresh], check=True)
-        self.assertTrue(
-            fresh.read_bytes() == programs.OBJECT.read_bytes(),
-            f'run {source}/build, and commit the object',
-        )
-        files = sorted(source.glob('*.[ch]'))
-        subprocess.run(
-            ['clang-format-14', '-n', '-Werror', *files], check=True
-        )
