@@ -20,6 +20,16 @@
     vars:
       internalport_results_dir: "{{ ansible_user_dir }}/internalport-results"
 
+- job:
+    name: os-vif-internalport-functional-bpf
+    parent: openstack-tox-functional-with-sudo
+    description: |
+      Test the BPF firewall beside Neutron's own, and on the kernel datapath
+      without br_netfilter.
+    nodeset: devstack-single-node-debian-trixie
+    timeout: 3600
+    run: playbooks/bpf.yaml
+
 # It names no branch: a job's ancestors come from the one that its parent names.
 - job:
     name: os-vif-internalport-tempest-base
@@ -40,6 +50,10 @@
       # An emulated guest's own cost would hide the link.
       tempest_test_regex: ^internalport_tempest_plugin\.tests\.(?!test_speed)
       internalport_results_dir: /opt/stack/tempest/internalport-results
+      # Named, so that no job falls back to another firewall unseen.
+      internalport_firewall: bpf_hybrid
+      devstack_localrc: &localrc
+        INTERNALPORT_FIREWALL: "{{ internalport_firewall }}"
       devstack_plugins: &plugins
         os-vif-internalport: "file://{{ ansible_user_dir }}/{{ zuul.project.src_dir }}"
       # The parent's choice of firewall would override the plugin's.
@@ -47,7 +61,7 @@
         post-config:
           /$NEUTRON_CORE_PLUGIN_CONF:
             securitygroup:
-              firewall_driver: iptables_hybrid_indexed
+              firewall_driver: "{{ internalport_firewall }}"
               enable_ipset: true
         # Shared nodes are too noisy for the default of 0.90.
         test-config:
@@ -69,12 +83,18 @@
     override-checkout: master
 
 - job:
+    name: os-vif-internalport-tempest-indexed
+    parent: os-vif-internalport-tempest
+    description: Test that behaviour with the indexed iptables firewall.
+    vars:
+      internalport_firewall: iptables_hybrid_indexed
+
+- job:
     name: os-vif-internalport-tempest-speed
-    parent: os-vif-internalport-tempest-base
+    parent: os-vif-internalport-tempest-indexed
     description: |
       Between containers, demand 3 times the bandwidth of a veth without
       offloads, and 0.70 of a veth's.
-    override-checkout: *release
     vars:
       tempest_test_regex: ^internalport_tempest_plugin\.tests\.test_speed
       devstack_localrc:
@@ -100,11 +120,12 @@
               ssh_command: ssh -l stack -oStrictHostKeyChecking=accept-new
     group-vars:
       subnode:
+        devstack_localrc: *localrc
         devstack_plugins: *plugins
 
 - job:
     name: os-vif-internalport-compare
-    parent: os-vif-internalport-tempest
+    parent: os-vif-internalport-tempest-indexed
     description: |
       Run Rally's tasks on stock drivers and on ours, in turns, and publish
       the comparison.

@@ -10,7 +10,9 @@
         - openstack-tox-docs
         - build-openstack-releasenotes
         - os-vif-internalport-functional
+        - os-vif-internalport-functional-bpf
         - os-vif-internalport-tempest
+        - os-vif-internalport-tempest-indexed
         - os-vif-internalport-tempest-multinode
         - os-vif-internalport-tempest-speed
     gate:

@@ -42,6 +42,8 @@ Q_PLUGIN_CONF_FILE=${PWD#/}/ml2_conf.ini TEMPEST_CONFIG=$PWD/tempest.conf
 Q_USE_SECGROUP=True VIRT_DRIVER=libvirt TEMPEST_PLUGINS=0
 GLOBAL_VENV=True DEVSTACK_VENV=/venv
 INTERNALPORT_KERNEL_ROOT=$PWD
+function uname { echo "${LINUX:-6.12.0-1}"; }
+function ldconfig { echo "libbpf.so.${LIBBPF:-1} (libc6) => /lib/libbpf"; }
 function enable_plugin { :; }
 source <(sed '/^\\[\\[post\\|^\\[\\[test/Q; /^\\[\\[/d' local.conf)
 source "$PLUGIN/override-defaults"
@@ -58,7 +60,7 @@ class PluginTest(testtools.TestCase):
             shutil.copy(source, self.home / name)
         (self.home / 'internalport').touch(mode=0o755)
         self.local_conf('')
-        self.kernel(os.uname().release)
+        self.kernel('6.12.0-1')
         self.run_stack(
             'iniset $NOVA_CONF DEFAULT compute_driver libvirt.LibvirtDriver;'
             'iniset ml2_conf.ini securitygroup firewall_driver openvswitch'
@@ -166,13 +168,33 @@ class PluginTest(testtools.TestCase):
             {}, self.changes('tempest.conf', 'phase stack test-config')
         )
 
-    def test_the_agent_gets_the_hybrid_firewall_and_no_extension(self):
+    def test_the_agent_gets_the_bpf_firewall_and_no_extension(self):
         self.assertEqual(
-            {'firewall_driver': 'iptables_hybrid_indexed'},
+            {'firewall_driver': 'bpf_hybrid'},
             self.changes('ml2_conf.ini', 'phase stack post-config'),
         )
         found = self.changes('tempest.conf', 'phase stack test-config')
         self.assertNotIn('qos', found)
+        self.assertEqual('false', found['indexed_firewall'])
+
+    def test_the_index_is_the_default_where_bpf_cannot_run(self):
+        for node, firewall in (
+            ('LINUX=5.14.0-570.el9.x86_64', 'bpf_hybrid'),
+            ('LINUX=10.0.1', 'bpf_hybrid'),
+            ('LINUX=5.4.0-216-generic', 'iptables_hybrid_indexed'),
+            ('LINUX=5.13.19', 'iptables_hybrid_indexed'),
+            ('LIBBPF=0', 'iptables_hybrid_indexed'),
+        ):
+            self.local_conf(node)
+            said = self.run_stack('echo $INTERNALPORT_FIREWALL')
+            self.assertEqual(f'{firewall}\n', said, node)
+
+    def test_the_index_can_be_chosen(self):
+        self.local_conf('INTERNALPORT_FIREWALL=iptables_hybrid_indexed')
+        found = self.changes('ml2_conf.ini', 'phase stack post-config')
+        self.assertEqual('iptables_hybrid_indexed', found['firewall_driver'])
+        found = self.changes('tempest.conf', 'phase stack test-config')
+        self.assertNotIn('indexed_firewall', found)
 
     def test_with_the_qos_extension_tempest_tests_limits(self):
         self.local_conf('L2_AGENT_EXTENSIONS=fdb,qos')
@@ -262,15 +284,15 @@ class PluginTest(testtools.TestCase):
             ('Q_AGENT=ovn', 'Q_AGENT=openvswitch'),
             ('Q_ML2_PLUGIN_MECHANISM_DRIVERS=ovn,logger', '=openvswitch'),
             ('Q_USE_SECGROUP=False', 'Q_USE_SECGROUP=True'),
-            ('INTERNALPORT_FIREWALL=openvswitch', '=iptables_hybrid_indexed'),
+            ('INTERNALPORT_FIREWALL=openvswitch', '=bpf_hybrid'),
             ('VIRT_DRIVER=fake', 'VIRT_DRIVER=libvirt'),
             ('INTERNALPORT_SERVERS=jail', 'no servers jail'),
             ('INTERNALPORT_LINK_TYPE=patch', 'no link type patch'),
-            (f'{native}iptables_hybrid', '= iptables_hybrid_indexed'),
-            (f'{native}openvswitch', 'firewall_driver = iptables_hybrid'),
+            (f'{native}iptables_hybrid', '= bpf_hybrid'),
+            (f'{native}openvswitch', 'firewall_driver = bpf_hybrid'),
         ):
             self.local_conf(setting)
             self.assertIn(advice, self.run_stack('phase stack pre-install', 1))
             self.run_stack('phase unstack')
-        self.local_conf(f'{native}iptables_hybrid_indexed')
+        self.local_conf(f'{native}bpf_hybrid')
         self.run_stack('phase stack pre-install')
