@@ -16,8 +16,9 @@ USUAL_FILES = (
     '/etc/neutron/plugins/ml2/ml2_conf.ini',
     '/etc/neutron/plugins/ml2/openvswitch_agent.ini',
 )
-# RDO's unit has the agent read these after them.
+# Debian's unit and RDO's have the agent read these after them.
 _USUAL_FOLDERS = (
+    '/etc/neutron/agent.conf.d',
     '/etc/neutron/conf.d/common',
     '/etc/neutron/conf.d/neutron-openvswitch-agent',
 )
