@@ -1,5 +1,8 @@
 # SPDX-License-Identifier: Apache-2.0
-"""The little of libbpf that we call. ``tc`` links it, so a host has it."""
+"""The little of libbpf that we call. ``tc`` links it, so a host has it.
+
+Ubuntu 22.04 has only 0.5, so this keeps to what that and 1.x both have.
+"""
 
 from __future__ import annotations
 
@@ -11,10 +14,11 @@ import errno
 import functools
 import os
 import pathlib
-from typing import Any
 import weakref
 
 _BATCH = 4096
+_CLASSIFIER = 3
+_ERRORS_AS_IN_1 = 3
 _LOG_BYTES = 1 << 20
 _MAX_MAPS = 64
 _TCX_INGRESS, _TCX_EGRESS = 46, 47
@@ -180,8 +184,11 @@ def load(
     if not loaded:
         raise OSError(ctypes.get_errno(), f'libbpf cannot read {path}')
     try:
-        maps = list(_members(library.bpf_object__next_map, loaded))
-        programs = list(_members(library.bpf_object__next_program, loaded))
+        maps = list(_members('map', loaded))
+        programs = list(_members('program', loaded))
+        for each in programs:
+            # 0.5 cannot tell that from the name of its section.
+            library.bpf_program__set_type(each, _CLASSIFIER)
         for each in maps:
             name = library.bpf_map__name(each).decode()
             length = least_lengths.get(name, 0)
@@ -227,20 +234,32 @@ def count_tcx(index: int) -> int:
 
 def _verify(loaded: _POINTER, programs: list[_POINTER]) -> None:
     log = ctypes.create_string_buffer(_LOG_BYTES)
-    for each in programs:
-        _call('bpf_program__set_log_buf', each, log, _U64(_LOG_BYTES))
+    # Before 0.7, the log can only be printed.
+    if hasattr(_library(), 'bpf_program__set_log_buf'):
+        for each in programs:
+            _call('bpf_program__set_log_buf', each, log, _U64(_LOG_BYTES))
     try:
         _call('bpf_object__load', loaded)
     except OSError as error:
         # The last lines of the verifier's log give its reason.
         lines = log.value.decode(errors='replace').splitlines()[-3:]
-        reason = '; '.join([str(error.strerror), *lines])
+        # The number may be one of libbpf's own.
+        _library().libbpf_strerror(error.errno, log, _U64(_LOG_BYTES))
+        cause = log.value.decode(errors='replace')
+        reason = '; '.join([f'bpf_object__load: {cause}', *lines])
         raise OSError(error.errno, reason) from None
 
 
-def _members(following: Any, loaded: _POINTER) -> Iterator[_POINTER]:
+def _members(kind: str, loaded: _POINTER) -> Iterator[_POINTER]:
+    # 0.6 renamed these and swapped their arguments, and 1.0 dropped the old.
+    new = getattr(_library(), f'bpf_object__next_{kind}', None)
+    following = new or getattr(_library(), f'bpf_{kind}__next')
+    following.restype = _POINTER
     member = _POINTER()
-    while member := _POINTER(following(loaded, member)):
+    while True:
+        arguments = (loaded, member) if new else (member, loaded)
+        if not (member := _POINTER(following(*arguments))):
+            return
         yield member
 
 
@@ -253,14 +272,25 @@ def _call(function: str, *arguments: object) -> int:
 
 @functools.cache
 def _library() -> ctypes.CDLL:
-    try:
-        library = ctypes.CDLL('libbpf.so.1', use_errno=True)
-    except OSError as error:
-        raise OSError(errno.ELIBACC, f'libbpf 1 is needed: {error}') from None
-    for name in ('open_file', 'next_map', 'next_program'):
-        getattr(library, f'bpf_object__{name}').restype = _POINTER
+    library = _open()
+    library.bpf_object__open_file.restype = _POINTER
     library.bpf_map__name.restype = ctypes.c_char_p
     library.bpf_program__name.restype = ctypes.c_char_p
     # Or it would print that a filter is missing, each time that we look.
     library.libbpf_set_print(None)
+    return library
+
+
+def _open() -> ctypes.CDLL:
+    try:
+        return ctypes.CDLL('libbpf.so.1', use_errno=True)
+    except OSError as error:
+        reason = f'libbpf 0.5 or later is needed: {error}'
+    try:
+        library = ctypes.CDLL('libbpf.so.0', use_errno=True)
+        # Or each error would come as -1, which reads as EPERM. This call is
+        # new in 0.5.
+        library.libbpf_set_strict_mode(_ERRORS_AS_IN_1)
+    except (OSError, AttributeError) as error:
+        raise OSError(errno.ELIBACC, f'{reason}; {error}') from None
     return library
