@@ -17,6 +17,7 @@ import socket
 import statistics
 import struct
 import time
+from typing import NamedTuple
 
 from pyroute2 import netns
 
@@ -72,6 +73,15 @@ def frame(client: int, step: tuple, window: int = 65535) -> bytes:
     )
 
 
+class Outcome(NamedTuple):
+    lost: int
+    #: With the one that shows that the port filters.
+    drops: str
+    replaced: int
+    entries: int
+    mib: float
+
+
 class Host:
     def __init__(self, count: int) -> None:
         netns.setns(f'host{count}')
@@ -121,8 +131,7 @@ class Host:
         self._sent += PACKETS
         return BURST / statistics.median(times)
 
-    def finish(self) -> tuple[int, int, int, float]:
-        """Return frames lost, connections replaced, entries, and MiB."""
+    def finish(self) -> Outcome:
         self._talk(self._open, ANSWER)
         used = sum(
             int(re.search(r'memlock:\s+(\d+)', text)[1])
@@ -131,8 +140,14 @@ class Host:
                 pathlib.Path(f'/proc/self/fdinfo/{each.fd}').read_text()
             ]
         )
-        entries = table.total(self._maps).count
-        return self._sent - arrivals(), self._open.start, entries, used / 2**20
+        drops = self._maps.report(0).drops.items()
+        return Outcome(
+            self._sent - arrivals(),
+            ', '.join(f'{cause.name.lower()} {n}' for cause, n in drops if n),
+            self._open.start,
+            table.total(self._maps).count,
+            used / 2**20,
+        )
 
     def _talk(self, clients: range, *steps: tuple) -> None:
         for client in clients:
@@ -157,7 +172,7 @@ def turn() -> float:
     return hosts[0].turn()
 
 
-def finish() -> tuple[int, int, int, float]:
+def finish() -> Outcome:
     return hosts[0].finish()
 
 
@@ -177,14 +192,14 @@ def measure(args: argparse.Namespace) -> Iterator[figures.Figure]:
     yield figures.Figure('held for', time.monotonic() - start, 's')
     for count, worker in workers.items():
         with worker:
-            lost, replaced, entries, mib = worker.call(finish)
+            lost, drops, replaced, entries, mib = worker.call(finish)
         name = f'{count:,} connections'
         detail = f'{entries:,} entries'
         yield figures.median(name, rates[count], 'packets/s')
         yield figures.Figure(f'{name}: maps', mib, 'MiB', detail=detail)
         yield figures.Figure(f'{name}: replaced', replaced, '')
         yield figures.Figure(
-            f'{name}: lost', abs(lost), 'frames', figures.at_most(0)
+            f'{name}: lost', abs(lost), 'frames', figures.at_most(0), drops
         )
     for count in counts[1:]:
         yield rounds.ratio(

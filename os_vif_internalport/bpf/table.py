@@ -82,7 +82,7 @@ class Share(ctypes.Structure):
 
 
 class Usage(ctypes.Structure):
-    _fields_ = [('queues', _U64 * 8), ('count', _U32), ('attended_s', _U32)]
+    _fields_ = [('queues', _U64 * 12), ('count', _U32), ('attended_s', _U32)]
 
 
 class Total(ctypes.Structure):

@@ -80,10 +80,11 @@ class TableTest(crowd.CrowdTestCase):
 
     def test_a_flood_beside_many_connections_leaves_room_for_more(self):
         self.start(bpf_connections_per_port=12_000)
-        self.say(range(10_000), *HANDSHAKE)
-        self.assertEqual(9000, self.say(range(20_000, 29_000), *HANDSHAKE[:2]))
-        self.say(range(10_000, 11_000), *HANDSHAKE)
-        self.assertEqual(11_000, self.say(range(11_000), ANSWER))
+        for at in (0, 4000):
+            self.say(range(at, at + 4000), *HANDSHAKE)
+            flood = range(20_000 + 4 * at, 32_000 + 4 * at)
+            self.assertEqual(len(flood), self.say(flood, *HANDSHAKE[:2]))
+        self.assertEqual(8000, self.say(range(8000), ANSWER))
         self.assertEqual({}, self.host.drops(self.port_id))
 
     def test_without_the_agent_expired_entries_make_room(self):

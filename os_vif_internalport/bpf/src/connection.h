@@ -115,7 +115,7 @@ struct queue {
 	__u32 lock;
 };
 
-enum queue_name { TRANSIENT, SETTLED, QUEUES };
+enum queue_name { FRESH, TRANSIENT, SETTLED, QUEUES };
 
 /* Only the programs write these two. */
 struct usage {

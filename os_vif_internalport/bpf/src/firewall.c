@@ -285,7 +285,7 @@ int sweep(struct __sk_buff *skb)
 	enum urge urge = table->per_port ? TIDY : PURGE;
 
 	for (int i = 0; i < AGENT_STEPS; i++)
-		if (sweep_both(usage, now_s, urge) == NOTHING_DUE)
+		if (sweep_each(usage, now_s, urge) == NOTHING_DUE)
 			return false;
 	return true;
 }

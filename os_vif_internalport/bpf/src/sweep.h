@@ -2,10 +2,10 @@
 /*
  * Deletes a port's expired entries, and makes room when it is full.
  *
- * Each entry waits in one of its port's two queues. A sweep takes the first,
- * and deletes it or puts it at the back: of the settled queue if it is
- * established, or else of the transient one. So a flood finds its own oldest
- * entries at once, however many connections the port has.
+ * Each entry waits in one of its port's queues, at first in the fresh one. A
+ * sweep takes a queue's first, and deletes it or puts it at the back: of the
+ * settled queue if it is established, or else of the transient one. So a flood
+ * finds its own oldest entries at once, however many connections the port has.
  *
  * The agent sweeps, and so does each new connection while the agent does not.
  * Timers would not do: the kernel cancels them when the agent dies.
@@ -15,6 +15,7 @@
 #include "pairs.h"
 
 /* How often a queue is gone through, unless room is needed. */
+#define FRESH_LAP_S 1
 #define TRANSIENT_LAP_S 10
 #define SETTLED_LAP_S 30
 /* The steps in one run of the agent's, and how soon it is missed. */
@@ -24,14 +25,12 @@
 enum urge {
 	/* Delete what has expired, if a lap is due. */
 	TIDY,
-	/* The same, even if none is. */
-	SORT,
 	/* Also delete what is not established. Its room goes to the caller. */
 	EVICT,
 	PURGE,
 };
 
-enum swept { NOTHING_DUE, KEPT_ONE, FREED_ONE };
+enum swept { NOTHING_DUE, LOCKED, KEPT_ONE, FREED_ONE };
 
 INLINE struct usage *usage_of(__u32 slot)
 {
@@ -128,28 +127,33 @@ SEPARATE int sweep_entry(struct usage *usage, struct connection *entry,
 		push(&usage->queues[TRANSIENT], key);
 		return KEPT_ONE;
 	}
-	if (urge <= SORT)
+	if (urge == TIDY)
 		add_witness(table, &entry->flow, key, LASTING);
 	push(&usage->queues[SETTLED], key);
 	return KEPT_ONE;
 }
 
-SEPARATE int sweep_one(struct usage *usage, __u32 name, __u32 now_s, __u32 urge)
+INLINE __u32 lap_s(enum queue_name name)
 {
-	if (!usage)
+	if (name == FRESH)
+		return FRESH_LAP_S;
+	return name == SETTLED ? SETTLED_LAP_S : TRANSIENT_LAP_S;
+}
+
+SEPARATE int sweep_one(struct usage *usage, __u64 name, __u32 now_s, __u32 urge)
+{
+	if (!usage || name >= QUEUES)
 		return NOTHING_DUE;
 
-	struct queue *queue = name == SETTLED ? &usage->queues[SETTLED]
-					      : &usage->queues[TRANSIENT];
+	struct queue *queue = &usage->queues[name];
 
 	if (!ONCE(queue->head) || (urge == TIDY && !is_due(queue, now_s)))
 		return NOTHING_DUE;
 	if (!take(&queue->lock))
-		return KEPT_ONE;
+		return LOCKED;
 	if (!queue->lap_end) {
 		queue->lap_end = ONCE(queue->tail);
-		queue->next_lap_s = now_s + (name == SETTLED ? SETTLED_LAP_S
-							     : TRANSIENT_LAP_S);
+		queue->next_lap_s = now_s + lap_s(name);
 	}
 
 	__u64 key = ONCE(queue->head);
@@ -162,10 +166,15 @@ SEPARATE int sweep_one(struct usage *usage, __u32 name, __u32 now_s, __u32 urge)
 }
 
 /* One step in each queue. Returns the most that came of them. */
-SEPARATE int sweep_both(struct usage *usage, __u32 now_s, __u32 urge)
+SEPARATE int sweep_each(struct usage *usage, __u32 now_s, __u32 urge)
 {
-	int transient = sweep_one(usage, TRANSIENT, now_s, urge);
-	int settled = sweep_one(usage, SETTLED, now_s, urge);
+	int most = NOTHING_DUE;
 
-	return transient > settled ? transient : settled;
+	for (int name = 0; name < QUEUES; name++) {
+		int swept = sweep_one(usage, name, now_s, urge);
+
+		if (swept > most)
+			most = swept;
+	}
+	return most;
 }

@@ -13,7 +13,7 @@
 #define TIDYING_STEPS 3
 #define SEARCHING_STEPS 32
 /* Each of these that frees nothing takes an entry out of the way for good. */
-#define EVICTING_STEPS 1024
+#define EVICTING_STEPS (256 * SEARCHING_STEPS)
 #define STORE_TRIES 3
 
 /* Counts it first, so that two CPUs cannot both take the last room. */
@@ -42,26 +42,34 @@ INLINE void tidy_another_port(struct total *total, __u32 now_s)
 	struct usage *usage = usage_of(slot);
 
 	for (int i = 0; i < SEARCHING_STEPS; i++) {
-		int swept = sweep_both(usage, now_s, TIDY);
+		int swept = sweep_each(usage, now_s, TIDY);
 
 		if (swept == FREED_ONE)
 			return;
-		if (swept == NOTHING_DUE)
+		if (swept < KEPT_ONE)
 			break;
 	}
 	total->cursor = slot + 1 < total->slots ? slot + 1 : 0;
 }
 
-INLINE bool take_over(struct usage *usage, enum queue_name name, int steps,
-		      __u32 now_s)
+SEPARATE int search(struct usage *usage, __u32 name, __u32 now_s)
 {
-	for (int i = 0; i < steps; i++) {
-		int swept = sweep_one(usage, name, now_s, EVICT);
+	int swept = KEPT_ONE;
 
-		if (swept != KEPT_ONE)
-			return swept == FREED_ONE;
-	}
-	return false;
+	for (int i = 0; i < SEARCHING_STEPS && swept == KEPT_ONE; i++)
+		swept = sweep_one(usage, name, now_s, EVICT);
+	return swept;
+}
+
+/* In two loops, as the verifier would follow every step of one. */
+INLINE bool evict(struct usage *usage, enum queue_name name, __u32 now_s)
+{
+	int swept = KEPT_ONE;
+
+	for (int i = 0; i < EVICTING_STEPS && swept == KEPT_ONE;
+	     i += SEARCHING_STEPS)
+		swept = search(usage, name, now_s);
+	return swept == FREED_ONE;
 }
 
 /* Reserves room for one more entry. */
@@ -77,22 +85,23 @@ SEPARATE int make_room(const struct table *table, __u32 slot, __u32 now_s)
 
 	if (now_s > usage->attended_s) {
 		for (int i = 0; i < TIDYING_STEPS; i++)
-			if (sweep_both(usage, now_s, TIDY) == NOTHING_DUE)
+			if (sweep_each(usage, now_s, TIDY) < KEPT_ONE)
 				break;
 		if (is_host_filling)
 			tidy_another_port(total, now_s);
 	}
-	if (reserve(table, usage, total)) {
-		/* Those that are established must not be in the way by then. */
-		if (is_host_filling || usage->count > table->per_port / 2)
-			for (int i = 0; i < TIDYING_STEPS; i++)
-				sweep_one(usage, TRANSIENT, now_s, SORT);
+	/* Those that are established must be out of the way before it is full.
+	 */
+	if (is_host_filling || usage->count > table->per_port / 2)
+		for (int i = 0; i < TIDYING_STEPS; i++)
+			if (sweep_one(usage, FRESH, now_s, TIDY) < KEPT_ONE)
+				break;
+	if (reserve(table, usage, total))
 		return true;
-	}
 	/* If many of the settled have closed, they go before any handshake. */
-	return take_over(usage, SETTLED, 1, now_s) ||
-	       take_over(usage, TRANSIENT, EVICTING_STEPS, now_s) ||
-	       take_over(usage, SETTLED, SEARCHING_STEPS, now_s);
+	return sweep_one(usage, SETTLED, now_s, EVICT) == FREED_ONE ||
+	       evict(usage, TRANSIENT, now_s) || evict(usage, FRESH, now_s) ||
+	       search(usage, SETTLED, now_s) == FREED_ONE;
 }
 
 /* Into room that has been reserved. Returns 0, or a negative errno. */
