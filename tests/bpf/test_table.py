@@ -83,7 +83,7 @@ class TableTest(crowd.CrowdTestCase):
         for at in (0, 4000):
             self.say(range(at, at + 4000), *HANDSHAKE)
             flood = range(20_000 + 4 * at, 32_000 + 4 * at)
-            self.assertEqual(len(flood), self.say(flood, *HANDSHAKE[:2]))
+            self.assertEqual(len(flood), self.say(flood, HANDSHAKE[0]))
         self.assertEqual(8000, self.say(range(8000), ANSWER))
         self.assertEqual({}, self.host.drops(self.port_id))
 

@@ -151,7 +151,11 @@ SEPARATE int sweep_one(struct usage *usage, __u64 name, __u32 now_s, __u32 urge)
 		return NOTHING_DUE;
 	if (!take(&queue->lock))
 		return LOCKED;
-	if (!queue->lap_end) {
+	if (urge == EVICT && name == TRANSIENT) {
+		/* A lap would bring the youngest to the head for a while. */
+		queue->lap_end = 0;
+		queue->next_lap_s = now_s + TRANSIENT_LAP_S;
+	} else if (!queue->lap_end) {
 		queue->lap_end = ONCE(queue->tail);
 		queue->next_lap_s = now_s + lap_s(name);
 	}
@@ -168,13 +172,11 @@ SEPARATE int sweep_one(struct usage *usage, __u64 name, __u32 now_s, __u32 urge)
 /* One step in each queue. Returns the most that came of them. */
 SEPARATE int sweep_each(struct usage *usage, __u32 now_s, __u32 urge)
 {
-	int most = NOTHING_DUE;
+	int settled = sweep_one(usage, SETTLED, now_s, urge);
+	int other = sweep_one(usage, TRANSIENT, now_s, urge);
 
-	for (int name = 0; name < QUEUES; name++) {
-		int swept = sweep_one(usage, name, now_s, urge);
-
-		if (swept > most)
-			most = swept;
-	}
-	return most;
+	/* Not amid that one's lap, or they would get ahead of older ones. */
+	if (other == NOTHING_DUE)
+		other = sweep_one(usage, FRESH, now_s, urge);
+	return settled > other ? settled : other;
 }
