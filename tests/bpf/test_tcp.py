@@ -28,7 +28,7 @@ ENTRY = re.compile(r'^tcp +6 (\d+) (\w+) .*? sport=(\d+) dport=(\d+)', re.M)
 # first three: one each in the windows, the closing and the lifetimes.
 FAULTS = [
     ('window.h', 'is_after(numbers->seq, sender->max_end)', 'false'),
-    ('tcp.h', 'if (is_after(expected, reset->seq))', 'if (false)'),
+    ('closing.h', 'if (is_after(expected, reset->seq))', 'if (false)'),
     ('tcp.h', 'flags_of_both(connection) & UNACKNOWLEDGED ||', ''),
     ('window.h', 'is_after(numbers->sack, receiver->end)', 'false'),
     ('window.h', 'is_after(receiver->end - lag, numbers->sack)', '!lag'),
@@ -39,12 +39,12 @@ FAULTS = [
     ('usual.h', 'is_after(segment->seq, sender->max_end) ||', ''),
     ('options.h', 'take_scale(segment, bpf_ntohl(words[4]));', ''),
     ('options.h', 'segment->sack = edge;', '{}'),
-    ('tcp.h', 'return RESET_INEXACT;', 'return RESET_EXACT;'),
+    ('closing.h', 'return RESET_INEXACT;', 'return RESET_EXACT;'),
     ('tcp.h', 'forget(connection);', ''),
     ('tcp.h', 'flags |= CLOSED_FIRST', 'flags |= 0'),
     ('tcp.h', 'connection->flags |= CHALLENGED;', '{}'),
     ('tcp.h', 'start_over(connection, ends);', ''),
-    ('tcp.h', 'connection->expires_s = soon_s;', ''),
+    ('closing.h', 'connection->expires_s = soon_s;', ''),
     ('tcp.h', 'connection->repeats >= MAX_REPEATS ||', ''),
     ('tcp.h', '|| state == CLOSE_WAIT)', ')'),
     ('tcp.h', '!connection->tcp.last.window', 'false'),

@@ -8,7 +8,7 @@
  */
 #pragma once
 
-#include "window.h"
+#include "closing.h"
 
 enum outcome {
 	BELONGS,
@@ -23,7 +23,6 @@ enum { UNSURE = CLOSED + 1, IMPOSSIBLE, ANEW };
 
 /* Conntrack's defaults. */
 #define TCP_ESTABLISHED_S (5 * 24 * 3600)
-#define TCP_UNANSWERED_S 300
 #define TCP_CHANGING_S 120
 #define TCP_WAITING_S 60
 #define TCP_LAST_ACK_S 30
@@ -33,12 +32,6 @@ enum { UNSURE = CLOSED + 1, IMPOSSIBLE, ANEW };
 INLINE __u8 flags_of_both(const struct connection *connection)
 {
 	return connection->tcp.sides[0].flags | connection->tcp.sides[1].flags;
-}
-
-INLINE bool was_last(const struct connection *connection, __u8 type, __u8 way)
-{
-	return connection->tcp.last.type == type &&
-	       connection->tcp.last.way == way;
 }
 
 INLINE __u8 after_syn(const struct connection *connection, __u8 way,
@@ -125,70 +118,6 @@ INLINE void start_over(struct connection *connection, const struct ends *ends)
 	client->flags = client->next_flags;
 	*server = (struct tcp_side){ .flags = server->flags & LIBERAL };
 	connection->flags &= ~CHALLENGED;
-}
-
-enum reset {
-	RESET_OLD,
-	/* It ends the connection if it is in the window. */
-	RESET_EXACT,
-	/* Its receiver will ask for an exact one, as RFC 5961 has it. */
-	RESET_INEXACT,
-	/* The windows may be those of an earlier connection. */
-	RESET_UNCHECKED,
-};
-
-INLINE enum reset weigh_reset(const struct connection *connection,
-			      const struct ends *ends,
-			      const struct segment *reset)
-{
-	const struct last_segment *last = &connection->tcp.last;
-	__u8 state = connection->state, flags = connection->flags;
-	__u32 expected = ends->receiver->max_ack;
-
-	if (state > ESTABLISHED)
-		return RESET_UNCHECKED;
-	if (ends->receiver->flags & HAS_ACKED && last->type != SEG_SYN) {
-		bool is_open = state == ESTABLISHED && flags & ASSURED;
-
-		if (!is_open && !reset->seq)
-			return RESET_EXACT;
-		if (is_after(expected, reset->seq))
-			return RESET_OLD;
-		/* It may follow data that is not yet acknowledged. */
-		if (!is_open || reset->seq == expected ||
-		    (was_last(connection, SEG_ACK, reset->way) &&
-		     reset->seq == last->end))
-			return RESET_EXACT;
-		return RESET_INEXACT;
-	}
-	/* It may answer a segment that we were unsure of. */
-	if (reset->ack == last->end &&
-	    (last->type == SEG_ACK
-		     ? !(flags & ASSURED)
-		     : flags & REPLIED &&
-			       was_last(connection, SEG_SYN, !reset->way)))
-		return RESET_UNCHECKED;
-	if (state == SYN_SENT && reset->seq == last->ack &&
-	    was_last(connection, SEG_ACK, !(flags & ORIGIN)))
-		return RESET_UNCHECKED;
-	return RESET_EXACT;
-}
-
-/* If both ends close out of the window, it is we who have lost track. */
-INLINE void note_stray_close(struct connection *connection,
-			     const struct segment *segment)
-{
-	__u32 soon_s = segment->now_s + TCP_UNANSWERED_S;
-
-	if (!(connection->flags & ASSURED))
-		return;
-	if (!was_last(connection, SEG_FIN, !segment->way) &&
-	    !was_last(connection, SEG_RST, !segment->way)) {
-		connection->tcp.last.type = segment->type;
-		connection->tcp.last.way = segment->way;
-	} else if (connection->expires_s > soon_s) {
-		connection->expires_s = soon_s;
-	}
 }
 
 INLINE void count_repeats(struct connection *connection,
