@@ -74,6 +74,7 @@
     name: os-vif-internalport-tempest
     parent: os-vif-internalport-tempest-base
     description: Test the behaviour of virtual machines' ports, on one node.
+    # It must be a branch of DevStack and of os-vif: see noop in project.yaml.
     override-checkout: &release stable/2026.2
 
 - job:

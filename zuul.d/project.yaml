@@ -15,6 +15,20 @@
         - os-vif-internalport-tempest-indexed
         - os-vif-internalport-tempest-multinode
         - os-vif-internalport-tempest-speed
+        # Zuul silently drops a job whose parents lack its branch, but refuses
+        # the change if another job depends on that one. If it says that one of
+        # these "was not run", move &release in jobs.yaml to a maintained one.
+        - noop:
+            dependencies:
+              - os-vif-internalport-tempest
+              - os-vif-internalport-tempest-indexed
+              - os-vif-internalport-tempest-multinode
+              - os-vif-internalport-tempest-speed
+            # They skip such changes, unless a job that runs needs them.
+            irrelevant-files:
+              - ^.*\.rst$
+              - ^doc/.*$
+              - ^releasenotes/.*$
     gate:
       jobs: *jobs
     periodic:
