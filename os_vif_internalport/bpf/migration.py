@@ -11,6 +11,7 @@ from __future__ import annotations
 import collections
 from collections.abc import Iterable
 from collections.abc import Iterator
+from collections.abc import Sequence
 import ipaddress
 import struct
 import time
@@ -130,6 +131,7 @@ class Layout1:
             ports = (first, first | 0xFFFF >> max(bits - _PROTOCOL_BITS, 0))
             terms = _TERM.iter_unpack(self._maps['services1'].get(key) or b'')
             for remote, local, low, high, is_used in terms:
+                locals_: Sequence[rules.Network | None]
                 locals_ = self._networks(local, version) if local else [None]
                 for each in locals_ if is_used else ():
                     yield rules.Rule(
