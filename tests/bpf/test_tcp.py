@@ -13,6 +13,8 @@ import time
 from typing import NamedTuple
 
 import fixtures
+from scapy.layers import inet
+from scapy.layers import inet6  # noqa: F401 (so that l2 knows it)
 from scapy.layers import l2
 
 from os_vif_internalport.bpf import connections
@@ -101,7 +103,7 @@ def play(firewall, batch, empty, read):
 def describe(steps, stocks, ours):
     lines = [f'stock leaves {stocks.entry}, and we {ours.entry}']
     for step, *verdicts in zip(steps, stocks.verdicts, ours.verdicts):
-        tcp = l2.Ether(step.frames[0])['TCP']
+        tcp = l2.Ether(step.frames[0])[inet.TCP]
         lines.append(
             f'{verdicts} {tcp.sport}>{tcp.dport} {tcp.flags} {tcp.seq} '
             f'{tcp.ack} +{len(tcp.payload)} window {tcp.window} {tcp.options}'
