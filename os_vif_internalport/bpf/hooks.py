@@ -28,7 +28,7 @@ PREFIXES = ('qvb', 'qbr', 'tap')
 _HANDLE = 1
 _GET_LINK, _SET_LINK, _ADD_QDISC, _DELETE_QDISC = 18, 19, 36, 37
 _GET_QDISC, _ADD_FILTER, _DELETE_FILTER, _GET_FILTER = 38, 44, 45, 46
-_KIND, _OPTIONS, _CHAIN, _GROUP = 1, 2, 11, 27
+_KIND, _OPTIONS, _DEVICE_NAME, _CHAIN, _GROUP = 1, 2, 3, 11, 27
 _CLASS_ID, _FD, _NAME, _FLAGS, _PROGRAM_ID = 3, 6, 7, 8, 11
 _DIRECT_ACTION = 1
 _QDISC, _QDISC_PARENT = 0xFFFF0000, 0xFFFFFFF1
@@ -76,10 +76,12 @@ def stems() -> set[str]:
 
 def devices(stem: str) -> Devices:
     def index(name: str) -> int:
-        try:
-            return socket.if_nametoindex(name)
-        except OSError:
-            return 0
+        # Asked by ioctl, the kernel would run modprobe for a missing one.
+        request = bytes(16) + netlink.attribute(_DEVICE_NAME, name)
+        with unless(errno.ENODEV):
+            [found] = _request(_GET_LINK, 0, request)
+            return int(_U32.unpack_from(found, 4)[0])
+        return 0
 
     return Devices(*(index(prefix + stem) for prefix in PREFIXES))
 
