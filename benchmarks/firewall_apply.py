@@ -17,10 +17,10 @@ from benchmarks.harness import labs
 from benchmarks.harness import rounds
 from os_vif_internalport.bench.lab.network import firewall
 from os_vif_internalport.bench.lab.sandbox import programs
-from os_vif_internalport.neutron import proof
-from os_vif_internalport.neutron import rules
-from os_vif_internalport.neutron import table
-from tests.unit.neutron import model as flat_rules
+from os_vif_internalport.iptables.driver import proof
+from os_vif_internalport.iptables.driver import rules
+from os_vif_internalport.iptables.driver import table
+from tests.unit.iptables import model as flat_rules
 
 LAB = labs.USERSPACE
 PORT_COUNT = 200

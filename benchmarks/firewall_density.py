@@ -14,14 +14,14 @@ from benchmarks.harness import figures
 from benchmarks.harness import guests
 from benchmarks.harness import labs
 from benchmarks.harness import rounds
-from os_vif_internalport.audit import iptables
-from os_vif_internalport.audit import snapshot
-from os_vif_internalport.audit import verdict
+from os_vif_internalport import names as names_
 from os_vif_internalport.bench.lab.network import cases
 from os_vif_internalport.bench.lab.network import compute_host
 from os_vif_internalport.bench.lab.network import fabrics
 from os_vif_internalport.bench.lab.sandbox import namespaces
 from os_vif_internalport.bench.lab.sandbox import programs
+from os_vif_internalport.iptables.audit import auditor
+from os_vif_internalport.iptables.audit import snapshot
 from os_vif_internalport.operate import advice
 
 LAB = labs.INSTRUCTION_CLOCK
@@ -55,11 +55,11 @@ def expected_gain(stock: cases.Built, port_count: int) -> float:
     saved = programs.run(
         'ip', 'netns', 'exec', *stock.namespaces, 'iptables-save'
     )
-    firewall = iptables.Iptables(snapshot.read({4: saved}, '', {4: True}))
+    firewall = auditor.Iptables(snapshot.read({4: saved}, '', {4: True}))
     [pair] = stock.pairs[fabrics.VM_TO_VM]
     stems = (vm.tap.removeprefix('tap') for vm in (pair.client, pair.server))
     efforts = [
-        firewall.effort(verdict.Port(f'qbr{s}', f'tap{s}', f'qvb{s}'))
+        firewall.effort(names_.Port(f'qbr{s}', f'tap{s}', f'qvb{s}'))
         for s in stems
     ]
     return advice.of(efforts, port_count, is_indexed=False).gain_with_firewall

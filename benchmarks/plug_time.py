@@ -57,7 +57,7 @@ class Host:
         self.resident_at_start_mb = _resident_mb()
 
         # The import is late, so that it is weighed too.
-        from os_vif_internalport.host import privileged
+        from os_vif_internalport.kernel import privileged
 
         context = privileged.context
         if plugin == 'ovs':

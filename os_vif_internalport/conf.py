@@ -9,7 +9,7 @@ from typing import Any
 
 from oslo_config import cfg
 
-from os_vif_internalport.bpf import options
+from os_vif_internalport import firewall
 from os_vif_internalport.host import host as host_
 from os_vif_internalport.wiring import identity
 
@@ -102,4 +102,5 @@ def _stock() -> Any:
 
 def list_opts() -> list[tuple[str, list[cfg.Opt]]]:
     """The entry point of ``oslo-config-generator``."""
-    return [(GROUP, OPTS), (options.GROUP.lower(), options.OPTIONS)]
+    agents = [o for each in firewall.DRIVERS.values() for o in each.options]
+    return [(GROUP, OPTS), ('securitygroup', agents)]

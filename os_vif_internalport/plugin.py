@@ -25,7 +25,7 @@ from os_vif_internalport import conf
 from os_vif_internalport import exception
 from os_vif_internalport import nova_path
 from os_vif_internalport import vif as vif_
-from os_vif_internalport.host import links
+from os_vif_internalport.kernel import links
 from os_vif_internalport.wiring import plugging
 
 LOG = logging.getLogger(__name__)

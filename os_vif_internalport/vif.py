@@ -9,7 +9,7 @@ from os_vif import objects
 
 from os_vif_internalport import conf
 from os_vif_internalport import exception
-from os_vif_internalport.host import links
+from os_vif_internalport.kernel import links
 from os_vif_internalport.wiring import identity
 from os_vif_internalport.wiring import wanted as wanted_
 

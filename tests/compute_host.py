@@ -22,8 +22,8 @@ from vif_plug_ovs import ovs
 from vif_plug_ovs import privsep as stock_privsep
 
 from os_vif_internalport.bench.lab.network import switch
-from os_vif_internalport.host import iptables
-from os_vif_internalport.host import privileged
+from os_vif_internalport.iptables import live
+from os_vif_internalport.kernel import privileged
 from tests import ports
 
 
@@ -247,7 +247,7 @@ class TestCase(testtools.TestCase):
         vsctl('--no-wait', '--all', 'destroy', 'QoS')
         self._delete_devices()
         if self.may_be_guarded:
-            iptables.lift_guard()
+            live.lift_guard()
 
     def _delete_devices(self):
         while extra := links().keys() - self._at_start['devices']:

@@ -9,13 +9,13 @@ import errno
 import threading
 import time
 
-from os_vif_internalport import device_groups
 from os_vif_internalport.bpf import hooks
 from os_vif_internalport.bpf import layout
 from os_vif_internalport.bpf import notices
 from os_vif_internalport.bpf import programs as programs_
-from os_vif_internalport.bpf import rulebook
-from os_vif_internalport.bpf import rules
+from os_vif_internalport.bpf.policy import rulebook
+from os_vif_internalport.bpf.policy import rules
+from os_vif_internalport.kernel import device_groups
 
 # libvirt deletes and adds a new tap's qdisc, and fails if ours comes between.
 TAP_SETTLES_S = 1.0

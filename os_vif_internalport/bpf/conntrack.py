@@ -20,9 +20,9 @@ import struct
 import subprocess
 from typing import NamedTuple
 
-from os_vif_internalport import netlink
 from os_vif_internalport.bpf import connections
 from os_vif_internalport.bpf import layout
+from os_vif_internalport.kernel import netlink
 
 _SEES_BRIDGES = pathlib.Path('/proc/sys/net/bridge/bridge-nf-call-iptables')
 _SENDS_NEWS = pathlib.Path('/proc/sys/net/netfilter/nf_conntrack_events')

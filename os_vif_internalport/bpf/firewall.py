@@ -20,9 +20,9 @@ from os_vif_internalport.bpf import maps as maps_
 from os_vif_internalport.bpf import notices
 from os_vif_internalport.bpf import ports as ports_
 from os_vif_internalport.bpf import reconciler
-from os_vif_internalport.bpf import rulebook
-from os_vif_internalport.bpf import rules
 from os_vif_internalport.bpf import takeover
+from os_vif_internalport.bpf.policy import rulebook
+from os_vif_internalport.bpf.policy import rules
 
 LOG = logging.getLogger(__name__)
 

@@ -27,9 +27,9 @@ from typing import NamedTuple
 
 import tenacity
 
-from os_vif_internalport import device_groups
-from os_vif_internalport import netlink
-from os_vif_internalport import nftables
+from os_vif_internalport.kernel import device_groups
+from os_vif_internalport.kernel import netlink
+from os_vif_internalport.kernel import nftables
 
 _TABLE = nftables.Table(nftables.BRIDGE, 'internalport_bpf')
 # The kernel lets one socket own it, and deletes it when that is closed.

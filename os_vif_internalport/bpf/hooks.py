@@ -19,9 +19,9 @@ import socket
 import struct
 from typing import NamedTuple
 
-from os_vif_internalport import netlink
 from os_vif_internalport.bpf import libbpf
 from os_vif_internalport.bpf import notices
+from os_vif_internalport.kernel import netlink
 
 PREFIXES = ('qvb', 'qbr', 'tap')
 

@@ -8,11 +8,9 @@ from collections.abc import Iterator
 import contextlib
 import errno
 import socket
-from typing import NamedTuple
 
 import tenacity
 
-from os_vif_internalport import device_groups
 from os_vif_internalport.bpf import attachment
 from os_vif_internalport.bpf import connections
 from os_vif_internalport.bpf import conntrack
@@ -22,6 +20,8 @@ from os_vif_internalport.bpf import hooks
 from os_vif_internalport.bpf import layout
 from os_vif_internalport.bpf import migration
 from os_vif_internalport.bpf import ports as ports_
+from os_vif_internalport.contract import verdict
+from os_vif_internalport.kernel import device_groups
 
 _DCCP = 33
 # Conntrack could not follow these without numbers that we do not keep.
@@ -30,14 +30,7 @@ _LEFT_BEHIND = (socket.IPPROTO_SCTP, _DCCP)
 _LAST_WRITER_S = 3
 
 
-class Outcome(NamedTuple):
-    stem: str
-    kept_because: str | None
-    #: How many conntrack was given.
-    connections: int = 0
-
-
-def leave(objection: Callable[[str], str | None]) -> Iterator[Outcome]:
+def leave(objection: Callable[[str], str | None]) -> Iterator[verdict.Release]:
     """Free each port, unless there is an objection to that for its stem."""
     if not (guard_.read() or any(hooks.programs())):
         return
@@ -51,11 +44,11 @@ def leave(objection: Callable[[str], str | None]) -> Iterator[Outcome]:
         for port in ports.all():
             reason = objection(port.stem) if ports_.exists(port.stem) else None
             if reason:
-                yield Outcome(port.stem, reason)
+                yield verdict.Release(port.stem, reason)
                 continue
             count = _hand_over(ports, port, zones.get(port.stem, 0))
             _free(ports, port)
-            yield Outcome(port.stem, None, count)
+            yield verdict.Release(port.stem, None, count)
         # An agent that stopped before its first rules had only marked these.
         for stem in hooks.stems() - ports.by_stem.keys():
             _unmark(stem)

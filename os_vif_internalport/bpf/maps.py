@@ -8,11 +8,9 @@ import struct
 import time
 from typing import NamedTuple
 
+from os_vif_internalport import names
 from os_vif_internalport.bpf import layout
 from os_vif_internalport.bpf import libbpf
-
-#: Of a port's id, in its devices' names.
-STEM_LENGTH = 11
 
 _INDEX = struct.Struct('=I')
 _DROPS = struct.Struct(f'={len(layout.Verdict)}Q')
@@ -46,7 +44,7 @@ class Maps:
     def ports(self) -> dict[str, int]:
         """Return the slots that are in use, by the stem of devices' names."""
         ids = ((self.port(slot).id, slot) for slot in self.slots)
-        return {id_[:STEM_LENGTH].decode(): slot for id_, slot in ids if id_}
+        return {names.stem(id_.decode()): slot for id_, slot in ids if id_}
 
     def put_port(self, slot: int, port: layout.Port) -> None:
         self._put('ports2', slot, bytes(port))
@@ -62,7 +60,7 @@ class Maps:
     def report(self, slot: int) -> Report:
         port, counts = self.port(slot), self.drops(slot)
         return Report(
-            f'tap{port.id[:STEM_LENGTH].decode()}',
+            f'tap{names.stem(port.id.decode())}',
             layout.Mode(port.mode),
             port.refused_rules,
             {cause: counts[cause] for cause in layout.Verdict if cause},

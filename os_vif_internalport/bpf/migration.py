@@ -20,8 +20,8 @@ from typing import Any
 from os_vif_internalport.bpf import connections
 from os_vif_internalport.bpf import layout
 from os_vif_internalport.bpf import libbpf
-from os_vif_internalport.bpf import rulebook as rulebook_
-from os_vif_internalport.bpf import rules
+from os_vif_internalport.bpf.policy import rulebook as rulebook_
+from os_vif_internalport.bpf.policy import rules
 
 _INDEX = struct.Struct('=I')
 _PORT = struct.Struct('=QQQ24xBxH12s')

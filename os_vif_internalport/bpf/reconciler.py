@@ -9,9 +9,9 @@ import socket
 import struct
 import time
 
-from os_vif_internalport import netlink
 from os_vif_internalport.bpf import hooks
 from os_vif_internalport.bpf import ports as ports_
+from os_vif_internalport.kernel import netlink
 
 _TICK_S = 0.5
 _LINKS_AND_TC = 0x1 | 0x8

@@ -10,14 +10,14 @@ from collections.abc import Mapping
 import errno
 import socket
 
-from os_vif_internalport import device_groups
 from os_vif_internalport.bpf import attachment
 from os_vif_internalport.bpf import connections
 from os_vif_internalport.bpf import conntrack
 from os_vif_internalport.bpf import hooks
 from os_vif_internalport.bpf import layout
 from os_vif_internalport.bpf import programs as programs_
-from os_vif_internalport.bpf import rules
+from os_vif_internalport.bpf.policy import rules
+from os_vif_internalport.kernel import device_groups
 
 _ICMP = (socket.IPPROTO_ICMP, socket.IPPROTO_ICMPV6)
 _OPENING = (

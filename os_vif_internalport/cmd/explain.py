@@ -10,17 +10,16 @@ import json
 from typing import Any
 
 from os_vif_internalport import exception
-from os_vif_internalport.audit import packet
-from os_vif_internalport.audit import trace
-from os_vif_internalport.audit import verdict
 from os_vif_internalport.cmd import host_command
+from os_vif_internalport.contract import protocols
+from os_vif_internalport.contract import query
 from os_vif_internalport.operate import origin
 from os_vif_internalport.wiring import survey
 
 _FATES = {
-    trace.Fate.PASSED: 'It passes.',
-    trace.Fate.DROPPED: 'It is dropped.',
-    trace.Fate.UNKNOWN: 'What becomes of it is unknown.',
+    query.Fate.PASSED: 'It passes.',
+    query.Fate.DROPPED: 'It is dropped.',
+    query.Fate.UNKNOWN: 'What becomes of it is unknown.',
 }
 
 
@@ -37,12 +36,12 @@ def _below(limit: int) -> Callable[[str], int]:
 _OPTIONS: dict[str, tuple[Callable[[str], Any], str, str]] = {
     '--port': (str, 'ID', host_command.PORT_HELP),
     '--direction': (
-        verdict.Direction,
+        query.Direction,
         'ingress|egress',
         'to the guest, or from it',
     ),
     '--protocol': (
-        lambda text: packet.protocol_number(text.lower()),
+        lambda text: protocols.protocol_number(text.lower()),
         'NAME',
         'such as tcp, udp or icmp, or a number',
     ),
@@ -52,7 +51,7 @@ _OPTIONS: dict[str, tuple[Callable[[str], Any], str, str]] = {
     '--icmp-type': (_below(256), 'NUMBER', 'by default an echo request'),
     '--icmp-code': (_below(256), 'NUMBER', 'by default 0'),
     '--guest-address': (ipaddress.ip_address, 'IP', "by default the port's"),
-    '--guest-mac': (packet.mac_number, 'MAC', "by default the port's"),
+    '--guest-mac': (protocols.mac_number, 'MAC', "by default the port's"),
 }
 
 
@@ -89,7 +88,7 @@ class Explain(host_command.Command):
         if firewall.blind_because:
             raise exception.HostError(firewall.blind_because)
         told = firewall.explain(now.port.in_firewall, asked)
-        self.found_wrong = told.fate is trace.Fate.UNKNOWN
+        self.found_wrong = told.fate is query.Fate.UNKNOWN
         if parsed_args.format == 'json':
             fields = vars(told) | {'fate': told.fate.value} | origin.labels()
             print(json.dumps(fields, indent=2), file=self.app.stdout)
@@ -102,25 +101,25 @@ class Explain(host_command.Command):
             self.say(f'Decided by: {told.decided_by}')
 
 
-def question(args: argparse.Namespace) -> verdict.Question:
+def question(args: argparse.Namespace) -> query.Question:
     version, protocol = args.address.version, args.protocol
     if args.guest_address and args.guest_address.version != version:
         raise exception.Error(
             '--address and --guest-address are of different IP versions'
         )
-    if protocol in packet.WITH_PORTS and args.dst_port is None:
+    if protocol in protocols.WITH_PORTS and args.dst_port is None:
         raise exception.Error(
-            f'{packet.protocol_name(protocol)} needs --dst-port'
+            f'{protocols.protocol_name(protocol)} needs --dst-port'
         )
     given = {
         'destination_port': args.dst_port,
         'source_port': args.src_port,
         'icmp_code': args.icmp_code,
     }
-    return verdict.Question(
+    return query.Question(
         direction=args.direction,
         # As in a security group's rule, "icmp" serves for both versions.
-        protocol=packet.ICMP[version] if protocol == 1 else protocol,
+        protocol=protocols.ICMP[version] if protocol == 1 else protocol,
         remote=args.address,
         icmp_type=args.icmp_type,
         guest=args.guest_address,

@@ -12,35 +12,8 @@ from typing import Any
 
 from cliff import command
 
+from os_vif_internalport import firewall
 from os_vif_internalport.cmd import app
-
-
-def _index() -> list[str]:
-    from os_vif_internalport.neutron import rehearsal
-
-    return [*filter(None, [rehearsal.objection()])]
-
-
-def _bpf() -> list[str]:
-    # What these say on being imported is no part of the verdict.
-    for library in ('oslo_service', 'oslo_utils'):
-        logging.getLogger(library).setLevel(logging.ERROR)
-    from os_vif_internalport.neutron import bpf_rehearsal
-
-    return bpf_rehearsal.objections()
-
-
-#: What finds the objections to each driver, and what is said without any.
-_FIREWALLS = {
-    'iptables_hybrid_indexed': (
-        _index,
-        'every table is indexed, and every port filtered',
-    ),
-    'bpf_hybrid': (
-        _bpf,
-        'bpf_hybrid loads on this kernel, and filters a port both ways',
-    ),
-}
 
 
 class Rehearse(command.Command):
@@ -50,20 +23,24 @@ class Rehearse(command.Command):
         parser = super().get_parser(prog_name)
         parser.add_argument(
             '--firewall',
-            choices=_FIREWALLS,
-            default='iptables_hybrid_indexed',
+            choices=firewall.DRIVERS,
+            default=next(iter(firewall.DRIVERS)),
             help='the driver to try (default: %(default)s)',
         )
         return parser
 
     def take_action(self, parsed_args: argparse.Namespace) -> int:
         release = f'Neutron {importlib.metadata.version("neutron")}'
-        find_objections, approval = _FIREWALLS[parsed_args.firewall]
+        driver = firewall.DRIVERS[parsed_args.firewall]
+        # What these say on being imported is no part of the verdict.
+        for library in ('oslo_service', 'oslo_utils'):
+            logging.getLogger(library).setLevel(logging.ERROR)
         pending: futures.Future[list[str]] = futures.Future()
 
         def rehearse() -> None:
             try:
-                pending.set_result(find_objections())
+                rehearsal = importlib.import_module(driver.rehearsal)
+                pending.set_result(rehearsal.objections())
             except Exception as error:
                 pending.set_exception(error)
 
@@ -71,7 +48,7 @@ class Rehearse(command.Command):
         # are daemons too, and so let the process exit.
         threading.Thread(target=rehearse, daemon=True).start()
         objections = pending.result()
-        for said in objections or [approval]:
+        for said in objections or [driver.approval]:
             line = app.as_text(f'With {release}, {said}.')
             print(line, file=self.app.stdout)
         return app.FOUND_WRONG if objections else 0

@@ -5,9 +5,9 @@ from collections.abc import Callable
 import time
 
 from os_vif_internalport import exception
+from os_vif_internalport import waiting
 from os_vif_internalport.host import ovsdb
 from os_vif_internalport.host import rows
-from os_vif_internalport.host import waiting
 
 _POLL_S = 0.05
 # The agent can skip the probe as it can any new port, and would not return.

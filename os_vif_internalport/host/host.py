@@ -9,11 +9,11 @@ import math
 import threading
 import time
 
-from os_vif_internalport.host import firewall
-from os_vif_internalport.host import locks
+from os_vif_internalport import firewall
 from os_vif_internalport.host import ovsdb
 from os_vif_internalport.host import ovsdb_copy
-from os_vif_internalport.host import privileged
+from os_vif_internalport.kernel import locks
+from os_vif_internalport.kernel import privileged
 
 # A conversion takes several of the agent's polls, however quick OVSDB is.
 _MIN_LOCK_WAIT_S = 120

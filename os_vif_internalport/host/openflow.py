@@ -9,7 +9,7 @@ from __future__ import annotations
 import errno
 import re
 
-from os_vif_internalport.host import privileged
+from os_vif_internalport.kernel import privileged
 
 # With the Local IP extension, each guest's port gets a flow in this table.
 _LOCAL_EGRESS_TABLE = 30

@@ -10,7 +10,7 @@ from collections.abc import Sequence
 import contextlib
 
 from os_vif_internalport import exception
-from os_vif_internalport.host import locks
+from os_vif_internalport.kernel import locks
 
 DRIVER = locks.DRIVERS
 

@@ -18,9 +18,9 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from os_vif_internalport import netlink
-from os_vif_internalport import nftables
-from os_vif_internalport.host import privileged
+from os_vif_internalport.kernel import netlink
+from os_vif_internalport.kernel import nftables
+from os_vif_internalport.kernel import privileged
 
 _PREFIX = b'qvb'
 

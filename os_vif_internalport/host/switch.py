@@ -5,9 +5,9 @@ from __future__ import annotations
 
 import dataclasses
 
+from os_vif_internalport import waiting
 from os_vif_internalport.host import ovsdb
 from os_vif_internalport.host import ovsdb_copy
-from os_vif_internalport.host import waiting
 
 # ovs-vswitchd tells OVSDB of a connection only with its statistics, every 5 s.
 _REPORTED_WITHIN_S = 6

@@ -15,7 +15,7 @@ import dataclasses
 import math
 import statistics
 
-from os_vif_internalport.audit import verdict
+from os_vif_internalport.contract import verdict
 from os_vif_internalport.operate import status
 from os_vif_internalport.wiring import identity
 from os_vif_internalport.wiring import suitability

@@ -10,6 +10,8 @@ import pathlib
 
 from oslo_config import cfg
 
+from os_vif_internalport import firewall
+
 # The agent's own file comes last, and so wins.
 USUAL_FILES = (
     '/etc/neutron/neutron.conf',
@@ -23,15 +25,11 @@ _USUAL_FOLDERS = (
     '/etc/neutron/conf.d/neutron-openvswitch-agent',
 )
 # A driver is named by its entry point or by its class.
-_BPF = (
-    'bpf_hybrid',
-    'os_vif_internalport.neutron.bpf_firewall.BpfHybridFirewallDriver',
-)
-_OURS = (
-    *_BPF,
-    'iptables_hybrid_indexed',
-    'os_vif_internalport.neutron.firewall.IndexedHybridFirewallDriver',
-)
+_OURS = {
+    spelling: driver.name
+    for driver in firewall.DRIVERS.values()
+    for spelling in (driver.name, driver.class_path)
+}
 _NOT_HYBRID = (
     None,
     '',
@@ -52,12 +50,9 @@ class AgentConf:
     limits_with_meters: bool
 
     @property
-    def is_ours(self) -> bool:
-        return self.firewall_driver in _OURS
-
-    @property
-    def is_bpf(self) -> bool:
-        return self.firewall_driver in _BPF
+    def our_driver(self) -> str:
+        """Its name, or empty if the driver is not ours."""
+        return _OURS.get(self.firewall_driver or '', '')
 
     @property
     def may_be_hybrid(self) -> bool:

@@ -9,7 +9,7 @@ import enum
 
 from os_vif_internalport import conf
 from os_vif_internalport import exception
-from os_vif_internalport.audit import verdict
+from os_vif_internalport.contract import view
 from os_vif_internalport.host import host as host_
 from os_vif_internalport.host import openflow
 from os_vif_internalport.host import presence
@@ -53,7 +53,7 @@ class Converter:
     to: identity.Kind
     agent_timeout_s: float = AGENT_TIMEOUT_S
     #: It serves for ports that are left alone, of which there may be many.
-    _last_firewall: verdict.Firewall | None = None
+    _last_firewall: view.View | None = None
 
     def select(self, port_ids: Sequence[str]) -> list[identity.Identity]:
         """Return the named ports, or all. Half-converted ones come first."""
@@ -174,6 +174,6 @@ class Converter:
         if reason:
             raise KeepsVeth(reason.text)
 
-    def _read_firewall(self) -> verdict.Firewall:
+    def _read_firewall(self) -> view.View:
         self._last_firewall = self.host.firewall.read()
         return self._last_firewall

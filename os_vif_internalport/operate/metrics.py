@@ -7,7 +7,7 @@ import collections
 
 import prometheus_client
 
-from os_vif_internalport.audit import verdict
+from os_vif_internalport.contract import verdict
 from os_vif_internalport.operate import origin
 from os_vif_internalport.operate import status
 from os_vif_internalport.wiring import identity

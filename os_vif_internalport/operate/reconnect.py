@@ -11,8 +11,8 @@ import dataclasses
 from oslo_log import log as logging
 
 from os_vif_internalport import exception
-from os_vif_internalport.host import devices
 from os_vif_internalport.host import host as host_
+from os_vif_internalport.kernel import devices
 from os_vif_internalport.wiring import admission
 from os_vif_internalport.wiring import identity
 from os_vif_internalport.wiring import observed

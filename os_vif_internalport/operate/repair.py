@@ -6,7 +6,8 @@ from __future__ import annotations
 import contextlib
 
 from os_vif_internalport import conf
-from os_vif_internalport.audit import verdict
+from os_vif_internalport.contract import verdict
+from os_vif_internalport.contract import view
 from os_vif_internalport.host import host as host_
 from os_vif_internalport.operate import convert
 from os_vif_internalport.operate import reconnect
@@ -34,7 +35,7 @@ class Repairer:
         self._settings = settings
         self._agent_timeout_s = agent_timeout_s
         self._removes_orphans = removes_orphans
-        self._firewall: verdict.Firewall | None = None
+        self._firewall: view.View | None = None
 
     def select(self) -> list[status.Port]:
         found = status.read(self._host)

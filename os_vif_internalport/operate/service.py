@@ -19,7 +19,7 @@ from oslo_privsep import priv_context
 
 from os_vif_internalport import conf
 from os_vif_internalport import exception
-from os_vif_internalport.host import privileged
+from os_vif_internalport.kernel import privileged
 from os_vif_internalport.operate import agent_conf
 
 DRIVER = 'internalport.InternalPortDriver'

@@ -9,11 +9,12 @@ from concurrent import futures
 import dataclasses
 import enum
 
-from os_vif_internalport.audit import verdict
+from os_vif_internalport.contract import verdict
+from os_vif_internalport.contract import view
 from os_vif_internalport.host import host as host_
-from os_vif_internalport.host import locks
 from os_vif_internalport.host import presence
 from os_vif_internalport.host import silence
+from os_vif_internalport.kernel import locks
 from os_vif_internalport.wiring import identity
 from os_vif_internalport.wiring import observed
 from os_vif_internalport.wiring import plan
@@ -66,7 +67,7 @@ class Port:
 @dataclasses.dataclass(frozen=True)
 class Status:
     ports: tuple[Port, ...]
-    firewall: verdict.Firewall
+    firewall: view.View
 
 
 def read(
@@ -109,7 +110,7 @@ def integration_bridge(ports: Sequence[observed.Observed]) -> str | None:
 
 
 def problems(
-    now: observed.Observed, firewall: verdict.Firewall, is_busy: bool = False
+    now: observed.Observed, firewall: view.View, is_busy: bool = False
 ) -> Iterator[Problem]:
     """``is_busy`` says that another process holds the port's lock."""
     if now.conflicts:
@@ -184,7 +185,7 @@ def _of_remains(now: observed.Observed, has_row: bool) -> Iterator[Problem]:
 
 
 def _of_filtering(
-    now: observed.Observed, firewall: verdict.Firewall
+    now: observed.Observed, firewall: view.View
 ) -> Iterator[Problem]:
     found = firewall.judge(now.port.in_firewall)
     if found.filtering is verdict.Filtering.UNKNOWN:

@@ -15,7 +15,7 @@ import time
 from oslo_log import log as logging
 
 from os_vif_internalport import conf
-from os_vif_internalport.host import links
+from os_vif_internalport.kernel import links
 from os_vif_internalport.operate import errands
 from os_vif_internalport.operate import metrics
 from os_vif_internalport.operate import protection

@@ -13,7 +13,7 @@ from collections.abc import Sequence
 import contextlib
 
 from os_vif_internalport import exception
-from os_vif_internalport.audit import verdict
+from os_vif_internalport.contract import verdict
 from os_vif_internalport.host import host as host_
 from os_vif_internalport.wiring import identity
 from os_vif_internalport.wiring import observed

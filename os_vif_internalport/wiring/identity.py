@@ -5,7 +5,7 @@ import dataclasses
 import enum
 import uuid
 
-from os_vif_internalport.audit import verdict
+from os_vif_internalport import names
 
 
 class Kind(str, enum.Enum):
@@ -68,8 +68,8 @@ class Identity:
         return (self.linux_bridge, self.qvb, self.qvo, self.spare, self.tap)
 
     @property
-    def in_firewall(self) -> verdict.Port:
-        return verdict.Port(self.linux_bridge, self.tap, self.qvb)
+    def in_firewall(self) -> names.Port:
+        return names.Port(self.linux_bridge, self.tap, self.qvb)
 
     @property
     def is_trunk_parent(self) -> bool:

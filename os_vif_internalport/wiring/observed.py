@@ -9,9 +9,9 @@ import dataclasses
 
 from os_vif_internalport.host import host as host_
 from os_vif_internalport.host import instances
-from os_vif_internalport.host import links
 from os_vif_internalport.host import notes
 from os_vif_internalport.host import rows as rows_
+from os_vif_internalport.kernel import links
 from os_vif_internalport.wiring import identity
 from os_vif_internalport.wiring import wanted
 

@@ -10,8 +10,8 @@ from __future__ import annotations
 from collections.abc import Iterator
 import dataclasses
 
-from os_vif_internalport import device_groups
-from os_vif_internalport.host import links
+from os_vif_internalport.kernel import device_groups
+from os_vif_internalport.kernel import links
 from os_vif_internalport.wiring import identity
 from os_vif_internalport.wiring import observed
 from os_vif_internalport.wiring import steps

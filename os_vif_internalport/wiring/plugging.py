@@ -8,7 +8,7 @@ import dataclasses
 from oslo_log import log as logging
 
 from os_vif_internalport import exception
-from os_vif_internalport.audit import verdict
+from os_vif_internalport.contract import verdict
 from os_vif_internalport.host import host as host_
 from os_vif_internalport.wiring import admission
 from os_vif_internalport.wiring import identity

@@ -23,8 +23,8 @@ def is_only_recreated(now: observed.Observed) -> bool:
     if not (now.internal and now.bridge):
         return False
     needed = plan.bring_up(now.port.qvb, now.internal, into=now)
-    texts = [step.text for step in wire(now)]
-    return bool(texts) and texts == [step.text for step in needed]
+    todo = wire(now)
+    return bool(todo) and todo == [*needed]
 
 
 def can_refilter(now: observed.Observed) -> bool:

@@ -15,16 +15,16 @@ from typing import Any
 from oslo_log import log as logging
 
 from os_vif_internalport import exception
-from os_vif_internalport.audit import verdict
+from os_vif_internalport import waiting
+from os_vif_internalport.contract import verdict
 from os_vif_internalport.host import agent
-from os_vif_internalport.host import devices
 from os_vif_internalport.host import host as host_
-from os_vif_internalport.host import links
 from os_vif_internalport.host import notes
 from os_vif_internalport.host import ovsdb
 from os_vif_internalport.host import rows
 from os_vif_internalport.host import silence as silence_
-from os_vif_internalport.host import waiting
+from os_vif_internalport.kernel import devices
+from os_vif_internalport.kernel import links
 from os_vif_internalport.wiring import identity
 
 LOG = logging.getLogger(__name__)
@@ -49,6 +49,17 @@ class Step:
             ) from error
 
 
+@dataclasses.dataclass(frozen=True)
+class _Call:
+    """Unlike a closure, it equals another that does the same."""
+
+    function: Callable[..., None]
+    arguments: tuple[Any, ...]
+
+    def __call__(self, host: host_.Host) -> None:
+        self.function(*self.arguments)
+
+
 def take(
     host: host_.Host, port: identity.Identity, todo: Iterable[Step]
 ) -> None:
@@ -58,7 +69,7 @@ def take(
 
 
 def _kernel(text: str, call: Callable[..., None], *args: Any) -> Step:
-    return Step(text, lambda host: call(*args))
+    return Step(text, _Call(call, args))
 
 
 def _connecting(step: Step) -> Step:

@@ -7,12 +7,12 @@ import errno
 from typing import NamedTuple
 
 from os_vif_internalport.host import host as host_
-from os_vif_internalport.host import links
 from os_vif_internalport.host import network_managers
 from os_vif_internalport.host import openflow
 from os_vif_internalport.host import rows
 from os_vif_internalport.host import silence
 from os_vif_internalport.host import switch
+from os_vif_internalport.kernel import links
 from os_vif_internalport.wiring import observed
 
 # The agent's extension makes this bridge, and so a device, when it starts.

@@ -7,15 +7,13 @@ import collections
 from collections.abc import Sequence
 
 from os_vif_internalport import exception
+from os_vif_internalport import names
 from os_vif_internalport.host import host as host_
-from os_vif_internalport.host import links
 from os_vif_internalport.host import notes
 from os_vif_internalport.host import rows
+from os_vif_internalport.kernel import links
 from os_vif_internalport.wiring import identity
 from os_vif_internalport.wiring import observed
-
-# Names end with the stem: the first 11 characters of the port's id.
-_STEM_LENGTH = 11
 
 
 def survey(host: host_.Host) -> list[observed.Observed]:
@@ -25,7 +23,7 @@ def survey(host: host_.Host) -> list[observed.Observed]:
     all_links = links.read_all()
 
     port_ids = {
-        port_id[:_STEM_LENGTH]: port_id
+        names.stem(port_id): port_id
         for port_id, noted in all_notes.items()
         if noted.converting_to or noted.guarded
     }
@@ -38,7 +36,7 @@ def survey(host: host_.Host) -> list[observed.Observed]:
     for row in all_rows:
         own_stem = _stem(row.name)
         iface_id = row.external_ids.get('iface-id', '')
-        stem = own_stem or iface_id[:_STEM_LENGTH]
+        stem = own_stem or names.stem(iface_id)
         rows_by_stem[stem].append(row)
         if own_stem and iface_id.startswith(stem):
             port_ids[stem] = iface_id
@@ -80,7 +78,7 @@ def select(
     chosen, unknown = [], set(named)
     for now in found:
         port_id = now.port.port_id
-        own = {port_id, port_id[:_STEM_LENGTH], now.instance_id}
+        own = {port_id, names.stem(port_id), now.instance_id}
         unknown -= own
         if not named or own & named.keys():
             chosen.append(now)

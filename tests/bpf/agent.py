@@ -30,7 +30,7 @@ class AgentError(Exception):
 
 class Agent:
     def __init__(self, driver, namespace=None, prepare=None, **options):
-        """``prepare`` runs in the agent, before it makes its driver."""
+        """``prepare`` runs in the agent first, and may name another driver."""
         self._pipe, theirs = FORK.Pipe()
         arguments = (theirs, driver, namespace, prepare, options)
         self._process = FORK.Process(target=_run, args=arguments)
@@ -96,8 +96,7 @@ def _run(pipe, name, namespace, prepare, options):
             cfg.CONF.register_opts(bpf_options.OPTIONS, 'SECURITYGROUP')
             cfg.CONF.set_override(option, value, 'SECURITYGROUP')
         attachment.TAP_SETTLES_S = 0
-        if prepare:
-            prepare()
+        name = (prepare and prepare()) or name
         driver = drivers.load_firewall_driver_class(name)()
     while True:
         # Under eventlet, only this lets the driver's threads run.

@@ -126,8 +126,7 @@ class Host(fixtures.Fixture):
     ):
         def set_up():
             bpf_programs.OBJECT = bpf_object or bpf_programs.OBJECT
-            if prepare:
-                prepare()
+            return prepare and prepare()
 
         self.kill_agent()
         self._driver = driver

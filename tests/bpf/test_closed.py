@@ -8,8 +8,8 @@ import socket
 
 import fixtures
 
-from os_vif_internalport import device_groups
 from os_vif_internalport.bpf import hooks
+from os_vif_internalport.kernel import device_groups
 from tests.bpf import case
 from tests.bpf import cloud as cloud_
 from tests.bpf import frames

@@ -10,9 +10,9 @@ import testtools
 from os_vif_internalport.bpf import connections
 from os_vif_internalport.bpf import layout
 from os_vif_internalport.bpf import programs
-from os_vif_internalport.bpf import rulebook
-from os_vif_internalport.bpf import rules
-from os_vif_internalport.bpf import tries
+from os_vif_internalport.bpf.policy import rulebook
+from os_vif_internalport.bpf.policy import rules
+from os_vif_internalport.bpf.policy import tries
 from tests.bpf import host
 
 RANGES = {

@@ -3,9 +3,9 @@
 
 import time
 
-from os_vif_internalport import netlink
 from os_vif_internalport.bpf import hooks
-from os_vif_internalport.bpf import tries
+from os_vif_internalport.bpf.policy import tries
+from os_vif_internalport.kernel import netlink
 from tests.bpf import agent
 from tests.bpf import case
 from tests.bpf import cloud as cloud_

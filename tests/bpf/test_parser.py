@@ -8,9 +8,9 @@ import testtools
 
 from os_vif_internalport.bpf import layout
 from os_vif_internalport.bpf import programs
-from os_vif_internalport.bpf import rulebook
-from os_vif_internalport.bpf import rules
 from os_vif_internalport.bpf import table
+from os_vif_internalport.bpf.policy import rulebook
+from os_vif_internalport.bpf.policy import rules
 from tests.bpf import cloud
 from tests.bpf import frames
 from tests.bpf import host

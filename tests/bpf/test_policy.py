@@ -7,7 +7,7 @@ import ipaddress
 
 from os_vif_internalport.bpf import libbpf
 from os_vif_internalport.bpf import notices
-from os_vif_internalport.bpf import tries
+from os_vif_internalport.bpf.policy import tries
 from tests.bpf import agent
 from tests.bpf import case
 from tests.bpf import cloud as cloud_

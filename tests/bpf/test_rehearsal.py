@@ -10,7 +10,7 @@ import fixtures
 
 from os_vif_internalport.bench.lab.sandbox import programs
 from os_vif_internalport.bpf import programs as bpf_programs
-from os_vif_internalport.neutron import conntrack_helpers
+from os_vif_internalport.bpf.driver import conntrack_helpers
 from tests.bpf import case
 from tests.bpf import host
 
@@ -37,14 +37,14 @@ from neutron.agent.linux import iptables_manager
 iptables_manager.IptablesManager.__init__ = lambda self, **options: {}['nat']
 """
 OTHER_RULES = """
-from os_vif_internalport.neutron import bpf_firewall
-driver = bpf_firewall.BpfHybridFirewallDriver
+from os_vif_internalport.bpf.driver import hybrid
+driver = hybrid.BpfHybridFirewallDriver
 update = driver.update_security_group_rules
 driver.update_security_group_rules = lambda self, group, rules: update(
     self, group, [{'direction': 'ingress', 'ethertype': 'IPv4'}]
 )
-from os_vif_internalport.neutron import bpf_rehearsal
-bpf_rehearsal._PATIENCE_S = 5
+from os_vif_internalport.bpf.driver import rehearsal
+rehearsal._PATIENCE_S = 5
 """
 EXIT = bytes.fromhex('9500000000000000')
 JUMP_OUT = bytes.fromhex('0500ff7f00000000')

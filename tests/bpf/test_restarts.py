@@ -14,10 +14,10 @@ import sys
 
 import fixtures
 
-from os_vif_internalport import netlink
-from os_vif_internalport.bpf import compiler
 from os_vif_internalport.bpf import firewall
 from os_vif_internalport.bpf import libbpf
+from os_vif_internalport.bpf.policy import compiler
+from os_vif_internalport.kernel import netlink
 from tests.bpf import agent
 from tests.bpf import case
 from tests.bpf import cloud as cloud_
@@ -36,6 +36,7 @@ def as_released(folder):
     ]:
         del sys.modules[name]
     sys.path.insert(0, folder)
+    return 'os_vif_internalport.neutron.bpf_firewall.BpfHybridFirewallDriver'
 
 
 def check_out(test, commit):

@@ -18,7 +18,7 @@ from os_vif_internalport.bench.lab.sandbox import programs
 from os_vif_internalport.bpf import firewall
 from os_vif_internalport.bpf import hooks
 from os_vif_internalport.bpf import layout
-from os_vif_internalport.bpf import rules
+from os_vif_internalport.bpf.policy import rules
 
 INTERNAL, VETH = GUESTS = ('1', '2')
 OPEN, CLOSED = 80, 22

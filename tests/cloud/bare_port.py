@@ -20,7 +20,7 @@ from oslo_privsep import priv_context
 from vif_plug_ovs import ovs
 from vif_plug_ovs import privsep as stock_privsep
 
-from os_vif_internalport.host import privileged
+from os_vif_internalport.kernel import privileged
 from tests import compute_host
 from tests import ports
 from tests.cloud import cloud

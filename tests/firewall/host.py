@@ -26,7 +26,7 @@ from pyroute2 import netns
 from os_vif_internalport.bench.lab.network import firewall
 from os_vif_internalport.bench.lab.sandbox import namespaces
 from os_vif_internalport.bench.lab.sandbox import programs
-from os_vif_internalport.neutron import vlan_guard
+from os_vif_internalport.iptables.driver import vlan_guard
 
 _ALL_PROTOCOLS = 3
 # iptables never sees this type of frame, so it always gets through.

@@ -25,7 +25,7 @@ UNHOOKED = """
 import sys
 sys.argv = ['internalport']
 from os_vif_internalport.cmd import internalport
-from os_vif_internalport.neutron import loader
+from os_vif_internalport.iptables.driver import loader
 loader._HOOKS['_modify_rules'].append('more')
 sys.exit(internalport.main(['rehearse']))
 """

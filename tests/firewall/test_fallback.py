@@ -9,8 +9,8 @@ from neutron.agent.linux import iptables_manager
 
 from os_vif_internalport.bench.lab.network import firewall
 from os_vif_internalport.bench.lab.sandbox import programs
-from os_vif_internalport.neutron import rules
-from os_vif_internalport.neutron import table
+from os_vif_internalport.iptables.driver import rules
+from os_vif_internalport.iptables.driver import table
 from tests.firewall import test_verdicts
 
 PORT_COUNT = 6

@@ -6,11 +6,11 @@ import re
 
 from neutron.agent.linux import ip_conntrack
 
-from os_vif_internalport.audit import verdict
+from os_vif_internalport import firewall as hosts_firewall
+from os_vif_internalport import names
 from os_vif_internalport.bench.lab.network import firewall
 from os_vif_internalport.bench.lab.sandbox import programs
-from os_vif_internalport.host import firewall as hosts_firewall
-from os_vif_internalport.host import privileged
+from os_vif_internalport.kernel import privileged
 from tests.firewall import cloud as cloud_
 from tests.firewall import test_guard
 
@@ -41,7 +41,7 @@ def leave_zones(count):
 
 def is_sound(stem):
     privileged.context.set_client_mode(False)
-    port = verdict.Port(*(prefix + stem for prefix in ('qbr', 'tap', 'qvb')))
+    port = names.Port(*(prefix + stem for prefix in ('qbr', 'tap', 'qvb')))
     return hosts_firewall.Firewall(60).read().judge(port).is_sound
 
 

@@ -14,7 +14,7 @@ from scapy.layers import inet6
 from scapy.layers import l2
 
 from os_vif_internalport import conf
-from os_vif_internalport.audit import verdict
+from os_vif_internalport import names
 from tests import compute_host
 from tests.compute_host import ip
 from tests.operate import commands
@@ -76,7 +76,7 @@ class Guest:
 
     @property
     def in_firewall(self):
-        return verdict.Port(self.port.qbr, self.port.tap, self.port.qvb)
+        return names.Port(self.port.qbr, self.port.tap, self.port.qvb)
 
     def frame(self, is_egress, remote, payload, address=None, mac=None):
         own = address or self.addresses[6 if ':' in remote else 4]

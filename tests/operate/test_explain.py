@@ -10,10 +10,9 @@ import subprocess
 from scapy.layers import inet
 from scapy.layers import inet6
 
-from os_vif_internalport.audit import packet
-from os_vif_internalport.audit import trace
-from os_vif_internalport.audit import verdict
 from os_vif_internalport.bench.lab.network import firewall
+from os_vif_internalport.contract import protocols
+from os_vif_internalport.contract import query
 from tests import compute_host
 from tests.operate import guests
 
@@ -61,31 +60,39 @@ class ExplainTest(guests.TestCase):
         own = chance.choice([None] * 5 + [PAIRED[version]])
         mac = chance.choice([None] * 9 + [guests.REMOTE_MAC])
         protocol = chance.choice(
-            (packet.TCP, packet.UDP, packet.UDP, packet.ICMP[version], GRE)
+            (
+                protocols.TCP,
+                protocols.UDP,
+                protocols.UDP,
+                protocols.ICMP[version],
+                GRE,
+            )
         )
         port, kind = chance.choice(PORTS), chance.choice(ICMP_TYPES[version])
-        if protocol == packet.UDP and port in (67, 68, 546, 547):
+        if protocol == protocols.UDP and port in (67, 68, 546, 547):
             source_port = port ^ (7 if version == 4 else 1)
         ends = {'sport': source_port, 'dport': port}
         payload = {
-            packet.TCP: inet.TCP(**ends),
-            packet.UDP: inet.UDP(**ends),
-            packet.ICMP[4]: inet.ICMP(type=kind, id=source_port),
-            packet.ICMP[6]: inet6.ICMPv6EchoRequest(type=kind, id=source_port),
+            protocols.TCP: inet.TCP(**ends),
+            protocols.UDP: inet.UDP(**ends),
+            protocols.ICMP[4]: inet.ICMP(type=kind, id=source_port),
+            protocols.ICMP[6]: inet6.ICMPv6EchoRequest(
+                type=kind, id=source_port
+            ),
         }.get(protocol, protocol)
         is_established = False
-        if protocol == packet.UDP and source_port > 1023:
+        if protocol == protocols.UDP and source_port > 1023:
             request = inet.UDP(sport=port, dport=source_port)
             is_established = guest.passes(not is_egress, remote, request, own)
-        question = verdict.Question(
-            direction=list(verdict.Direction)[is_egress],
+        question = query.Question(
+            direction=list(query.Direction)[is_egress],
             protocol=protocol,
             remote=ipaddress.ip_address(remote),
             destination_port=port,
             source_port=source_port,
             icmp_type=kind,
             guest=own and ipaddress.ip_address(own),
-            guest_mac=mac and packet.mac_number(mac),
+            guest_mac=mac and protocols.mac_number(mac),
             is_established=is_established,
         )
         passes = guest.passes(is_egress, remote, payload, own, mac)
@@ -116,7 +123,7 @@ class ExplainTest(guests.TestCase):
         for source_port in chance.sample(range(10_000, 60_000), 250):
             guest, question, passes = self.random_case(source_port)
             told = snapshot.explain(guest.in_firewall, question)
-            fate = trace.Fate.PASSED if passes else trace.Fate.DROPPED
+            fate = query.Fate.PASSED if passes else query.Fate.DROPPED
             self.assertEqual(fate, told.fate, f'{question}: {told}')
             fates[passes, question.is_established] += 1
         self.assertGreater(min(fates[True, False], fates[False, False]), 40)

@@ -4,7 +4,7 @@
 from unittest import mock
 
 from os_vif_internalport.bench.lab.network import firewall
-from os_vif_internalport.neutron import table
+from os_vif_internalport.iptables.driver import table
 from tests.operate import commands
 
 

@@ -15,13 +15,13 @@ import types
 
 from os_vif_internalport import conf
 from os_vif_internalport import exception
-from os_vif_internalport import nftables
+from os_vif_internalport import firewall
 from os_vif_internalport.host import agent
-from os_vif_internalport.host import firewall
 from os_vif_internalport.host import host
-from os_vif_internalport.host import locks
-from os_vif_internalport.host import nflog
 from os_vif_internalport.host import presence
+from os_vif_internalport.kernel import locks
+from os_vif_internalport.kernel import nflog
+from os_vif_internalport.kernel import nftables
 from os_vif_internalport.operate import convert
 from os_vif_internalport.wiring import identity
 from os_vif_internalport.wiring import steps
@@ -35,7 +35,7 @@ NAME = 'qvb01234567-89'
 SERVICE = f"""
 import os, subprocess, sys
 from oslo_privsep import priv_context
-from os_vif_internalport.host import locks, presence, privileged
+from os_vif_internalport.kernel import locks, presence, privileged
 privileged.context.start(priv_context.Method.FORK)
 os.setuid(65534)
 with locks.hold({NAME!r}, 60), presence.announce(presence.DRIVER):
@@ -48,7 +48,7 @@ with locks.hold({NAME!r}, 60), presence.announce(presence.DRIVER):
 LOCAL_USER = """
 import os, socket, sys
 from os_vif_internalport import exception
-from os_vif_internalport.host import locks, presence, privileged
+from os_vif_internalport.kernel import locks, presence, privileged
 privileged.context.set_client_mode(False)
 os.setuid(65534)
 kept = []

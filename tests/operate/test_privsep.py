@@ -4,9 +4,9 @@
 import errno
 import multiprocessing
 
-from os_vif_internalport.host import devices
-from os_vif_internalport.host import links
 from os_vif_internalport.host import openflow
+from os_vif_internalport.kernel import devices
+from os_vif_internalport.kernel import links
 from tests import compute_host
 from tests.compute_host import ip
 

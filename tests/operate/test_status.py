@@ -3,7 +3,7 @@ from importlib import metadata
 import os
 import socket
 
-from os_vif_internalport.host import locks
+from os_vif_internalport.kernel import locks
 from tests import compute_host
 from tests.compute_host import ip
 from tests.operate import commands

@@ -45,7 +45,7 @@ FOR_THE_FIREWALL = (
     Check('datapath', services.datapath_works),
     Check('agent', services.agent_is_connected),
     Check('firewall', filtering.firewall_is_hybrid, must_be_known=True),
-    Check('firewall_index', filtering.rules_are_indexed),
+    Check('firewall_index', filtering.driver_is_in_force),
     Check('bridge_filtering', filtering.bridges_are_filtered),
     Check('security_groups', filtering.no_port_is_open, must_be_known=True),
     Check('ports', linking.ports_are_healthy),

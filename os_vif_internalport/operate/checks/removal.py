@@ -1,7 +1,7 @@
 # SPDX-License-Identifier: Apache-2.0
 """Would the host work without this package?"""
 
-from os_vif_internalport.audit import verdict
+from os_vif_internalport.contract import verdict
 from os_vif_internalport.operate import service
 from os_vif_internalport.operate.checks import facts
 from os_vif_internalport.wiring import identity
@@ -33,13 +33,10 @@ def nova_is_stock(seen: facts.Facts) -> facts.Finding:
 
 
 def firewall_is_stock(seen: facts.Facts) -> facts.Finding:
-    if seen.status.firewall.layout is verdict.Layout.BPF:
-        return facts.failed(
-            'the BPF firewall holds ports. Set firewall_driver = '
-            'iptables_hybrid, restart the agent, and run "internalport leave"'
-        )
+    if reason := seen.status.firewall.stays_because:
+        return facts.failed(reason)
     if seen.agent:
-        is_ours = seen.agent.is_ours
+        is_ours = bool(seen.agent.our_driver)
     else:
         layout = seen.status.firewall.layout
         if layout in (verdict.Layout.UNKNOWN, verdict.Layout.MISSING):

@@ -3,9 +3,9 @@
 
 import platform
 
-from os_vif_internalport.host import locks
 from os_vif_internalport.host import presence
 from os_vif_internalport.host import switch
+from os_vif_internalport.kernel import locks
 from os_vif_internalport.operate import service
 from os_vif_internalport.operate.checks import facts
 

@@ -12,7 +12,7 @@ from testtools import content
 
 from os_vif_internalport import conf
 from os_vif_internalport.host import host
-from os_vif_internalport.host import privileged
+from os_vif_internalport.kernel import privileged
 from os_vif_internalport.operate import watcher
 from tests import compute_host
 from tests import kernel

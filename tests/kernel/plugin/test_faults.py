@@ -5,7 +5,7 @@ from os_vif import exception
 
 from os_vif_internalport.bench.lab.network import switch
 from os_vif_internalport.host import host
-from os_vif_internalport.host import locks
+from os_vif_internalport.kernel import locks
 from tests import compute_host
 from tests.compute_host import ip
 

@@ -6,7 +6,7 @@ import subprocess
 import fixtures
 import testtools
 
-from os_vif_internalport.audit import verdict
+from os_vif_internalport.contract import view
 from os_vif_internalport.operate import metrics
 from os_vif_internalport.operate import status
 
@@ -26,7 +26,7 @@ class PromtoolTest(testtools.TestCase):
     def test_the_file_is_well_formed_and_has_all_that_the_alerts_use(self):
         path = pathlib.Path(self.useFixture(fixtures.TempDir()).path, 'a.prom')
         figures = metrics.Metrics(str(path))
-        figures.count_ports(status.Status((), verdict.Blind('no')))
+        figures.count_ports(status.Status((), view.Blind('no')))
         figures.write()
 
         self.promtool('check', 'metrics', input=path.read_text())

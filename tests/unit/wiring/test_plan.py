@@ -5,9 +5,9 @@ import hypothesis
 from hypothesis import strategies as st
 import testtools
 
-from os_vif_internalport.host import links
 from os_vif_internalport.host import notes
 from os_vif_internalport.host import rows
+from os_vif_internalport.kernel import links
 from os_vif_internalport.wiring import identity
 from os_vif_internalport.wiring import observed
 from os_vif_internalport.wiring import plan

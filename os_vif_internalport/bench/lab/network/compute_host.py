@@ -23,7 +23,7 @@ from os_vif_internalport.bench.lab.network import switch
 from os_vif_internalport.bench.lab.sandbox import namespaces
 from os_vif_internalport.bench.lab.sandbox import programs
 from os_vif_internalport.bench.results import model
-from os_vif_internalport.host import privileged
+from os_vif_internalport.kernel import privileged
 
 if TYPE_CHECKING:
     from os_vif_internalport.bench.lab.network import firewall

@@ -32,8 +32,8 @@ from os_vif_internalport.bench.lab.sandbox import namespaces
 from os_vif_internalport.bench.lab.sandbox import programs
 from os_vif_internalport.bpf import heartbeat
 from os_vif_internalport.bpf import hooks
-from os_vif_internalport.neutron import rehearsal
-from os_vif_internalport.neutron import vlan_guard
+from os_vif_internalport.iptables.driver import vlan_guard
+from os_vif_internalport.neutron import standalone
 
 STOCK = 'iptables_hybrid'
 INDEXED = 'iptables_hybrid_indexed'
@@ -167,7 +167,7 @@ def _await_shortcuts() -> None:
 
 
 def configure() -> None:
-    rehearsal.work_without_agent()
+    standalone.work_without_agent()
     lockutils.set_defaults('/run/lock')
 
 

@@ -1,0 +1,71 @@
+# SPDX-License-Identifier: Apache-2.0
+"""The BPF firewall, as the rest of the host sees it."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+from os_vif_internalport import exception
+from os_vif_internalport import names
+from os_vif_internalport import waiting
+from os_vif_internalport.bpf import leaving
+from os_vif_internalport.bpf import options
+from os_vif_internalport.bpf.inspection import auditor
+from os_vif_internalport.bpf.inspection import live
+from os_vif_internalport.contract import backend
+from os_vif_internalport.contract import verdict
+from os_vif_internalport.contract import view
+from os_vif_internalport.kernel import links
+
+_POLL_S = 0.002
+
+
+class Bpf(backend.Backend):
+    driver = backend.Driver(
+        auditor.DRIVER,
+        f'{__package__}.driver.hybrid.BpfHybridFirewallDriver',
+        f'{__package__}.driver.rehearsal',
+        'bpf_hybrid loads on this kernel, and filters a port both ways',
+        options.OPTIONS,
+    )
+
+    def read(self, beneath: view.View) -> view.View:
+        return live.read(beneath)
+
+    def guard(self, timeout_s: float) -> bool | None:
+        # It has a guard of its own, for as long as the agent runs.
+        return live.is_leased() or None
+
+    def churns_nftables(self) -> bool:
+        return live.is_leased()
+
+    def fingerprint(self) -> object:
+        return live.state()
+
+    def await_device(self, qvb: str, timeout_s: float) -> None:
+        def is_ready() -> bool:
+            found = links.read([qvb]).values()
+            return any(live.read_hooks(each.index) for each in found)
+
+        # The guard would only hold it closed.
+        if live.is_leased() and not waiting.until(
+            is_ready, timeout_s, _POLL_S
+        ):
+            raise exception.Timeout(
+                f'{qvb} got no BPF program within {timeout_s:g} s'
+            )
+
+    def leave(
+        self, beneath: view.View, is_forced: bool
+    ) -> Iterable[verdict.Release]:
+        def objection(stem: str) -> str | None:
+            found = beneath.judge(names.Port.of_stem(stem))
+            if is_forced or found.is_sound:
+                return None
+            if reason := beneath.bypassed_because or beneath.blind_because:
+                return reason
+            if not found.has_rules:
+                return 'iptables has no rules for it'
+            return f'iptables would not filter it: {found.reason}'
+
+        return leaving.leave(objection)

@@ -1,0 +1,197 @@
+# SPDX-License-Identifier: Apache-2.0
+"""How policies and addresses are spelt in the tries of src/maps.h.
+
+An id is a digest of what it stands for. So ports share what they have in
+common, and a restarted agent finds its entries again.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from collections.abc import Iterator
+from collections.abc import Sequence
+import hashlib
+import ipaddress
+from typing import NamedTuple
+
+from os_vif_internalport.bpf import layout
+from os_vif_internalport.bpf import maps as maps_
+from os_vif_internalport.bpf.policy import compiler
+from os_vif_internalport.bpf.policy import rules
+
+LISTS, SERVICES, CLAUSES = 'lists2', 'services2', 'clauses2'
+ADDRESSES, RULES = 'addresses2', 'rules2'
+NAMES = (LISTS, SERVICES, CLAUSES, ADDRESSES, RULES)
+
+_ANY_MAC = bytes(6)
+_PRESENT = bytes(4)
+
+
+class Entry(NamedTuple):
+    trie: str
+    key: bytes
+    value: bytes
+
+
+def digest(kind: str, items: Iterable[object]) -> int:
+    text = '\n'.join([kind, *map(repr, items)])
+    return int.from_bytes(hashlib.sha256(text.encode()).digest()[:8], 'big')
+
+
+def remote_id(remote: rules.Remote) -> int:
+    return digest('members', remote)
+
+
+def member_key(owner: int, network: rules.Network) -> bytes:
+    return _address_key(owner, _ANY_MAC, network)
+
+
+def of_members(keys: Iterable[bytes]) -> Iterator[Entry]:
+    return (Entry(ADDRESSES, key, _PRESENT) for key in keys)
+
+
+def of_sources(owner: int, sources: Iterable[rules.Source]) -> Iterator[Entry]:
+    return of_members(
+        _address_key(owner, mac, source.network)
+        for source in sources
+        for mac in (source.mac, _ANY_MAC)
+    )
+
+
+def of_list(owner: int, policies: Sequence[int]) -> list[Entry]:
+    value = layout.PolicyList(tuple(policies))
+    return [Entry(LISTS, _index_key(owner, 0), bytes(value))]
+
+
+def of_policy(
+    owner: int,
+    group_id: str,
+    given: Sequence[rules.Rule],
+    policy: compiler.Policy,
+) -> Iterator[Entry]:
+    for index, rule in enumerate(given):
+        yield Entry(RULES, _index_key(owner, index), _record(group_id, rule))
+    for number, clause in enumerate(policy.clauses, start=1):
+        value = _clause(owner, number, clause, given[clause.rule].version)
+        yield Entry(CLAUSES, _index_key(owner, number), value)
+        subset = number.to_bytes(6, 'little')
+        for network, index in clause.networks.items():
+            key = _address_key(owner, subset, network)
+            yield Entry(ADDRESSES, key, index.to_bytes(4, 'little'))
+    for service, first in policy.services.items():
+        key = layout.SERVICE_KEY.pack(
+            8 * (8 + 4) + service.port_bits,
+            owner,
+            service.way,
+            service.version,
+            service.protocol,
+            service.first_port.to_bytes(2, 'big'),
+        )
+        yield Entry(SERVICES, key, first.to_bytes(4, 'little'))
+
+
+def policies_in(maps: maps_.Maps, list_id: int) -> list[int]:
+    value = maps.by_name[LISTS].get(_index_key(list_id, 0))
+    ids = layout.PolicyList.from_buffer_copy(value).ids[:] if value else []
+    return [each for each in ids if each]
+
+
+def owners_named_by(maps: maps_.Maps, policy: int) -> set[int]:
+    """Return the ids of the addresses in which its clauses look."""
+    values = _values(maps, CLAUSES, policy, 1)
+    return {layout.Clause.from_buffer_copy(v).owner for v in values} - {0}
+
+
+def rules_in_force(
+    maps: maps_.Maps, slot: int
+) -> Iterator[tuple[str, rules.Rule]]:
+    """Yield each rule of a port, with the id of its group."""
+    for policy in policies_in(maps, maps.port(slot).policies):
+        for value in _values(maps, RULES, policy, 0):
+            found = layout.Rule.from_buffer_copy(value)
+            remote, local = (
+                rules.Network(found.version, bytes(each.address), each.length)
+                if each.is_given
+                else None
+                for each in (found.remote, found.local)
+            )
+            rule = rules.Rule(
+                layout.Way(found.way),
+                found.version,
+                found.protocol or None,
+                tuple(found.ports),
+                tuple(found.source_ports),
+                found.remote_group.decode() or remote,
+                local,
+            )
+            yield found.group.decode(), rule
+
+
+def own_address(
+    maps: maps_.Maps, slot: int, version: int
+) -> ipaddress.IPv4Address | ipaddress.IPv6Address:
+    """Return an address that a port may send from, or the unspecified one."""
+    wanted = (maps.port(slot).sources, version)
+    found = [
+        (-bits, address)
+        for bits, owner, _, its_version, address in map(
+            layout.ADDRESS_KEY.unpack, maps.by_name[ADDRESSES]
+        )
+        if (owner, its_version) == wanted
+    ]
+    _, address = min(found, default=(0, bytes(16)))
+    return ipaddress.ip_address(address[: 4 if version == 4 else 16])
+
+
+def _values(
+    maps: maps_.Maps, trie: str, owner: int, index: int
+) -> Iterator[bytes]:
+    while value := maps.by_name[trie].get(_index_key(owner, index)):
+        yield value
+        index += 1
+
+
+def _clause(
+    policy: int, number: int, clause: compiler.Clause, version: int
+) -> bytes:
+    remote, local, source_ports = clause.condition
+    value = layout.Clause(next=clause.next, rule=clause.rule)
+    value.first_source_port, value.last_source_port = source_ports
+    if isinstance(remote, str):
+        value.owner = remote_id(rules.Remote(remote, version))
+    elif remote:
+        value.owner, value.subset = policy, number
+    if local:
+        mask = (1 << 128) - (1 << 128 - local.length)
+        value.local[:] = local.address
+        value.local_mask[:] = mask.to_bytes(16, 'big')
+    return bytes(value)
+
+
+def _record(group_id: str, rule: rules.Rule) -> bytes:
+    record = layout.Rule(
+        group=group_id.encode()[:40],
+        ports=rule.ports,
+        source_ports=rule.source_ports,
+        way=rule.way,
+        version=rule.version,
+        protocol=rule.protocol or 0,
+    )
+    if isinstance(rule.remote, str):
+        record.remote_group = rule.remote.encode()[:40]
+    for to, given in (
+        (record.remote, rule.remote),
+        (record.local, rule.local),
+    ):
+        if isinstance(given, rules.Network):
+            to.address[:], to.length, to.is_given = *given[1:], True
+    return bytes(record)
+
+
+def _index_key(owner: int, index: int) -> bytes:
+    return layout.INDEX_KEY.pack(8 * (8 + 4), owner, index)
+
+
+def _address_key(owner: int, subset: bytes, network: rules.Network) -> bytes:
+    bits = 8 * (8 + 6 + 2) + network.length
+    return layout.ADDRESS_KEY.pack(bits, owner, subset, *network[:2])

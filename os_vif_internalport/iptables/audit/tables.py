@@ -1,0 +1,203 @@
+# SPDX-License-Identifier: Apache-2.0
+"""Tables, chains and ipsets, read from what their programs save.
+
+A full host has tens of thousands of rules. Each is parsed when it is first
+needed, and a chain finds a device's rules without looking at the others.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from collections.abc import Iterable
+from collections.abc import Mapping
+from collections.abc import Sequence
+from collections.abc import Set
+import functools
+import re
+
+from os_vif_internalport.iptables.audit import packet
+from os_vif_internalport.iptables.audit import ranges
+from os_vif_internalport.iptables.audit import rules as rules_
+
+Parser = Callable[[str], rules_.Rule]
+
+# A comment may hold a line break, and is saved with it.
+_WHOLE_LINE = re.compile(r'(?:[^"\\]|\\.|"(?:[^"\\]|\\.)*")*')
+
+
+class Chain:
+    def __init__(self, name: str, policy: str | None, parse: Parser) -> None:
+        self.name = name
+        #: Only a built-in chain has one.
+        self.policy = policy
+        self.texts: list[str] = []
+        self._parse = parse
+        self._last: tuple[object, Sequence[rules_.Rule]] = (None, ())
+
+    @functools.cached_property
+    def rules(self) -> Sequence[rules_.Rule]:
+        return [*map(self._parse, self.texts)]
+
+    def rules_for(self, route: packet.Route) -> Sequence[rules_.Rule]:
+        """Return the rules whose devices match, in their order."""
+        by_shape, others = self._by_device
+        if not (by_shape or others):
+            return self.rules
+        # A port's packets are followed through a chain several times running.
+        if route is not self._last[0]:
+            self._last = (route, self._look_up(route))
+        return self._last[1]
+
+    def _look_up(self, route: packet.Route) -> Sequence[rules_.Rule]:
+        by_shape, others = self._by_device
+        positions = [*others]
+        for (slot, length), by_name in by_shape.items():
+            if device := route[slot]:
+                positions += by_name.get(device[:length], ())
+        positions.sort()
+        rules = self.rules
+        return [
+            rule
+            for rule in map(rules.__getitem__, positions)
+            if not rule.devices or rule.takes(route)
+        ]
+
+    @functools.cached_property
+    def _by_device(
+        self,
+    ) -> tuple[dict[tuple[int, int | None], dict[str, list[int]]], list[int]]:
+        by_shape: dict[tuple[int, int | None], dict[str, list[int]]] = {}
+        others: list[int] = []
+        if not any(rule.devices for rule in self.rules):
+            return by_shape, others
+        for position, rule in enumerate(self.rules):
+            slot, name = _narrowest(rule)
+            if not name:
+                others.append(position)
+                continue
+            stem = name.removesuffix('+')
+            shape = (slot, None if stem == name else len(stem))
+            by_shape.setdefault(shape, {}).setdefault(stem, []).append(
+                position
+            )
+        return by_shape, others
+
+
+class Table:
+    def __init__(self, name: str) -> None:
+        self.name = name
+        self.chains: dict[str, Chain] = {}
+        self._concerns: dict[str, Set[str] | None] = {}
+
+    def ignores(self, chain: str, route: packet.Route) -> bool:
+        """Whether the chain surely returns every packet of that route."""
+        try:
+            devices = self._concerns[chain]
+        except KeyError:
+            devices = self._concerned(chain)
+        return devices is not None and devices.isdisjoint(route)
+
+    def _concerned(self, chain: str) -> Set[str] | None:
+        """Return the only devices that a chain acts on, if it is so."""
+        if chain not in self._concerns:
+            self._concerns[chain] = self._find_concerned(chain)
+        return self._concerns[chain]
+
+    def _find_concerned(self, chain: str) -> Set[str] | None:
+        found: set[str] = set()
+        for rule in self.chains[chain].rules:
+            _, name = _narrowest(rule)
+            if name and name[-1] != '+':
+                found.add(name)
+            elif rule.target in self.chains:
+                below = self._concerned(rule.target)
+                if below is None:
+                    return None
+                found |= below
+            elif rule.target != 'RETURN':
+                return None
+        return found
+
+
+def read(saved: str, parse: Parser = rules_.parse) -> dict[str, Table]:
+    """Read the output of ``iptables-save``, and return each table by name."""
+    found: dict[str, Table] = {}
+    chains: dict[str, Chain] = {}
+    lines = iter(saved.split('\n'))
+    for line in lines:
+        if line.startswith('-A '):
+            if '\\' in line or line.count('"') % 2:
+                line = _with_rest_of_comment(line, lines)
+            name, _, text = line[3:].partition(' ')
+            chains[name].texts.append(text)
+        elif line.startswith(':'):
+            name, policy, *_ = [*line[1:].split(), '-']
+            chains[name] = Chain(name, policy.strip('-') or None, parse)
+        elif line.startswith('*'):
+            found[line[1:]] = Table(line[1:])
+            chains = found[line[1:]].chains
+    return found
+
+
+class Ipsets:
+    """The output of ``ipset save``. A set that is not in it is unknown."""
+
+    def __init__(self, saved: str = '') -> None:
+        self._saved = saved
+        self._members: dict[str, ranges.Ranges | None] = {}
+
+    def tests(self, rule: rules_.Rule) -> Sequence[rules_.Test] | None:
+        """Return all that a rule tests, or None if a set is unknown."""
+        found = [*rule.tests]
+        for field, name, is_negated in rule.set_tests:
+            members = self.members(name)
+            if members is None:
+                return None
+            if is_negated:
+                members = ranges.opposite(members)
+            found.append(rules_.Test(field, members))
+        return found
+
+    def members(self, name: str) -> ranges.Ranges | None:
+        if name not in self._members:
+            self._members[name] = self._read(name)
+        return self._members[name]
+
+    def _read(self, name: str) -> ranges.Ranges | None:
+        entries = self._entries.get(name)
+        # An option such as "nomatch" changes what an entry means.
+        if entries is None or any(len(entry) > 1 for entry in entries):
+            return None
+        return ranges.merged(rules_.network(each)[0] for [each] in entries)
+
+    @functools.cached_property
+    def _entries(self) -> Mapping[str, list[list[str]]]:
+        found: dict[str, list[list[str]]] = {}
+        for line in self._saved.splitlines():
+            verb, _, line = line.partition(' ')
+            name, *rest = line.split(' ')
+            if verb == 'create' and rest[:1] in (['hash:net'], ['hash:ip']):
+                if 'netmask' not in rest:
+                    found[name] = []
+            elif verb == 'add' and name in found:
+                found[name].append(rest)
+        return found
+
+
+def _narrowest(rule: rules_.Rule) -> tuple[int, str]:
+    """Return the longest name that a device must have, and its slot."""
+    best = (0, '')
+    for slot, name, is_negated in rule.devices:
+        if not is_negated and len(name) > len(best[1]):
+            best = (slot, name)
+    return best
+
+
+def _with_rest_of_comment(line: str, lines: Iterable[str]) -> str:
+    if _WHOLE_LINE.fullmatch(line):
+        return line
+    for rest in lines:
+        line += f' {rest}'
+        if _WHOLE_LINE.fullmatch(line):
+            break
+    return line

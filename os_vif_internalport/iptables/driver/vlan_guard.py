@@ -1,0 +1,96 @@
+# SPDX-License-Identifier: Apache-2.0
+"""Drops tagged frames at a port that the agent has not taken up.
+
+Stock os-vif leaves a new port a trunk of every tenant's VLAN until the agent
+binds it, and iptables never sees a tagged frame. In the words of nft::
+
+    table bridge internalport_vlans {
+        flags owner
+        chain forward {
+            ether type != { 8021q, 8021ad } accept
+            iifname "qvb*" iifgroup != { TAKEN, FILTERED } drop
+            oifname "qvb*" oifgroup != { TAKEN, FILTERED } drop
+        }
+    }
+
+A port that is plugged anew has a new device, which is in no group unless our
+plugin made it for a trunk's parent. The table ends with the agent's privsep
+daemon, so under a later driver it never stops a trunk's subports.
+"""
+
+from __future__ import annotations
+
+import errno
+import socket
+import struct
+
+from os_vif_internalport.kernel import device_groups
+from os_vif_internalport.kernel import netlink
+from os_vif_internalport.kernel import nftables
+from os_vif_internalport.neutron import privsep
+
+_TABLE = nftables.Table(nftables.BRIDGE, 'internalport_vlans')
+_FORWARD = 2
+_TAKEN = struct.pack('=I', device_groups.TAKEN_UP)
+_IS_UNTAGGED = nftables.is_tagged(is_negated=True)
+
+# The BPF firewall closes a port of its own that leaves its groups, and holds
+# each until "internalport leave".
+_FILTERED = struct.pack('=I', device_groups.FILTERED)
+_UNBOUND = struct.pack('=I', device_groups.UNBOUND)
+
+# These are from linux/rtnetlink.h and linux/if_link.h.
+_GET_LINK, _SET_LINK = 18, 19
+_LINK_HEADER = bytes(16)
+_NAME, _GROUP = 3, 27
+
+#: The socket that owns the table, once there is one.
+owners: list[socket.socket] = []
+
+
+@privsep.entrypoint
+def load() -> None:
+    while owners:
+        owners.pop().close()
+    drops = (
+        _TABLE.add_rule(
+            'forward',
+            nftables.DROP,
+            nftables.meta_is(name, b'qvb'),
+            nftables.meta_is(group, _TAKEN, is_negated=True),
+            nftables.meta_is(group, _FILTERED, is_negated=True),
+        )
+        for name, group in (
+            (nftables.IIFNAME, nftables.IIFGROUP),
+            (nftables.OIFNAME, nftables.OIFGROUP),
+        )
+    )
+    changes = nftables.transaction(
+        _TABLE.add(nftables.OWNED),
+        _TABLE.add_chain('forward', _FORWARD, 0),
+        _TABLE.add_rule('forward', nftables.ACCEPT, _IS_UNTAGGED),
+        *drops,
+    )
+    owners.append(netlink.connect(netlink.NETFILTER))
+    netlink.exchange(owners[0], changes)
+
+
+@privsep.entrypoint
+def take_up(port_ids: list[str]) -> None:
+    """Let tagged frames pass at these ports, as a trunk's parent needs."""
+    for port_id in port_ids:
+        link = _LINK_HEADER + netlink.attribute(_NAME, f'qvb{port_id[:11]}')
+        try:
+            [found] = _ask(_GET_LINK, link)
+            group = netlink.attributes(found, len(_LINK_HEADER))[_GROUP]
+            # Each change of a device wakes ovs-vswitchd.
+            if group not in (_TAKEN, _FILTERED):
+                group = _FILTERED if group == _UNBOUND else _TAKEN
+                _ask(_SET_LINK, link + netlink.attribute(_GROUP, group))
+        except OSError as error:
+            if error.errno != errno.ENODEV:
+                raise
+
+
+def _ask(kind: int, body: bytes) -> list[bytes]:
+    return netlink.ask(netlink.ROUTE, netlink.Request(kind, netlink.ACK, body))

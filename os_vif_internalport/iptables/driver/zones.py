@@ -1,0 +1,62 @@
+# SPDX-License-Identifier: Apache-2.0
+"""Keeps an inherited port's conntrack zone for it, and for no other port.
+
+Neutron reads the live rules' zones at its start, by the ports' stems, and
+gives none of them out. But up to Neutron 26 it looks a port up by another part
+of its id, and so moves it to a new zone, without its connections. And when it
+runs out of zones, it takes back those of all ports that it does not know.
+"""
+
+from __future__ import annotations
+
+from typing import Any
+
+from oslo_log import log as logging
+
+from os_vif_internalport.iptables.driver import inheritance
+
+LOG = logging.getLogger(__name__)
+
+_HOOKS = ('_device_key', '_device_zone_map', '_free_zones_from_removed_ports')
+
+
+def can_hook(manager: Any) -> bool:
+    return all(hasattr(manager, name) for name in _HOOKS)
+
+
+class Zones:
+    def __init__(
+        self, manager: Any, inherited: inheritance.Inheritance
+    ) -> None:
+        self._manager = manager
+        self._inherited = inherited
+        self._stock_free = manager._free_zones_from_removed_ports
+        manager._free_zones_from_removed_ports = self._free
+
+    def hand_over(self, stem: str, port: dict[str, Any]) -> None:
+        """Have Neutron go on with the zone that the port is in."""
+        if zone := self._inherited.zone(stem):
+            key = self._manager._device_key(port)
+            self._manager._device_zone_map[key] = zone
+
+    def empty(self, stem: str) -> None:
+        """A later agent may give the zone to another port."""
+        if not (zone := self._inherited.zone(stem)):
+            return
+        for family in ('ipv4', 'ipv6'):
+            try:
+                self._manager.execute(
+                    ['conntrack', '-D', '-f', family, '-w', str(zone)],
+                    run_as_root=True,
+                    privsep_exec=True,
+                    # It found nothing to delete.
+                    extra_ok_codes=[1],
+                )
+            except (OSError, RuntimeError) as error:
+                LOG.error('Zone %s keeps its connections: %s', zone, error)
+
+    def _free(self) -> None:
+        self._stock_free()
+        for stem in self._inherited.stems():
+            if zone := self._inherited.zone(stem):
+                self._manager._device_zone_map[stem] = zone

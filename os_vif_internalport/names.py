@@ -1,0 +1,23 @@
+# SPDX-License-Identifier: Apache-2.0
+"""The names of a hybrid port's devices."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+
+class Port(NamedTuple):
+    """A hybrid port's Linux bridge, and the two devices in it."""
+
+    bridge: str
+    tap: str
+    qvb: str
+
+    @classmethod
+    def of_stem(cls, stem: str) -> Port:
+        return cls(f'qbr{stem}', f'tap{stem}', f'qvb{stem}')
+
+
+def stem(port_id: str) -> str:
+    """Return as much of the id as its devices' names hold."""
+    return port_id[:11]
