@@ -4,6 +4,7 @@
 import socket
 import subprocess
 
+from os_vif_internalport.bpf import attachment
 from tests.bpf import case
 from tests.bpf import frames
 from tests.bpf import host
@@ -48,6 +49,10 @@ class ShortcutTest(case.GuestTestCase):
                     self.assertEqual(sent.pop(0), frame)
 
     def test_libvirt_can_set_its_filter_and_that_comes_first(self):
+        def settle_slowly():
+            attachment.TAP_SETTLES_S = 3
+
+        self.host.start_agent(host.BPF, self.cloud, prepare=settle_slowly)
         self.tc('qdisc', 'del', 'dev', self.tap, 'ingress')
         self.tc('qdisc', 'add', 'dev', self.tap, 'ingress')
         self.host.await_shortcuts([self.port_id])

@@ -223,13 +223,15 @@ class PlaybookTest(cloud.TestCase):
 @cloud.index_only
 class ReadmeTest(cloud.TestCase):
     def test_its_lines_alone_switch_a_host_and_no_sooner(self):
+        # Once the host has its own firewall driver again.
+        self.addCleanup(CANARY.leave_bpf)
         self.useFixture(NeverSwitched())
         guest = self.useFixture(cloud.Guest(CANARY))
         readme = (CHECKOUT / 'README.rst').read_text()
         settings = re.findall(
             r'# (\S+\.(?:ini|conf)).*\n +(.*)\n +(.*)', readme
         )
-        [restarts] = re.findall(r'# systemctl restart (.*)', readme)
+        restarts = re.findall(r'# systemctl restart (.*)', readme)
         convert = ('internalport', 'convert', '--to', 'internal')
 
         def hard_reboot_twice():
@@ -247,7 +249,7 @@ class ReadmeTest(cloud.TestCase):
         self.assertEqual('veth', CANARY.link_kind(guest.port))
 
         with probe_.Probe(guest.port) as probe:
-            CANARY.service('restart', *restarts.split())
+            CANARY.service('restart', *restarts)
             CANARY.run(*convert)
             hard_reboot_twice()
             self.assert_plugged(CANARY, guest.port, 'internal')
