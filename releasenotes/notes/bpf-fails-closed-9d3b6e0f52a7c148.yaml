@@ -13,6 +13,10 @@ upgrade:
   - |
     ``internalport status`` and ``check`` now exit 1 while the BPF firewall has
     no agent. Load ``etc/prometheus/alerts.yaml`` again: it has two new alerts.
+  - |
+    The firewall drivers' modules have moved. If ``firewall_driver`` names a
+    class of ours, give ``bpf_hybrid`` or ``iptables_hybrid_indexed`` instead,
+    before the agent next restarts.
 security:
   - |
     With ``bpf_hybrid``, a port's ``qvb`` that was made anew while the agent or

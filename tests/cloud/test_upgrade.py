@@ -37,6 +37,11 @@ class LastRelease(fixtures.Fixture):
             f"git -c 'safe.directory=*' -C {CHECKOUT} archive {RELEASE} "
             f'os_vif_internalport | tar -xC {site}',
         )
+        HOST.run(
+            *('install', '-D', '/dev/stdin'),
+            f'{package}/iptables/driver/indexed.py',
+            stdin='from os_vif_internalport.neutron.firewall import *',
+        )
         self.addCleanup(HOST.service, 'restart', *SERVICES)
         self.addCleanup(HOST.run, 'rm', '-r', package)
         HOST.service('restart', *SERVICES)
