@@ -17,7 +17,7 @@ NEIGHBOURS = (0, 30, 200)
 BARS = {
     'stock': ('Stock', '#c3c9cf'),
     'index-only': ('Our index', '#56b4e9'),
-    'bpf': ('Our BPF firewall', '#0072b2'),
+    'bpf': ('Our BPF firewall, internal port', '#0072b2'),
     'native': ("Neutron's native firewall", '#6b747d'),
 }
 WIDTH = 0.22

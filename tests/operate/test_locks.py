@@ -35,7 +35,8 @@ NAME = 'qvb01234567-89'
 SERVICE = f"""
 import os, subprocess, sys
 from oslo_privsep import priv_context
-from os_vif_internalport.kernel import locks, presence, privileged
+from os_vif_internalport.host import presence
+from os_vif_internalport.kernel import locks, privileged
 privileged.context.start(priv_context.Method.FORK)
 os.setuid(65534)
 with locks.hold({NAME!r}, 60), presence.announce(presence.DRIVER):
@@ -48,7 +49,8 @@ with locks.hold({NAME!r}, 60), presence.announce(presence.DRIVER):
 LOCAL_USER = """
 import os, socket, sys
 from os_vif_internalport import exception
-from os_vif_internalport.kernel import locks, presence, privileged
+from os_vif_internalport.host import presence
+from os_vif_internalport.kernel import locks, privileged
 privileged.context.set_client_mode(False)
 os.setuid(65534)
 kept = []

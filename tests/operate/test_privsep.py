@@ -3,6 +3,7 @@
 
 import errno
 import multiprocessing
+import re
 
 from os_vif_internalport.host import openflow
 from os_vif_internalport.kernel import devices
@@ -11,12 +12,17 @@ from tests import compute_host
 from tests.compute_host import ip
 
 
+def links_as_set():
+    """The kernel works a device's state out from its flags, a second later."""
+    return re.sub(r' state \w+', '', ip('link show'))
+
+
 class NameTest(compute_host.TestCase):
     def test_no_entry_point_takes_a_name_that_is_not_a_ports(self):
         port, other = self.port().plug(), self.port().plug()
         ip('link add mgmt type bridge')
         index = compute_host.links()['mgmt']['ifindex']
-        before = ip('link show')
+        before = links_as_set()
         for name in ('mgmt', f'{port.qvb}\nlink delete mgmt', '../all', ''):
             for call, *arguments in (
                 (devices.add_bridge, name),
@@ -37,7 +43,7 @@ class NameTest(compute_host.TestCase):
                 error = self.assertRaises(OSError, call, *arguments)
                 self.assertEqual(errno.EPERM, error.errno, (call, arguments))
         devices.delete(port.qbr, index)
-        self.assertEqual(before, ip('link show'))
+        self.assertEqual(before, links_as_set())
 
     def test_any_error_arrives_readable(self):
         port = self.port().plug()
