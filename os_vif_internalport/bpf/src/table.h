@@ -166,11 +166,10 @@ INLINE bool store(const struct table *table, const struct connection *fresh,
 		if (!has_room &&
 		    !reserve(table, usage_of(slot_of(fresh)), host_total()))
 			break;
-
-		int error = insert(table, fresh, key);
-
-		if (error != -EEXIST)
-			return !error;
+		/* Also after ENOMEM, as the kernel refills its cache at once.
+		 */
+		if (!insert(table, fresh, key))
+			return true;
 		has_room = false;
 	}
 	return false;
