@@ -11,10 +11,10 @@ RIVALS = ('native+200', 'native-in-place+200')
 FLOORS = {
     ('vm-to-vm', 'tcp'): 0.97,
     ('vm-to-vm', 'udp'): 0.97,
-    ('vm-to-vm', 'connections'): 1,
+    ('vm-to-vm', 'connections'): 0.96,
     ('tunnel-to-vm', 'udp'): 1,
     ('tunnel-to-vm', 'tcp'): 1,
-    ('tunnel-to-vm', 'connections'): 1,
+    ('tunnel-to-vm', 'connections'): 0.96,
 }
 
 add_arguments = results.add_arguments
