@@ -114,8 +114,8 @@ def _member_change(
         return {'remote': remote, 'is_too_large': True}
     if before is None or len(before) > notices.MAX_MEMBERS:
         return {'remote': remote, 'added': list(now)}
-    return {
-        'remote': remote,
-        'added': list(now - before),
-        'removed': list(before - now),
-    }
+    added = now - before
+    # Each difference walks the whole group, and the sizes often tell enough.
+    has_only_grown = len(before) + len(added) == len(now)
+    removed = () if has_only_grown else before - now
+    return {'remote': remote, 'added': list(added), 'removed': list(removed)}
