@@ -131,8 +131,9 @@ class Layout1:
             ports = (first, first | 0xFFFF >> max(bits - _PROTOCOL_BITS, 0))
             terms = _TERM.iter_unpack(self._maps['services1'].get(key) or b'')
             for remote, local, low, high, is_used in terms:
-                locals_: Sequence[rules.Network | None]
-                locals_ = self._networks(local, version) if local else [None]
+                locals_: Sequence[rules.Network | None] = [None]
+                if local:
+                    locals_ = self._networks(local, version)
                 for each in locals_ if is_used else ():
                     yield rules.Rule(
                         layout.Way(way),

@@ -21,8 +21,8 @@ from os_vif_internalport.bpf import programs as programs_
 
 LOG = logging.getLogger(__name__)
 
-#: A million connections, and those that have just closed.
-PER_PORT = 1_200_000
+#: A million connections, and two minutes of closed ones at 4,000 a second.
+PER_PORT = 1_500_000
 MAX_CONNECTIONS = 1 << 21
 SEEDS = 13
 MAC_BITS = 48
