@@ -225,7 +225,11 @@ class KilledTest(case.GuestTestCase):
             self.host.plug(port_id)
         self.old, self.new = old.without(self.comer), old.without(self.leaver)
         self.new.rules['web'][-1].update(port_range_min=23, port_range_max=23)
+        spare = dict(SSH, port_range_min=1000, port_range_max=1000)
+        self.new.rules['web'].append(spare)
         self.new.address_groups['g'] = [THIRD]
+        self.before = {(p, OTHER, 22) for p in (self.port_id, self.leaver)}
+        self.after = {(p, THIRD, 23) for p in (self.port_id, self.comer)}
 
     def count_steps(self, victim):
         """A step is a change of a map, a device or the guard."""
@@ -268,38 +272,42 @@ class KilledTest(case.GuestTestCase):
         return {knock for knock, has in zip(knocks, passed) if has}
 
     def test_it_leaks_nothing_and_the_next_agent_converges(self):
-        before = {(p, OTHER, 22) for p in (self.port_id, self.leaver)}
-        after = {(p, THIRD, 23) for p in (self.port_id, self.comer)}
+        self.start('agent', self.new)
+        connection = self.connect(80)
         # A dry run counts the steps, down from -1.
-        self.start('agent', self.old)
+        self.go_back('agent')
         self.steps_left.value = -1
         self.host.follow(self.new)
         steps = range(1, -self.steps_left.value)
         self.assertGreater(len(steps), 30)
         deaths = [(n, victim) for n in steps for victim in ('agent', 'daemon')]
-        connection = self.connect(80)
         for step, victim in (
             deaths if host.FULL else random.Random(0).sample(deaths, 8)
         ):
-            # An agent keeps the leaver, unless it is told that that has gone.
-            self.start(victim, self.new)
-            self.assertEqual(after, self.passing(self.port_id, self.comer))
-            self.host.follow(self.old)
-            self.assertEqual(before, self.passing(*self.cloud.ports))
-            # Or the new rules would still be stored, and take no step.
-            self.new.rules['web'][0]['port_range_max'] += 1
-            self.new.ports[self.comer].addresses[1] = f'2001:db8::{step}:1'
+            self.go_back(victim)
             self.steps_left.value = step
             with contextlib.suppress(host.AgentError):
                 self.host.follow(self.new)
-            self.assertLessEqual(self.steps_left.value, 0)
+            self.assertLessEqual(self.steps_left.value, 0, step)
             self.host.kill_agent()
-            leaks = self.passing(*self.cloud.ports) - before - after
+            leaks = self.passing(*self.cloud.ports) - self.before - self.after
             self.assertEqual(set(), leaks, step)
             self.assertEqual([False], self.host.passes(self.forged()))
             self.assertGoOn(connection)
         self.start('agent', self.new)
-        self.assertEqual(after, self.passing(self.port_id, self.comer))
+        self.assertEqual(self.after, self.passing(self.port_id, self.comer))
+
+    def go_back(self, victim):
+        # An agent keeps the leaver, unless it is told that that has gone.
+        self.start(victim, self.new)
+        self.assertEqual(self.after, self.passing(self.port_id, self.comer))
+        self.host.follow(self.old)
+        self.assertEqual(self.before, self.passing(*self.cloud.ports))
+        # Or the new rules would still be stored, and take no step.
+        spare = self.new.rules['web'][-1]
+        spare['port_range_min'] += 1
+        number = spare['port_range_max'] = spare['port_range_min']
+        self.new.ports[self.comer].addresses[1] = f'2001:db8::{number}:1'
 
     def start(self, victim, cloud):
         self.steps_left.value = -1
