@@ -44,7 +44,10 @@ class QosTest(test_tempest.TempestTestCase):
 
         new = guest.create_port(qos_policy_id=policy.id)
         self.addCleanup(network.update_port, new.id, qos_policy_id=None)
-        self.hot_plug(guest, new)
+        # Not hot_plug, which allows no note: a veth's kind is kept for a day.
+        compute = cloud.api().compute
+        compute.create_server_interface(guest.id, port_id=new.id)
+        self.addCleanup(compute.delete_server_interface, new.id, guest.id)
         self.assert_plugged(HOST, new, 'veth')
         self.wait_for_limit(new)
 
