@@ -30,10 +30,11 @@ hosts = []
 
 
 def plug(ports: list[firewall.Port]) -> None:
-    for stem in (port.port_id[:11] for port in ports):
+    for short_id in (port.port_id[:11] for port in ports):
         programs.ip(
-            f'link add qbr{stem} up type bridge mcast_snooping 0',
-            f'link add qvb{stem} up master qbr{stem} type veth peer o{stem}',
+            f'link add qbr{short_id} up type bridge mcast_snooping 0',
+            f'link add qvb{short_id} up master qbr{short_id} type veth '
+            f'peer o{short_id}',
         )
 
 

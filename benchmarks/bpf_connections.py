@@ -88,15 +88,17 @@ class Host:
         pathlib.Path(
             '/proc/sys/net/ipv6/conf/default/disable_ipv6'
         ).write_text('1')
-        stem = GUEST.port_id
+        short_id = GUEST.port_id
         programs.ip(
-            f'link add qbr{stem} up type bridge mcast_snooping 0',
-            f'link add tap{stem} up master qbr{stem} type veth peer guest',
-            f'link add qvb{stem} up master qbr{stem} type veth peer switch',
+            f'link add qbr{short_id} up type bridge mcast_snooping 0',
+            f'link add tap{short_id} up master qbr{short_id} type veth '
+            'peer guest',
+            f'link add qvb{short_id} up master qbr{short_id} type veth '
+            'peer switch',
             *('link set guest up', 'link set switch up'),
         )
         firewall.secure('bpf_hybrid', [GUEST])
-        while not hooks.attached(hooks.devices(stem).tap, *hooks.TAP):
+        while not hooks.attached(hooks.devices(short_id).tap, *hooks.TAP):
             time.sleep(0.1)
         self._ends = []
         for name in ('switch', 'guest'):

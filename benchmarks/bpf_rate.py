@@ -47,12 +47,12 @@ def wire(driver_name: str) -> None:
     one, other = (guest.port_id for guest in GUESTS)
     programs.ip(f'link add qvb{one} type veth peer qvb{other}')
     for guest in GUESTS:
-        stem, space = guest.port_id, driver_name + guest.port_id
+        short_id, space = guest.port_id, driver_name + guest.port_id
         netns.create(space)
         programs.ip(
-            f'link add qbr{stem} up type bridge ageing_time 0',
-            f'link set qvb{stem} up master qbr{stem}',
-            f'link add tap{stem} up master qbr{stem} type veth '
+            f'link add qbr{short_id} up type bridge ageing_time 0',
+            f'link set qvb{short_id} up master qbr{short_id}',
+            f'link add tap{short_id} up master qbr{short_id} type veth '
             f'peer eth0 address {guest.mac} netns {space}',
         )
         netns.pushns(space)

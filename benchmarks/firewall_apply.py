@@ -84,9 +84,11 @@ def compare_with_stock(
 
 def index_s(port_count: int) -> float:
     chance = random.Random(port_count)
-    stems = flat_rules.stems(chance, port_count)
-    addresses = flat_rules.addresses(chance, stems, subnets=port_count // 50)
-    flat = {name: flat_rules.flat(name, stems) for name in table.GROWING}
+    short_ids = flat_rules.short_ids(chance, port_count)
+    addresses = flat_rules.addresses(
+        chance, short_ids, subnets=port_count // 50
+    )
+    flat = {name: flat_rules.flat(name, short_ids) for name in table.GROWING}
 
     def index() -> None:
         rules.parse.cache_clear()

@@ -34,12 +34,12 @@ def has_kernel_switch() -> bool:
 
 
 def without_switch(host: compute_host.ComputeHost) -> None:
-    stems = [vm.tap.removeprefix('tap') for vm in host.guests]
-    programs.ip('link add qvb{} type veth peer name qvb{}'.format(*stems))
-    for stem in stems:
-        programs.ip(f'link add qbr{stem} up type bridge ageing_time 0')
+    short_ids = [vm.tap.removeprefix('tap') for vm in host.guests]
+    programs.ip('link add qvb{} type veth peer name qvb{}'.format(*short_ids))
+    for short_id in short_ids:
+        programs.ip(f'link add qbr{short_id} up type bridge ageing_time 0')
         for end in ('tap', 'qvb'):
-            host.enslave(end + stem, f'qbr{stem}')
+            host.enslave(end + short_id, f'qbr{short_id}')
 
 
 def build(name: str) -> cases.Built:
@@ -57,10 +57,12 @@ def expected_gain(stock: cases.Built, port_count: int) -> float:
     )
     firewall = auditor.Iptables(snapshot.read({4: saved}, '', {4: True}))
     [pair] = stock.pairs[fabrics.VM_TO_VM]
-    stems = (vm.tap.removeprefix('tap') for vm in (pair.client, pair.server))
+    short_ids = (
+        vm.tap.removeprefix('tap') for vm in (pair.client, pair.server)
+    )
     efforts = [
         firewall.effort(names_.Port(f'qbr{s}', f'tap{s}', f'qvb{s}'))
-        for s in stems
+        for s in short_ids
     ]
     return advice.of(efforts, port_count, is_indexed=False).gain_with_firewall
 

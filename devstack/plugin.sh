@@ -35,7 +35,7 @@ unstack*)
     ;;
 clean*)
     internalport_restore_settings
-    internalport_lift_silence
+    internalport_lift_isolation
     internalport_remove_old_ports
     internalport_uninstall
     rm -rf "$INTERNALPORT_DATA_DIR"

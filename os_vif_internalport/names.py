@@ -14,10 +14,10 @@ class Port(NamedTuple):
     qvb: str
 
     @classmethod
-    def of_stem(cls, stem: str) -> Port:
-        return cls(f'qbr{stem}', f'tap{stem}', f'qvb{stem}')
+    def of_short_id(cls, short_id: str) -> Port:
+        return cls(f'qbr{short_id}', f'tap{short_id}', f'qvb{short_id}')
 
 
-def stem(port_id: str) -> str:
+def short_id(port_id: str) -> str:
     """Return as much of the id as its devices' names hold."""
     return port_id[:11]

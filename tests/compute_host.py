@@ -218,11 +218,11 @@ class TestCase(testtools.TestCase):
         bridge = devices[port.qbr]['linkinfo']['info_data']
         for setting in ('ageing_time', 'stp_state', 'mcast_snooping'):
             self.assertEqual(0, bridge[setting], setting)
-        self.assertSilent(port.qbr)
+        self.assertIsolated(port.qbr)
         if kind == 'internal':
-            self.assertSilent(port.qvb)
+            self.assertIsolated(port.qvb)
 
-    def assertSilent(self, device):
+    def assertIsolated(self, device):
         self.assertEqual('1', sysctl('ipv6', device, 'disable_ipv6'), device)
         self.assertEqual('1', sysctl('ipv4', device, 'arp_ignore'), device)
         self.assertEqual('2', sysctl('ipv4', device, 'arp_announce'), device)

@@ -28,14 +28,14 @@ class Attachment:
     """Each has a lock of its own, so no port waits for another's rules."""
 
     def __init__(
-        self, programs: programs_.Programs, stem: str, slot: int
+        self, programs: programs_.Programs, short_id: str, slot: int
     ) -> None:
-        self.stem, self.slot = stem, slot
+        self.short_id, self.slot = short_id, slot
         self._programs, self._maps = programs, programs.maps
         self._lock = threading.RLock()
         port = self._maps.port(slot)
         self.ids = rulebook.Ids(port.policies, port.sources)
-        self.devices = hooks.devices(stem)
+        self.devices = hooks.devices(short_id)
         #: When it has to be wired again, though no device may have changed.
         self.due: float | None = None
         #: Frames have to cross the bridge, where iptables still judges them.
@@ -56,7 +56,7 @@ class Attachment:
     def set_rules(self, wanted: rules.Filter, ids: rulebook.Ids) -> None:
         with self._edited() as port:
             self._is_gone = False
-            port.id = (wanted.port_id or self.stem).encode()[:40]
+            port.id = (wanted.port_id or self.short_id).encode()[:40]
             port.policies, port.sources = self.ids = ids
             port.refused_rules = min(wanted.refused_rules, 0xFFFF)
             checked = {source.network.version for source in wanted.sources}
@@ -78,7 +78,7 @@ class Attachment:
     def take_up(self) -> None:
         """The agent knows the present device, and will bind it."""
         with self._lock:
-            self._bound = hooks.devices(self.stem).qvb
+            self._bound = hooks.devices(self.short_id).qvb
 
     def note(self, notice: notices.Notice, is_so: bool = True) -> None:
         with self._lock:
@@ -92,7 +92,7 @@ class Attachment:
             due, self.due = self.due, None
             if self._is_gone:
                 return
-            self.devices = hooks.devices(self.stem)
+            self.devices = hooks.devices(self.short_id)
             try:
                 self._filter()
                 self._mark()
@@ -108,7 +108,7 @@ class Attachment:
             self._is_gone = True
             with self._edited() as port:
                 port.tap = 0
-            detach(self.stem)
+            detach(self.short_id)
 
     @contextlib.contextmanager
     def _edited(self) -> Iterator[layout.Port]:
@@ -154,7 +154,7 @@ class Attachment:
         with self._edited() as port:
             port.tap = tap if is_short else 0
             if is_short:
-                names = (f'tap{self.stem}', f'qvb{self.stem}')
+                names = (f'tap{self.short_id}', f'qvb{self.short_id}')
                 port.max_frame = min(map(hooks.mtu, names)) + _FRAMING
         stale, now = self._stale(tap, hooks.TAP), time.monotonic()
         if None not in stale.values() or (is_short and due and due <= now):
@@ -193,8 +193,8 @@ class Attachment:
             hooks.attach(index, hook, program, self.slot, said or ())
 
 
-def detach(stem: str) -> None:
-    qvb, qbr, tap = hooks.devices(stem)
+def detach(short_id: str) -> None:
+    qvb, qbr, tap = hooks.devices(short_id)
     # libvirt may be deleting the tap's qdisc.
     with hooks.unless(errno.ENODEV, errno.ENOENT, errno.EINVAL):
         if tap:

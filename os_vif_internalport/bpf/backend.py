@@ -34,10 +34,10 @@ class Bpf(backend.Backend):
 
     def guard(self, timeout_s: float) -> bool | None:
         # It has a guard of its own, for as long as the agent runs.
-        return live.is_leased() or None
+        return live.has_heartbeat() or None
 
     def churns_nftables(self) -> bool:
-        return live.is_leased()
+        return live.has_heartbeat()
 
     def fingerprint(self) -> object:
         return live.state()
@@ -48,7 +48,7 @@ class Bpf(backend.Backend):
             return any(live.read_hooks(each.index) for each in found)
 
         # The guard would only hold it closed.
-        if live.is_leased() and not waiting.until(
+        if live.has_heartbeat() and not waiting.until(
             is_ready, timeout_s, _POLL_S
         ):
             raise exception.Timeout(
@@ -58,8 +58,8 @@ class Bpf(backend.Backend):
     def leave(
         self, beneath: view.View, is_forced: bool
     ) -> Iterable[verdict.Release]:
-        def objection(stem: str) -> str | None:
-            found = beneath.judge(names.Port.of_stem(stem))
+        def objection(short_id: str) -> str | None:
+            found = beneath.judge(names.Port.of_short_id(short_id))
             if is_forced or found.is_sound:
                 return None
             if reason := beneath.bypassed_because or beneath.blind_because:

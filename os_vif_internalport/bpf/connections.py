@@ -34,12 +34,14 @@ class Connection(NamedTuple):
 
 
 def flow_of(
-    way: layout.Way,
+    direction: layout.Direction,
     protocol: int,
     source: tuple[Address, int],
     destination: tuple[Address, int],
 ) -> table.Flow:
-    local, remote = (destination, source) if way else (source, destination)
+    local, remote = (
+        (destination, source) if direction else (source, destination)
+    )
     flow = table.Flow(protocol=protocol, version=local[0].version)
     ends = local[0].packed.ljust(16, b'\0') + remote[0].packed
     ctypes.memmove(ctypes.byref(flow), ends, len(ends))
@@ -48,16 +50,19 @@ def flow_of(
 
 
 def adopt(
-    programs: programs_.Programs, slot: int, way: layout.Way, given: Connection
+    programs: programs_.Programs,
+    slot: int,
+    direction: layout.Direction,
+    given: Connection,
 ) -> None:
     """Enter it in a port's table. It faces the rules at its next packet."""
     flow = flow_of(
-        way,
+        direction,
         given.protocol,
         (given.source, given.source_port),
         (given.destination, given.destination_port),
     )
-    flags = way | _ANSWERED * given.is_replied
+    flags = direction | _ANSWERED * given.is_replied
     programs.adopt(
         table.Adoption(flow, slot, given.left_s, flags, given.state)
     )
@@ -65,7 +70,7 @@ def adopt(
 
 def listed(
     maps: maps_.Maps, slot: int
-) -> Iterator[tuple[layout.Way, Connection]]:
+) -> Iterator[tuple[layout.Direction, Connection]]:
     """Yield a port's live connections, but for ICMP's queries."""
     now_s = int(time.monotonic())
     revoked = (maps.port(slot).generation << 1 | 1) & 0xFFFFFFFF
@@ -77,11 +82,11 @@ def listed(
         size = 4 if flow.version == 4 else 16
         local = ipaddress.ip_address(bytes(flow.local[:size]))
         remote = ipaddress.ip_address(bytes(flow.remote[:size]))
-        way = layout.Way(entry.flags & table.Flag.ORIGIN)
+        direction = layout.Direction(entry.flags & table.Flag.ORIGIN)
         ends = [(local, flow.local_port), (remote, flow.remote_port)]
-        source, destination = ends[::-1] if way else ends
+        source, destination = ends[::-1] if direction else ends
         yield (
-            way,
+            direction,
             Connection(
                 flow.protocol,
                 source[0],
@@ -98,14 +103,14 @@ def listed(
 def verdict_on(
     programs: programs_.Programs,
     slot: int,
-    way: layout.Way,
+    direction: layout.Direction,
     opening: Connection,
     mac: bytes = bytes(6),
 ) -> layout.Verdict:
     """Say how its first packet would fare. By default, from the right MAC."""
     ports = (opening.source_port, opening.destination_port)
     ends = zip((opening.source, opening.destination), ports)
-    question = table.Question(flow_of(way, opening.protocol, *ends))
-    question.mac[:6], question.slot, question.way = mac, slot, way
+    question = table.Question(flow_of(direction, opening.protocol, *ends))
+    question.mac[:6], question.slot, question.direction = mac, slot, direction
     question.source_port, question.destination_port = ports
     return programs.ask(question)

@@ -52,7 +52,7 @@ class Entry(NamedTuple):
 
 
 def zones() -> dict[str, int]:
-    """Return the ports that iptables filters, by stem. A zone may be 0."""
+    """Return the ports that iptables filters, by short id. A zone may be 0."""
     if not _is_on(_SEES_BRIDGES):
         return {}
     try:

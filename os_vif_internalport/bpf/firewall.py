@@ -50,9 +50,9 @@ class Firewall:
             )
             self._takeover = takeover.Takeover(self._ports.programs)
             watch = reconciler.Reconciler(self._ports)
-            self._ports.recover(self._takeover.stems)
-            self._takeover.spare(self._ports.by_stem)
-            self._guard.place(self._ports.by_stem, heartbeat.LEASE_S)
+            self._ports.recover(self._takeover.short_ids)
+            self._takeover.spare(self._ports.by_short_id)
+            self._guard.place(self._ports.by_short_id, heartbeat.VALID_S)
             undo.pop_all()
         self._rulebook = self._ports.rulebook
         #: What this agent has said. Other ports keep what the last one did.
@@ -95,8 +95,8 @@ class Firewall:
     def begin_takeover(self) -> None:
         """Close the ports that only iptables knows. Then its rules may go."""
         with self._lock:
-            closed = self._ports.close_unless_known(self._takeover.stems)
-            self._guard.know(port.stem for port in closed)
+            closed = self._ports.close_unless_known(self._takeover.short_ids)
+            self._guard.know(port.short_id for port in closed)
             for port in closed:
                 ports_.wire(port)
             self._note_stale()
@@ -118,7 +118,7 @@ class Firewall:
         taken_up: Collection[str] = (),
     ) -> None:
         self._has_litter = True
-        due = {stem: each for stem, each in ports.items() if each}
+        due = {short_id: each for short_id, each in ports.items() if each}
         self._remove(ports.keys() - due.keys())
         self._wanted.update(due)
         due |= self._change_members(members)
@@ -130,16 +130,20 @@ class Firewall:
         narrowed = {
             port
             for port in self._ports.all()
-            if port.stem not in due
+            if port.short_id not in due
             and self._rulebook.leads_to(port.ids, shrunk)
         }
         for port in narrowed:
             port.next_generation()
         changed = {}
         # The lightest first, so that no tenant's rules hold up a revocation.
-        for stem in sorted(due, key=lambda s: self._rulebook.weight(due[s])):
-            if found := self._set_rules(stem, *self._enter(stem, due[stem])):
-                changed[found] = due[stem].sources
+        for short_id in sorted(
+            due, key=lambda s: self._rulebook.weight(due[s])
+        ):
+            if found := self._set_rules(
+                short_id, *self._enter(short_id, due[short_id])
+            ):
+                changed[found] = due[short_id].sources
         grown, failed = self._rulebook.grow()
         for port in narrowed.union(changed):
             # A connection may have been judged before its member came.
@@ -151,9 +155,9 @@ class Firewall:
 
         self._takeover.adopt(changed)
         for port in changed:
-            if port.stem in self._taken_up:
+            if port.short_id in self._taken_up:
                 port.take_up()
-                self._taken_up.remove(port.stem)
+                self._taken_up.remove(port.short_id)
             ports_.wire(port)
         # And those that were opened meanwhile.
         self._takeover.adopt(changed)
@@ -167,15 +171,15 @@ class Firewall:
             self._rulebook.change_members(change)
             remotes.add(change.remote)
         return {
-            stem: wanted
-            for stem, wanted in self._wanted.items()
+            short_id: wanted
+            for short_id, wanted in self._wanted.items()
             if not remotes.isdisjoint(wanted.remotes)
             and self._rulebook.has_too_many_members(wanted)
-            != self._is_noted(stem, Notice.TOO_MANY_MEMBERS)
+            != self._is_noted(short_id, Notice.TOO_MANY_MEMBERS)
         }
 
     def _enter(
-        self, stem: str, wanted: rules.Filter
+        self, short_id: str, wanted: rules.Filter
     ) -> tuple[rules.Filter, rulebook.Ids]:
         try:
             if wanted.closed_because:
@@ -184,48 +188,48 @@ class Firewall:
                 raise notices.Refusal(Notice.TOO_MANY_MEMBERS)
             return wanted, self._rulebook.enter(wanted)
         except (notices.Refusal, OSError) as error:
-            LOG.error('The port of tap%s is closed: %s', stem, error)
+            LOG.error('The port of tap%s is closed: %s', short_id, error)
             notice = getattr(error, 'notice', Notice.NOT_STORED)
             return rules.closed(wanted.port_id, notice), rulebook.Ids()
 
     def _set_rules(
-        self, stem: str, wanted: rules.Filter, ids: rulebook.Ids
+        self, short_id: str, wanted: rules.Filter, ids: rulebook.Ids
     ) -> attachment.Attachment | None:
-        is_inherited = stem in self._takeover.stems
+        is_inherited = short_id in self._takeover.short_ids
         try:
-            port = self._ports.set_rules(stem, wanted, ids, is_inherited)
+            port = self._ports.set_rules(short_id, wanted, ids, is_inherited)
         except OSError as error:
-            LOG.error('The guard holds tap%s: %s', stem, error)
+            LOG.error('The guard holds tap%s: %s', short_id, error)
             return None
         port.next_generation()
         return port
 
     def _close(self, port: attachment.Attachment) -> None:
         """One that the agent has left out only lacks some members."""
-        if wanted := self._wanted.get(port.stem):
+        if wanted := self._wanted.get(port.short_id):
             closed = rules.closed(wanted.port_id, Notice.NOT_STORED)
             port.set_rules(closed, rulebook.Ids())
             ports_.wire(port)
 
-    def _remove(self, stems: Collection[str]) -> None:
-        for stem in stems:
-            self._wanted.pop(stem, None)
-            self._taken_up.discard(stem)
-            self._ports.remove(stem)
-        self._guard.forget(stems)
+    def _remove(self, short_ids: Collection[str]) -> None:
+        for short_id in short_ids:
+            self._wanted.pop(short_id, None)
+            self._taken_up.discard(short_id)
+            self._ports.remove(short_id)
+        self._guard.forget(short_ids)
 
-    def _is_noted(self, stem: str, notice: Notice) -> bool:
-        port = self._ports.by_stem.get(stem)
+    def _is_noted(self, short_id: str, notice: Notice) -> bool:
+        port = self._ports.by_short_id.get(short_id)
         return bool(port and notice in port.notices)
 
     def _note_stale(self) -> None:
         for port in self._ports.all():
-            if port.stem not in self._wanted and any(port.ids):
+            if port.short_id not in self._wanted and any(port.ids):
                 port.note(Notice.STALE)
 
     def _tidy(self) -> None:
         with self._lock:
-            left_out = self._ports.by_stem.keys() - self._wanted.keys()
+            left_out = self._ports.by_short_id.keys() - self._wanted.keys()
             if gone := [s for s in left_out if not ports_.exists(s)]:
                 self._remove(gone)
             if time.monotonic() > self._stale_at:
@@ -237,10 +241,10 @@ class Firewall:
     def _retry(self) -> None:
         with self._lock:
             failed = {
-                stem: wanted
-                for stem, wanted in self._wanted.items()
-                if stem not in self._ports.by_stem
-                or self._is_noted(stem, Notice.NOT_STORED)
+                short_id: wanted
+                for short_id, wanted in self._wanted.items()
+                if short_id not in self._ports.by_short_id
+                or self._is_noted(short_id, Notice.NOT_STORED)
             }
             if failed:
                 self._apply(failed)

@@ -3,8 +3,8 @@
 
 It is a table of nftables' bridge family, which needs no br_netfilter. It holds
 the ports that we know by their devices' names, whatever is dead. It holds all
-other ports only while the agent renews a lease, so a later driver gets its new
-ones. For each of the two, and for frames to qvb as for those from it::
+other ports only while the agent has a heartbeat, so a later driver gets its
+new ones. For each of the two, and for frames to qvb as for those from it::
 
     iifgroup != FILTERED ether type { 8021q, 8021ad } drop
     iifgroup != { FILTERED, UNBOUND } meta protocol != { arp, rarp } drop
@@ -34,7 +34,8 @@ from os_vif_internalport.kernel import nftables
 _TABLE = nftables.Table(nftables.BRIDGE, 'internalport_bpf')
 # The kernel lets one socket own it, and deletes it when that is closed.
 _LOCK = nftables.Table(nftables.BRIDGE, 'internalport_bpf_writer')
-_LEASE, _PORTS = 'lease', 'ports'
+# Hosts have these names stored.
+_HEARTBEAT, _PORTS = 'lease', 'ports'
 _HOOKS = {'input': 1, 'forward': 2}
 _PRIORITY = -200
 _ETHERNET = struct.pack('=H', 1)
@@ -42,15 +43,15 @@ _ARP, _RARP = b'\x08\x06', b'\x80\x35'
 
 
 class State(NamedTuple):
-    is_leased: bool
-    #: The stems of the ports that it knows by name.
-    stems: list[str]
+    has_heartbeat: bool
+    #: The short ids of the ports that it knows by name.
+    short_ids: list[str]
 
 
 def read() -> State | None:
     """Return None if it is not there."""
     try:
-        is_leased = bool(_TABLE.elements(_LEASE))
+        has_heartbeat = bool(_TABLE.elements(_HEARTBEAT))
     except OSError:
         return None
     names: list[str] = []
@@ -59,15 +60,15 @@ def read() -> State | None:
         names += map(netlink.text, _TABLE.elements(_PORTS))
     if not _TABLE.rules():
         return None
-    return State(is_leased, [n[3:] for n in names if n.startswith('qvb')])
+    return State(has_heartbeat, [n[3:] for n in names if n.startswith('qvb')])
 
 
 class Guard:
     """Whoever has one is the only writer of the whole firewall."""
 
     def __init__(self, wait_s: float) -> None:
-        self._stems: set[str] = set()
-        self._lease_s = 0
+        self._short_ids: set[str] = set()
+        self._heartbeat_s = 0
         self._lock = threading.Lock()
         self._kernel = netlink.Channel(netlink.NETFILTER)
         retrying = tenacity.Retrying(
@@ -97,28 +98,30 @@ class Guard:
         self._kernel.close()
         self._owner.close()
 
-    def place(self, stems: Iterable[str], lease_s: int = 0) -> None:
+    def place(self, short_ids: Iterable[str], heartbeat_s: int = 0) -> None:
         with self._lock:
-            self._stems, self._lease_s = set(stems), lease_s
+            self._short_ids, self._heartbeat_s = set(short_ids), heartbeat_s
             self._commit(*self._whole())
 
-    def renew(self, lease_s: int) -> None:
+    def renew(self, heartbeat_s: int) -> None:
         with self._lock:
-            self._lease_s = lease_s
-            self._change(*_TABLE.delete_elements(_LEASE), *self._lease())
+            self._heartbeat_s = heartbeat_s
+            self._change(
+                *_TABLE.delete_elements(_HEARTBEAT), *self._heartbeat()
+            )
             if len(_TABLE.rules()) != len(_rules()):
                 self._commit(*self._whole())
 
-    def know(self, stems: Iterable[str]) -> None:
+    def know(self, short_ids: Iterable[str]) -> None:
         with self._lock:
-            if new := set(stems) - self._stems:
-                self._stems |= new
+            if new := set(short_ids) - self._short_ids:
+                self._short_ids |= new
                 self._change(*_TABLE.add_elements(_PORTS, _names(new)))
 
-    def forget(self, stems: Iterable[str]) -> None:
+    def forget(self, short_ids: Iterable[str]) -> None:
         with self._lock:
-            if gone := self._stems.intersection(stems):
-                self._stems -= gone
+            if gone := self._short_ids.intersection(short_ids):
+                self._short_ids -= gone
                 self._change(*_TABLE.delete_elements(_PORTS, _names(gone)))
 
     def remove(self) -> None:
@@ -137,10 +140,12 @@ class Guard:
     def _whole(self) -> Iterator[netlink.Request]:
         # Adding it first makes it no error if it is not there.
         yield from (_TABLE.add(), _TABLE.delete(), _TABLE.add())
-        yield _TABLE.add_set(_LEASE, nftables.DEVICE_TYPES, has_timeouts=True)
+        yield _TABLE.add_set(
+            _HEARTBEAT, nftables.DEVICE_TYPES, has_timeouts=True
+        )
         yield _TABLE.add_set(_PORTS, nftables.DEVICE_NAMES)
-        yield from self._lease()
-        yield from _TABLE.add_elements(_PORTS, _names(self._stems))
+        yield from self._heartbeat()
+        yield from _TABLE.add_elements(_PORTS, _names(self._short_ids))
         for chain, hook in _HOOKS.items():
             yield _TABLE.add_chain(chain, hook, _PRIORITY)
         for chain, matches in _rules():
@@ -148,9 +153,9 @@ class Guard:
                 chain, nftables.DROP, matches, nftables.counter()
             )
 
-    def _lease(self) -> Iterator[netlink.Request]:
-        keys = [_ETHERNET] if self._lease_s else []
-        return _TABLE.add_elements(_LEASE, keys, self._lease_s)
+    def _heartbeat(self) -> Iterator[netlink.Request]:
+        keys = [_ETHERNET] if self._heartbeat_s else []
+        return _TABLE.add_elements(_HEARTBEAT, keys, self._heartbeat_s)
 
 
 def _rules() -> list[tuple[str, bytes]]:
@@ -168,7 +173,7 @@ def _rules() -> list[tuple[str, bytes]]:
     ):
         for is_held in (
             nftables.meta_in(name, _PORTS),
-            nftables.meta_in(nftables.IIFTYPE, _LEASE),
+            nftables.meta_in(nftables.IIFTYPE, _HEARTBEAT),
         ):
             start = nftables.meta_is(name, b'qvb') + is_not(group, filtered)
             is_bare = (
@@ -181,9 +186,9 @@ def _rules() -> list[tuple[str, bytes]]:
     return found
 
 
-def _names(stems: Iterable[str]) -> list[bytes]:
+def _names(short_ids: Iterable[str]) -> list[bytes]:
     return [
-        os.fsencode(prefix + stem).ljust(16, b'\0')
-        for stem in stems
+        os.fsencode(prefix + short_id).ljust(16, b'\0')
+        for short_id in short_ids
         for prefix in ('qvb', 'tap')
     ]

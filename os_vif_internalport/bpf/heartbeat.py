@@ -8,7 +8,7 @@ import time
 from os_vif_internalport.bpf import guard as guard_
 from os_vif_internalport.bpf import maps as maps_
 
-LEASE_S = 8
+VALID_S = 8
 INTERVAL_S = 2
 _PAUSE_S = 120
 
@@ -19,13 +19,13 @@ class Heartbeat:
         self._paused_until = 0.0
 
     def beat(self) -> None:
-        self._maps.lease(LEASE_S)
+        self._maps.beat(VALID_S)
         if time.monotonic() > self._paused_until:
-            self._guard.renew(LEASE_S)
+            self._guard.renew(VALID_S)
 
     def pause(self) -> None:
         """Any change in nftables makes iptables-nft start its own over."""
-        self._paused_until = time.monotonic() + _PAUSE_S - LEASE_S
+        self._paused_until = time.monotonic() + _PAUSE_S - VALID_S
         self._guard.renew(_PAUSE_S)
 
     def resume(self) -> None:

@@ -68,13 +68,13 @@ class Filter(NamedTuple):
     notices: frozenset[notices.Notice] = frozenset()
 
 
-def stems() -> set[str]:
+def short_ids() -> set[str]:
     """Return what follows the prefix, in hybrid ports' device names."""
     names = (name for _, name in socket.if_nameindex())
     return {name[3:] for name in names if name[:3] in ('qvb', 'qbr')}
 
 
-def devices(stem: str) -> Devices:
+def devices(short_id: str) -> Devices:
     def index(name: str) -> int:
         # Asked by ioctl, the kernel would run modprobe for a missing one.
         request = bytes(16) + netlink.attribute(_DEVICE_NAME, name)
@@ -83,7 +83,7 @@ def devices(stem: str) -> Devices:
             return int(_U32.unpack_from(found, 4)[0])
         return 0
 
-    return Devices(*(index(prefix + stem) for prefix in PREFIXES))
+    return Devices(*(index(prefix + short_id) for prefix in PREFIXES))
 
 
 def mtu(name: str) -> int:
@@ -130,8 +130,8 @@ def with_both_hooks() -> set[int]:
 def programs() -> Iterator[libbpf.Program]:
     """Yield each that an earlier agent has attached."""
     seen = set()
-    for stem in stems():
-        for index, wanted in zip(devices(stem), (QVB, QBR, TAP)):
+    for short_id in short_ids():
+        for index, wanted in zip(devices(short_id), (QVB, QBR, TAP)):
             for hook in wanted if index else ():
                 found = attached(index, hook)
                 if found and found.program_id not in seen:

@@ -7,7 +7,7 @@ import struct
 
 MAX_POLICIES = 256
 MAX_LOOKUPS = 1000
-#: Added to the way of a service for fragments, which have no ports.
+#: Added to the direction of a service for fragments, which have no ports.
 PORTLESS = 2
 
 _U8, _U16 = ctypes.c_uint8, ctypes.c_uint16
@@ -21,7 +21,7 @@ ADDRESS_KEY = struct.Struct('=IQ6sH16s')
 SERVICE_KEY = struct.Struct('=IQBBxB2s2x')
 
 
-class Way(enum.IntEnum):
+class Direction(enum.IntEnum):
     FROM_GUEST = 0
     TO_GUEST = 1
 
@@ -63,7 +63,7 @@ class TcpState(enum.IntEnum):
 
 
 class Host(ctypes.Structure):
-    _fields_ = [('lease_ns', _U64)]
+    _fields_ = [('heartbeat_ns', _U64)]
 
 
 class Port(ctypes.Structure):
@@ -110,7 +110,7 @@ class Rule(ctypes.Structure):
         ('local', Network),
         ('ports', _U16 * 2),
         ('source_ports', _U16 * 2),
-        ('way', _U8),
+        ('direction', _U8),
         ('version', _U8),
         ('protocol', _U8),
         ('unused', _U8),

@@ -31,43 +31,47 @@ _LAST_WRITER_S = 3
 
 
 def leave(objection: Callable[[str], str | None]) -> Iterator[verdict.Release]:
-    """Free each port, unless there is an objection to that for its stem."""
+    """Free each port, unless there is an objection for its short id."""
     if not (guard_.read() or any(hooks.programs())):
         return
     with contextlib.closing(guard_.Guard(_LAST_WRITER_S)) as guard:
         _await_end_of_layout_1()
         ports = ports_.Ports(guard)
-        ports.maps.lease(0)
+        ports.maps.beat(0)
         ports.recover()
-        guard.place(ports.by_stem)
+        guard.place(ports.by_short_id)
         zones = conntrack.zones()
         for port in ports.all():
-            reason = objection(port.stem) if ports_.exists(port.stem) else None
+            reason = (
+                objection(port.short_id)
+                if ports_.exists(port.short_id)
+                else None
+            )
             if reason:
-                yield verdict.Release(port.stem, reason)
+                yield verdict.Release(port.short_id, reason)
                 continue
-            count = _hand_over(ports, port, zones.get(port.stem, 0))
+            count = _hand_over(ports, port, zones.get(port.short_id, 0))
             _free(ports, port)
-            yield verdict.Release(port.stem, None, count)
+            yield verdict.Release(port.short_id, None, count)
         # An agent that stopped before its first rules had only marked these.
-        for stem in hooks.stems() - ports.by_stem.keys():
-            _unmark(stem)
-        if not ports.by_stem:
+        for short_id in hooks.short_ids() - ports.by_short_id.keys():
+            _unmark(short_id)
+        if not ports.by_short_id:
             guard.remove()
 
 
 @tenacity.retry(
     retry=tenacity.retry_if_exception_type(BlockingIOError),
-    stop=tenacity.stop_after_delay(heartbeat.LEASE_S + 1),
+    stop=tenacity.stop_after_delay(heartbeat.VALID_S + 1),
     wait=tenacity.wait_fixed(0.5),
     reraise=True,
 )
 def _await_end_of_layout_1() -> None:
-    """An agent that writes that takes no lock. Only its lease shows it."""
+    """An agent that writes that takes no lock. Only its heartbeat shows it."""
     state = guard_.read()
     if (
         state
-        and state.is_leased
+        and state.has_heartbeat
         and any(map(migration.is_old, hooks.programs()))
     ):
         raise BlockingIOError(
@@ -83,9 +87,9 @@ def _hand_over(
     # The table still has the idle connections of rules that are gone.
     allowed = (
         each
-        for way, each in connections.listed(ports.maps, port.slot)
+        for direction, each in connections.listed(ports.maps, port.slot)
         if each.protocol not in _LEFT_BEHIND
-        and connections.verdict_on(ports.programs, port.slot, way, each)
+        and connections.verdict_on(ports.programs, port.slot, direction, each)
         is layout.Verdict.PASS
     )
     with contextlib.closing(conntrack.Conntrack()) as kernel:
@@ -93,14 +97,14 @@ def _hand_over(
 
 
 def _free(ports: ports_.Ports, port: attachment.Attachment) -> None:
-    ports.guard.forget([port.stem])
-    _unmark(port.stem)
-    ports.remove(port.stem)
+    ports.guard.forget([port.short_id])
+    _unmark(port.short_id)
+    ports.remove(port.short_id)
 
 
-def _unmark(stem: str) -> None:
+def _unmark(short_id: str) -> None:
     """The indexed driver passes a trunk's tagged frames by this group."""
     with hooks.unless(errno.ENODEV):
-        qvb = hooks.devices(stem).qvb
+        qvb = hooks.devices(short_id).qvb
         if qvb and hooks.group(qvb) == device_groups.FILTERED:
             hooks.set_group(qvb, device_groups.TAKEN_UP)

@@ -34,7 +34,7 @@ class Maps:
             )
         self.slots = range(found['ports2'].length)
 
-    def lease(self, seconds: float) -> None:
+    def beat(self, seconds: float) -> None:
         until_ns = time.monotonic_ns() + int(seconds * 1e9)
         self._put('host2', 0, bytes(layout.Host(until_ns)))
 
@@ -42,9 +42,9 @@ class Maps:
         return layout.Port.from_buffer_copy(self._get('ports2', slot))
 
     def ports(self) -> dict[str, int]:
-        """Return the slots that are in use, by the stem of devices' names."""
+        """Return the slots that are in use, by their ports' short ids."""
         ids = ((self.port(slot).id, slot) for slot in self.slots)
-        return {names.stem(id_.decode()): slot for id_, slot in ids if id_}
+        return {names.short_id(id_.decode()): slot for id_, slot in ids if id_}
 
     def put_port(self, slot: int, port: layout.Port) -> None:
         self._put('ports2', slot, bytes(port))
@@ -60,7 +60,7 @@ class Maps:
     def report(self, slot: int) -> Report:
         port, counts = self.port(slot), self.drops(slot)
         return Report(
-            f'tap{names.stem(port.id.decode())}',
+            f'tap{names.short_id(port.id.decode())}',
             layout.Mode(port.mode),
             port.refused_rules,
             {cause: counts[cause] for cause in layout.Verdict if cause},

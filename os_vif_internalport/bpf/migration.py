@@ -46,8 +46,12 @@ class Layout1:
     def __init__(self, program: libbpf.Program) -> None:
         self._maps = maps = program.maps()
         values = map(self._port, range(maps['ports1'].length))
-        stems = (port[-1].rstrip(b'\0').decode() for port in values)
-        self._slots = {stem: slot for slot, stem in enumerate(stems) if stem}
+        short_ids = (port[-1].rstrip(b'\0').decode() for port in values)
+        self._slots = {
+            short_id: slot
+            for slot, short_id in enumerate(short_ids)
+            if short_id
+        }
         self._addresses = collections.defaultdict(list)
         for key in maps['addresses1']:
             bits, owner, mac, version, address = _ADDRESS.unpack(key)
@@ -62,12 +66,16 @@ class Layout1:
     def among(cls, programs: Iterable[libbpf.Program]) -> Layout1 | None:
         return next(map(cls, filter(is_old, programs)), None)
 
-    def stems(self) -> list[str]:
+    def short_ids(self) -> list[str]:
         return list(self._slots)
 
-    def filter(self, stem: str, rulebook: rulebook_.Rulebook) -> rules.Filter:
+    def filter(
+        self, short_id: str, rulebook: rulebook_.Rulebook
+    ) -> rules.Filter:
         """Return a port's rules. The rulebook is given their members."""
-        *policies, sources, mode, refused, _ = self._port(self._slots[stem])
+        *policies, sources, mode, refused, _ = self._port(
+            self._slots[short_id]
+        )
         for policy in set(policies) - self._groups.keys():
             group = rules.Group('', frozenset(self._rules(policy)))
             self._groups[policy] = group
@@ -82,10 +90,10 @@ class Layout1:
         )
 
     def connections(
-        self, stem: str
-    ) -> Iterator[tuple[layout.Way, connections.Connection]]:
+        self, short_id: str
+    ) -> Iterator[tuple[layout.Direction, connections.Connection]]:
         now_s = int(time.monotonic())
-        for entry in self._entries(self._slots[stem]):
+        for entry in self._entries(self._slots[short_id]):
             local, remote, local_port, remote_port, protocol = entry[:5]
             version, kind, has_ah, seen_s, lifetime_s, flags, state = entry[5:]
             left_s = seen_s + lifetime_s - now_s
@@ -96,10 +104,10 @@ class Layout1:
                 (ipaddress.ip_address(local[:size]), local_port),
                 (ipaddress.ip_address(remote[:size]), remote_port),
             ]
-            way = layout.Way(flags & _TO_GUEST)
-            source, destination = ends[::-1] if way else ends
+            direction = layout.Direction(flags & _TO_GUEST)
+            source, destination = ends[::-1] if direction else ends
             yield (
-                way,
+                direction,
                 connections.Connection(
                     protocol,
                     source[0],
@@ -112,9 +120,9 @@ class Layout1:
                 ),
             )
 
-    def forget(self, stem: str) -> None:
+    def forget(self, short_id: str) -> None:
         """Or a later start would bring back connections that have ended."""
-        slot = _INDEX.pack(self._slots[stem])
+        slot = _INDEX.pack(self._slots[short_id])
         self._maps['ports1'].put(slot, bytes(_PORT.size))
 
     def _port(self, slot: int) -> tuple[int, int, int, int, int, bytes]:
@@ -126,7 +134,7 @@ class Layout1:
 
     def _rules(self, policy: int) -> Iterator[rules.Rule]:
         for key in self._services[policy]:
-            bits, _, way, version, protocol, port = _SERVICE.unpack(key)
+            bits, _, direction, version, protocol, port = _SERVICE.unpack(key)
             first = int.from_bytes(port, 'big')
             ports = (first, first | 0xFFFF >> max(bits - _PROTOCOL_BITS, 0))
             terms = _TERM.iter_unpack(self._maps['services1'].get(key) or b'')
@@ -136,7 +144,7 @@ class Layout1:
                     locals_ = self._networks(local, version)
                 for each in locals_ if is_used else ():
                     yield rules.Rule(
-                        layout.Way(way),
+                        layout.Direction(direction),
                         version,
                         protocol or None,
                         ports,

@@ -1,7 +1,7 @@
 # SPDX-License-Identifier: Apache-2.0
 """The ports that the kernel holds, for the one process that may change them.
 
-A port is known by its stem: what follows tap, qbr and qvb in its devices'
+A port is known by its short id: what follows tap, qbr and qvb in its devices'
 names. It outlives the agent, in the maps and in the guard.
 """
 
@@ -45,32 +45,34 @@ class Ports:
         self.maps = self.programs.maps
         hooks.require_support(self.programs.by_name['tap_ingress'])
         self.table = table.Table(self.programs, per_port, per_host)
-        self.by_stem = {
-            stem: attachment.Attachment(self.programs, stem, slot)
-            for stem, slot in self.maps.ports().items()
+        self.by_short_id = {
+            short_id: attachment.Attachment(self.programs, short_id, slot)
+            for short_id, slot in self.maps.ports().items()
         }
         self.rulebook = rulebook.Rulebook(self.maps, self.ids())
 
     def recover(self, inherited: Iterable[str] = ()) -> None:
         """Put this release's programs on all that an earlier agent left."""
-        old_stems = self._old.stems() if self._old else []
+        old_short_ids = self._old.short_ids() if self._old else []
         if self._old:
-            for stem in old_stems:
-                if stem not in self.by_stem:
-                    wanted = self._old.filter(stem, self.rulebook)
-                    self.set_rules(stem, wanted, self.rulebook.enter(wanted))
+            for short_id in old_short_ids:
+                if short_id not in self.by_short_id:
+                    wanted = self._old.filter(short_id, self.rulebook)
+                    self.set_rules(
+                        short_id, wanted, self.rulebook.enter(wanted)
+                    )
             # Without the members that it was given for that.
             self.rulebook = rulebook.Rulebook(self.maps, self.ids())
         # The maps go with the last device that has a program.
         state = guard_.read()
-        self.close_unless_known(state.stems if state else ())
-        for stem in self.by_stem.keys() & set(inherited):
-            self.by_stem[stem].is_inherited = True
-        for stem, port in self.by_stem.items():
+        self.close_unless_known(state.short_ids if state else ())
+        for short_id in self.by_short_id.keys() & set(inherited):
+            self.by_short_id[short_id].is_inherited = True
+        for short_id, port in self.by_short_id.items():
             # The last agent may have died between a change and this.
             port.next_generation()
             self.table.open(port.slot)
-            if stem in old_stems:
+            if short_id in old_short_ids:
                 self._migrate(port)
             else:
                 wire(port)
@@ -78,20 +80,20 @@ class Ports:
 
     def all(self) -> list[attachment.Attachment]:
         """Return a copy, as another thread may add or remove one."""
-        return list(self.by_stem.values())
+        return list(self.by_short_id.values())
 
     def ids(self) -> list[rulebook.Ids]:
         return [port.ids for port in self.all()]
 
     def set_rules(
         self,
-        stem: str,
+        short_id: str,
         wanted: rules.Filter,
         ids: rulebook.Ids,
         is_inherited: bool = False,
     ) -> attachment.Attachment:
         """Raise OSError if it is new, and the host has no room for it."""
-        if port := self.by_stem.get(stem):
+        if port := self.by_short_id.get(short_id):
             was = self.maps.port(port.slot).mode
             port.set_rules(wanted, ids)
             if wanted.mode != was and wanted.mode in _UNTRACKED:
@@ -99,7 +101,7 @@ class Ports:
                 self.table.close(port.slot)
                 self.table.open(port.slot)
             return port
-        taken = {each.slot for each in self.by_stem.values()}
+        taken = {each.slot for each in self.by_short_id.values()}
         slot = next((s for s in self.maps.slots if s not in taken), None)
         if slot is None:
             raise OSError(errno.ENOSPC, f'{len(taken)} ports are the limit')
@@ -107,42 +109,42 @@ class Ports:
         self.maps.clear_port(slot)
         self.table.close(slot)
         self.table.open(slot)
-        port = attachment.Attachment(self.programs, stem, slot)
+        port = attachment.Attachment(self.programs, short_id, slot)
         port.is_inherited = is_inherited
         port.set_rules(wanted, ids)
-        self.by_stem[stem] = port
+        self.by_short_id[short_id] = port
         return port
 
     def close_unless_known(
-        self, stems: Iterable[str]
+        self, short_ids: Iterable[str]
     ) -> list[attachment.Attachment]:
         closed = rules.closed('', notices.Notice.NO_RULES)
         return [
-            self.set_rules(stem, closed, rulebook.Ids())
-            for stem in stems
-            if stem not in self.by_stem and exists(stem)
+            self.set_rules(short_id, closed, rulebook.Ids())
+            for short_id in short_ids
+            if short_id not in self.by_short_id and exists(short_id)
         ]
 
-    def remove(self, stem: str) -> None:
-        if port := self.by_stem.get(stem):
+    def remove(self, short_id: str) -> None:
+        if port := self.by_short_id.get(short_id):
             port.let_go()
             self.maps.clear_port(port.slot)
             self.table.close(port.slot)
-            del self.by_stem[stem]
+            del self.by_short_id[short_id]
 
     def _migrate(self, port: attachment.Attachment) -> None:
         old = self._old
         assert old
 
         def adopt() -> None:
-            for way, each in old.connections(port.stem):
-                connections.adopt(self.programs, port.slot, way, each)
+            for direction, each in old.connections(port.short_id):
+                connections.adopt(self.programs, port.slot, direction, each)
 
         adopt()
         wire(port)
         # And those that were opened meanwhile.
         adopt()
-        old.forget(port.stem)
+        old.forget(port.short_id)
 
 
 def wire(port: attachment.Attachment) -> None:
@@ -150,9 +152,9 @@ def wire(port: attachment.Attachment) -> None:
     try:
         port.wire()
     except OSError as error:
-        LOG.error('tap%s cannot get its programs: %s', port.stem, error)
+        LOG.error('tap%s cannot get its programs: %s', port.short_id, error)
 
 
-def exists(stem: str) -> bool:
-    qvb, qbr, _ = hooks.devices(stem)
+def exists(short_id: str) -> bool:
+    qvb, qbr, _ = hooks.devices(short_id)
     return bool(qvb or qbr)

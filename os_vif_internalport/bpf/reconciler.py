@@ -35,30 +35,32 @@ class Reconciler:
             now = time.monotonic()
             for port in self._ports.all():
                 if (port.due or now) < now:
-                    self._queue[port.stem] = None
+                    self._queue[port.short_id] = None
         self._listen(0 if self._queue else _TICK_S)
         if self._queue:
-            stem, _ = self._queue.popitem(last=False)
-            if found := self._ports.by_stem.get(stem):
+            short_id, _ = self._queue.popitem(last=False)
+            if found := self._ports.by_short_id.get(short_id):
                 ports_.wire(found)
 
     def _listen(self, wait_s: float) -> None:
         news = self._news.read(wait_s)
         if news is None:
-            self._queue.update((each.stem, None) for each in self._ports.all())
+            self._queue.update(
+                (each.short_id, None) for each in self._ports.all()
+            )
         for kind, body in news or ():
-            if stem := self._stem_of(*_INDEX.unpack_from(body)):
-                self._queue[stem] = None
+            if short_id := self._short_id_of(*_INDEX.unpack_from(body)):
+                self._queue[short_id] = None
                 # That port may be open now. Any other only waits.
                 if kind in (_DELETED_QDISC, _DELETED_FILTER):
-                    self._queue.move_to_end(stem, last=False)
+                    self._queue.move_to_end(short_id, last=False)
 
-    def _stem_of(self, index: int) -> str | None:
+    def _short_id_of(self, index: int) -> str | None:
         with contextlib.suppress(OSError, OverflowError):
             name = socket.if_indextoname(index)
             if name.startswith(hooks.PREFIXES):
                 return name[3:]
         # It may have been a port's, until it was deleted or renamed.
         return next(
-            (p.stem for p in self._ports.all() if index in p.devices), None
+            (p.short_id for p in self._ports.all() if index in p.devices), None
         )

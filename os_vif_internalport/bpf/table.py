@@ -104,7 +104,7 @@ class Question(ctypes.Structure):
         ('flow', Flow),
         ('mac', _U8 * 8),
         ('slot', _U32),
-        ('way', _U32),
+        ('direction', _U32),
         ('source_port', _U32),
         ('destination_port', _U32),
     ]

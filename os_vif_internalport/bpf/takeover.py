@@ -32,7 +32,7 @@ class Takeover:
         self._programs = programs
         self._zones = conntrack.zones()
         #: The ports that iptables still filters.
-        self.stems = set(self._zones)
+        self.short_ids = set(self._zones)
         self._conntrack = conntrack.Conntrack()
         #: By zone and name. They wait for their port's rules, however late.
         self._waiting: dict[int, dict[bytes, connections.Connection]]
@@ -42,8 +42,8 @@ class Takeover:
 
     def spare(self, ours: Container[str]) -> None:
         """Have the guard let be the ports that iptables alone filters."""
-        for stem in self.stems:
-            if stem not in ours and (qvb := hooks.devices(stem).qvb):
+        for short_id in self.short_ids:
+            if short_id not in ours and (qvb := hooks.devices(short_id).qvb):
                 with hooks.unless(errno.ENODEV):
                     hooks.set_group(qvb, device_groups.FILTERED)
 
@@ -51,28 +51,28 @@ class Takeover:
         self, heirs: Mapping[attachment.Attachment, frozenset[rules.Source]]
     ) -> None:
         """Give these ports their connections that they have not got yet."""
-        if self.stems.intersection(port.stem for port in heirs):
+        if self.short_ids.intersection(port.short_id for port in heirs):
             self._read()
         for port, sources in heirs.items():
-            zone = self._zones.get(port.stem, 0)
+            zone = self._zones.get(port.short_id, 0)
             for each in self._waiting.pop(zone, {}).values():
                 # Conntrack does not say which end is the guest's.
-                way = layout.Way(
+                direction = layout.Direction(
                     _claim(sources, each.destination)
                     > _claim(sources, each.source)
                 )
-                connections.adopt(self._programs, port.slot, way, each)
+                connections.adopt(self._programs, port.slot, direction, each)
 
     def end(self) -> None:
         """Empty the zones, which a later driver would give to other ports."""
-        if self.stems:
+        if self.short_ids:
             late = set(self._waiting)
             self._read()
             for zone in self._waiting.keys() - late:
                 del self._waiting[zone]
             self._conntrack.delete(list(self._seen))
         self._conntrack.close()
-        self.stems, self._seen, self._unsettled = set(), set(), set()
+        self.short_ids, self._seen, self._unsettled = set(), set(), set()
 
     def _read(self) -> None:
         zones = set(self._zones.values())

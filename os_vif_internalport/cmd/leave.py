@@ -33,7 +33,7 @@ class Leave(host_command.Command):
                 if outcome.kept_because:
                     self.found_wrong = True
                     said = f'kept, as {outcome.kept_because}'
-                self.say(f'tap{outcome.stem}: {said}')
+                self.say(f'tap{outcome.short_id}: {said}')
         except OSError as error:
             raise exception.HostError(error.strerror) from error
         if not outcome:

@@ -100,7 +100,7 @@ class Review(NamedTuple):
 class Release(NamedTuple):
     """What became of a port, when its firewall was to be taken off."""
 
-    stem: str
+    short_id: str
     kept_because: str | None
     #: How many the next firewall was given.
     connections: int = 0

@@ -45,7 +45,7 @@ class _Forward(NamedTuple):
         return [rule for rule in self.listed if rule.comment == _COMMENT]
 
     @property
-    def place(self) -> int:
+    def position(self) -> int:
         """How many rules come before the guard."""
         others = [rule for rule in self.listed if rule.comment != _COMMENT]
         neutrons = (
@@ -57,7 +57,7 @@ class _Forward(NamedTuple):
 
     @property
     def is_guarded(self) -> bool:
-        here = self.listed[self.place :][:1]
+        here = self.listed[self.position :][:1]
         return here == self.guards and [r.text for r in here] == [_GUARD]
 
 
@@ -87,7 +87,7 @@ def place_guard() -> bool:
         if not unguarded:
             return all(each.prefix for each in chains)
         for each in unguarded:
-            _replace_guards(each, f'-I FORWARD {each.place + 1} {_GUARD}')
+            _replace_guards(each, f'-I FORWARD {each.position + 1} {_GUARD}')
         # A packet meets both kinds, and in the other nothing accepts it first.
         _lift(in_use[1:])
     raise OSError(errno.EAGAIN, 'another program keeps moving the guard')

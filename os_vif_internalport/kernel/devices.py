@@ -62,9 +62,9 @@ def add_veth(name: str, peer: str, mtu: int, group: int = 0) -> None:
 
 
 @privileged.entrypoint
-def silence(name: str) -> None:
+def isolate(name: str) -> None:
     _index(name)
-    sysctls.silence(name)
+    sysctls.isolate(name)
 
 
 @privileged.entrypoint
@@ -107,10 +107,10 @@ def delete(name: str, index: int) -> None:
 
 @privileged.entrypoint
 def reconnect(bridges: dict[str, str]) -> None:
-    """Silence, enslave and raise many devices, up to the first failure."""
+    """Isolate, enslave and raise many devices, up to the first failure."""
     for name, bridge in bridges.items():
         _require_one_ports(name, bridge)
-        sysctls.silence(name)
+        sysctls.isolate(name)
         links.connect(_index(name), _index(bridge))
 
 
@@ -127,13 +127,13 @@ def _netlink() -> Iterator[Any]:
 
 
 def _require_one_ports(*names: str) -> None:
-    stems = set()
+    short_ids = set()
     for name in names:
         found = links.NAME.fullmatch(name)
         if not found:
             raise OSError(errno.EPERM, f"{name!r} is no hybrid port's device")
-        stems.add(found[2])
-    if len(stems) > 1:
+        short_ids.add(found[2])
+    if len(short_ids) > 1:
         raise OSError(errno.EPERM, f'{names} are of different ports')
 
 

@@ -28,8 +28,8 @@ _NAME, _MTU, _PEER, _MASTER, _INFO, _PER_FAMILY = 3, 4, 5, 10, 18, 26
 _GROUP, _PEER_NAMESPACE = 27, 37
 _KIND, _DATA = 1, 2
 _AGEING, _STP, _SNOOPING = 4, 5, 23
-# Where each sysctl stands in the arrays of settings, and its silent value.
-_SILENCE = (
+# Where each sysctl stands in the arrays of settings, and what isolates.
+_ISOLATION = (
     (socket.AF_INET, 1, 18, 1),  # arp_ignore
     (socket.AF_INET, 1, 17, 2),  # arp_announce
     (socket.AF_INET6, 2, 26, 1),  # disable_ipv6
@@ -47,7 +47,7 @@ class Link:
     master_index: int | None
     peer_index: int | None
     #: The host takes no address here, and answers no ARP.
-    silent: bool
+    isolated: bool
     #: A bridge without ageing, STP or multicast snooping.
     is_plain_bridge: bool
     group: int = 0
@@ -123,18 +123,18 @@ def _link(message: bytes) -> Link:
         mtu=_number(found[_MTU]),
         master_index=_number(found[_MASTER]) if _MASTER in found else None,
         peer_index=_number(peer) if peer else None,
-        silent=_is_silent(netlink.attributes(found.get(_PER_FAMILY, b''))),
+        isolated=_is_isolated(netlink.attributes(found.get(_PER_FAMILY, b''))),
         is_plain_bridge=kind == 'bridge' and _is_plain(info[_DATA]),
         group=_number(found[_GROUP]),
     )
 
 
-def _is_silent(families: dict[int, bytes]) -> bool:
+def _is_isolated(families: dict[int, bytes]) -> bool:
     # A device has no IPv6 settings on a kernel without IPv6, or if its MTU is
     # too small for that.
     return all(
         _number(netlink.attributes(families[family])[array], 4 * at) == value
-        for family, array, at, value in _SILENCE
+        for family, array, at, value in _ISOLATION
         if family in families
     )
 

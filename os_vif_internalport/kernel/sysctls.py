@@ -9,7 +9,7 @@ _NET = pathlib.Path('/proc/sys/net')
 
 # With these, the host neither takes an address on a device, nor answers ARP
 # there for its addresses elsewhere.
-_SILENCE = {
+_ISOLATION = {
     'ipv6/conf/{}/disable_ipv6': '1',
     'ipv4/conf/{}/arp_ignore': '1',
     'ipv4/conf/{}/arp_announce': '2',
@@ -34,8 +34,8 @@ def filters_bridges(program: str) -> bool | None:
     return None if value is None else value == '1'
 
 
-def silence(device: str) -> None:
-    for pattern, value in _SILENCE.items():
+def isolate(device: str) -> None:
+    for pattern, value in _ISOLATION.items():
         path = pattern.format(device)
         # A device has no IPv6 settings on a kernel without IPv6, or if its
         # MTU is too small for that.

@@ -11,9 +11,9 @@ from os_vif_internalport import conf
 from os_vif_internalport import exception
 from os_vif_internalport.contract import view
 from os_vif_internalport.host import host as host_
+from os_vif_internalport.host import isolation
 from os_vif_internalport.host import openflow
 from os_vif_internalport.host import presence
-from os_vif_internalport.host import silence
 from os_vif_internalport.operate import service
 from os_vif_internalport.operate import status
 from os_vif_internalport.wiring import conversion_plan
@@ -169,8 +169,8 @@ class Converter:
         reason = suitability.of_port(now)
         if now.row and not reason:
             reason = suitability.of_host(self.host, now.port.ovs_bridge)
-        if not (reason or silence.is_loaded()):
-            reason = suitability.unsilenced("see nova-compute's log")
+        if not (reason or isolation.is_loaded()):
+            reason = suitability.not_isolated("see nova-compute's log")
         if reason:
             raise KeepsVeth(reason.text)
 

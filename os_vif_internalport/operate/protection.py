@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: Apache-2.0
-"""What we put on the host as a whole: the guard, and the rules for silence."""
+"""What we put on the host as a whole: the guard, and host isolation."""
 
 from __future__ import annotations
 
@@ -8,15 +8,15 @@ import contextlib
 from oslo_log import log as logging
 
 from os_vif_internalport.host import host as host_
+from os_vif_internalport.host import isolation
 from os_vif_internalport.host import presence
-from os_vif_internalport.host import silence
 from os_vif_internalport.operate import status
 from os_vif_internalport.wiring import identity
 
 LOG = logging.getLogger(__name__)
 
 
-class Keeper:
+class Reconciler:
     """Puts both back when they are flushed."""
 
     def __init__(self, host: host_.Host) -> None:
@@ -29,16 +29,16 @@ class Keeper:
     def is_due(self) -> bool:
         """Whether nftables has changed. Legacy iptables gives no sign."""
         if self._host.firewall.churns_nftables():
-            return not silence.is_loaded()
-        return silence.generation() != self._generation
+            return not isolation.is_loaded()
+        return isolation.generation() != self._generation
 
     def restore(self) -> None:
-        self._generation = silence.generation()
+        self._generation = isolation.generation()
         failures = set()
         try:
-            silence.load()
+            isolation.load()
         except OSError as error:
-            failures.add(f'The host cannot be kept silent: {error.strerror}')
+            failures.add(f'The host cannot be isolated: {error.strerror}')
         try:
             self.misses_neutron = not self._host.firewall.guard()
         except OSError as error:
@@ -58,7 +58,7 @@ def lift_if_unneeded(host: host_.Host) -> None:
     ports = status.read(host).ports
     if any(port.now.kind is identity.Kind.INTERNAL for port in ports):
         return
-    silence.unload()
+    isolation.unload()
     if not any(
         p.has(status.Fault.BLOCKED) or p.now.has_scaffold for p in ports
     ):

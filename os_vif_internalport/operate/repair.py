@@ -52,7 +52,7 @@ class Repairer:
             with contextlib.suppress(OSError):
                 self._host.firewall.guard()
         if any(port.now.kind is identity.Kind.INTERNAL for port in ports):
-            suitability.silence_the_host()
+            suitability.isolate_the_host()
 
     def reconnect(self) -> reconnect.Outcome:
         return reconnect.run(self._host)

@@ -12,8 +12,8 @@ import enum
 from os_vif_internalport.contract import verdict
 from os_vif_internalport.contract import view
 from os_vif_internalport.host import host as host_
+from os_vif_internalport.host import isolation
 from os_vif_internalport.host import presence
-from os_vif_internalport.host import silence
 from os_vif_internalport.kernel import locks
 from os_vif_internalport.wiring import identity
 from os_vif_internalport.wiring import observed
@@ -98,8 +98,8 @@ def host_keeps_veths(
     """Return why no port of this host may have an internal port, if so."""
     if cause := found.firewall.blind_because:
         return suitability.unseen(cause)
-    if presence.is_present(presence.DRIVER) and not silence.is_loaded():
-        return suitability.unsilenced("see nova-compute's log")
+    if presence.is_present(presence.DRIVER) and not isolation.is_loaded():
+        return suitability.not_isolated("see nova-compute's log")
     bridge = integration_bridge([port.now for port in found.ports])
     return suitability.of_host(host, bridge)
 

@@ -16,7 +16,7 @@ from oslo_log import log as logging
 
 from os_vif_internalport import conf
 from os_vif_internalport.kernel import links
-from os_vif_internalport.operate import errands
+from os_vif_internalport.operate import auto_repair
 from os_vif_internalport.operate import metrics
 from os_vif_internalport.operate import protection
 from os_vif_internalport.operate import reconnect
@@ -55,13 +55,15 @@ class Watcher:
         self._host = settings.host()
         self._metrics = metrics.Metrics(settings.metrics_file)
         self._changed = threading.Event()
-        self._has_errands = threading.Event()
+        self._needs_repair = threading.Event()
         self._may_have_new_ports = threading.Event()
         self._stopped = threading.Event()
-        self._on_errand = threading.Lock()
+        self._repairing = threading.Lock()
         self._reminding = threading.Lock()
-        self._keeper = protection.Keeper(self._host)
-        self._errands = errands.Errands(settings, self._stopped.is_set)
+        self._reconciler = protection.Reconciler(self._host)
+        self._auto_repair = auto_repair.AutoRepair(
+            settings, self._stopped.is_set
+        )
         self._reminder = ask_neutron and skipped.Reminder(
             self._host, ask_neutron, self._stopped.is_set
         )
@@ -72,11 +74,11 @@ class Watcher:
         self._counted: object = None
 
     def start(self) -> None:
-        self._keeper.restore()
+        self._reconciler.restore()
         self._host.ovsdb.listeners.add(self._changed.set)
-        works = [self._listen, self._attend, self._run_errands]
+        works = [self._listen, self._attend, self._repair]
         if self._reminder:
-            # A boot cannot wait behind the errands' conversions.
+            # A boot cannot wait behind automatic conversions.
             works.append(self._remind)
         for work in works:
             threading.Thread(
@@ -92,12 +94,12 @@ class Watcher:
         self._stopped.set()
         for event in (
             self._changed,
-            self._has_errands,
+            self._needs_repair,
             self._may_have_new_ports,
         ):
             event.set()
         deadline = time.monotonic() + _LAST_CONVERSION_S
-        for busy in (self._on_errand, self._reminding):
+        for busy in (self._repairing, self._reminding):
             if busy.acquire(timeout=max(deadline - time.monotonic(), 0)):
                 busy.release()
 
@@ -117,7 +119,7 @@ class Watcher:
         retry_at = min(self._resting.values(), default=math.inf)
         pause_s = min(self._beat_at, retry_at) - time.monotonic()
         has_changed = self._changed.wait(min(max(pause_s, 0), _FLUSH_POLL_S))
-        if not self._stopped.is_set() and self._keeper.is_due():
+        if not self._stopped.is_set() and self._reconciler.is_due():
             self._protect()
             self._recount_at = 0
         if has_changed or time.monotonic() >= retry_at:
@@ -125,19 +127,19 @@ class Watcher:
             if not self._stopped.is_set():
                 self._may_have_new_ports.set()
                 self._reconnect()
-                self._has_errands.set()
+                self._needs_repair.set()
         if not self._stopped.is_set() and time.monotonic() >= self._beat_at:
             self._beat()
 
-    def _run_errands(self) -> None:
-        self._has_errands.wait()
+    def _repair(self) -> None:
+        self._needs_repair.wait()
         if self._stopped.wait(_AGENT_LAG_S):
             return
-        self._has_errands.clear()
-        with self._on_errand:
-            if self._keeper.misses_neutron:
-                self._errands.ask_for_rules()
-            self._errands.give_back_veths()
+        self._needs_repair.clear()
+        with self._repairing:
+            if self._reconciler.misses_neutron:
+                self._auto_repair.ask_for_rules()
+            self._auto_repair.give_back_veths()
 
     def _remind(self) -> None:
         assert self._reminder, 'The thread is started only with one'
@@ -152,9 +154,9 @@ class Watcher:
             self._reminder.run()
 
     def _protect(self) -> None:
-        self._keeper.restore()
-        if self._keeper.misses_neutron:
-            self._has_errands.set()
+        self._reconciler.restore()
+        if self._reconciler.misses_neutron:
+            self._needs_repair.set()
 
     def _await_quiet(self) -> None:
         deadline = time.monotonic() + _MAX_BURST_S
@@ -188,8 +190,8 @@ class Watcher:
         # Without OVSDB we could mend nothing, so the heart must stop. This
         # also connects the replica, whose news we listen to.
         self._host.ovsdb.read(lambda api: None)
-        if self._errands.has_unsuitable_host():
-            self._has_errands.set()
+        if self._auto_repair.has_unsuitable_host():
+            self._needs_repair.set()
         if not self._metrics.path:
             return
         fingerprint = self._host.firewall.fingerprint()

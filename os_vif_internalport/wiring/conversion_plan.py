@@ -43,7 +43,7 @@ def convert(
         todo.append(steps.retire_guard(port))
 
     if kind is identity.Kind.INTERNAL:
-        todo.append(steps.silence_the_host())
+        todo.append(steps.isolate_the_host())
         swap, connect = _to_internal(now, row)
     else:
         swap, connect = _to_veth(now, row, wanted.mtu)
@@ -99,7 +99,7 @@ def _to_veth(
         swap.append(steps.add_veth(port.spare, port.qvo, mtu))
     swap += plan.bring_up(port.qvo, now.pair[1] if now.pair else None)
     swap += [
-        steps.silence(port.spare),
+        steps.isolate(port.spare),
         steps.enslave(port.spare, port.linux_bridge),
     ]
     swap += [steps.set_down(port.qvb), *_swap_rows(port, port.qvb, row)]

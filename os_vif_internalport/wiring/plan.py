@@ -50,7 +50,7 @@ def wire(now: observed.Observed, wanted: wanted_.Wanted) -> list[steps.Step]:
     plan = []
     # The kernel forgets a device's IPv6 settings while its MTU is too small
     # for IPv6, and turns IPv6 on when the MTU grows. The bridge's MTU follows
-    # the link's, so the bridge comes last, and both are down until silenced.
+    # the link's, so the bridge comes last, and both are down until isolated.
     regains_ipv6 = any(
         device.mtu < _IPV6_MIN_MTU <= wanted.mtu for device in _devices(now)
     )
@@ -186,12 +186,12 @@ def bring_up(
     device: links.Link | None,
     into: observed.Observed | None = None,
 ) -> Iterator[steps.Step]:
-    """Silence, enslave, up. In any other order the host joins the network.
+    """Isolate, enslave, up. In any other order the host joins the network.
 
     ``device`` is None if an earlier step is about to make it.
     """
-    if not (device and device.silent):
-        yield steps.silence(name)
+    if not (device and device.isolated):
+        yield steps.isolate(name)
     if into and not (
         device and into.bridge and device.master_index == into.bridge.index
     ):
@@ -201,9 +201,9 @@ def bring_up(
 
 
 def _as_stock_has_it(end: links.Link | None) -> links.Link | None:
-    """Stock does not silence a veth, which is healthy while it is in use."""
+    """Stock does not isolate a veth, which is healthy while it is in use."""
     if end and end.up:
-        return dataclasses.replace(end, silent=True)
+        return dataclasses.replace(end, isolated=True)
     return end
 
 
@@ -214,7 +214,7 @@ def _devices(now: observed.Observed) -> list[links.Link]:
 
 def _as_if_reset(now: observed.Observed) -> observed.Observed:
     def reset(device: links.Link) -> links.Link:
-        return dataclasses.replace(device, up=False, silent=False)
+        return dataclasses.replace(device, up=False, isolated=False)
 
     return dataclasses.replace(
         now,

@@ -75,7 +75,7 @@ def _prepare(
     reason = _guard(host) if wanted.awaits_agent else None
     if (now.kind or wanted.kind_if_new) is Kind.VETH:
         return Kind.VETH
-    reason = suitability.silence_the_host() or reason
+    reason = suitability.isolate_the_host() or reason
     if now.kind:
         # Only a conversion may change it, and the watcher sees to that.
         return now.kind

@@ -19,10 +19,10 @@ from os_vif_internalport import waiting
 from os_vif_internalport.contract import verdict
 from os_vif_internalport.host import agent
 from os_vif_internalport.host import host as host_
+from os_vif_internalport.host import isolation
 from os_vif_internalport.host import notes
 from os_vif_internalport.host import ovsdb
 from os_vif_internalport.host import rows
-from os_vif_internalport.host import silence as silence_
 from os_vif_internalport.kernel import devices
 from os_vif_internalport.kernel import links
 from os_vif_internalport.wiring import identity
@@ -90,9 +90,9 @@ def add_veth(name: str, peer: str, mtu: int, group: int = 0) -> Step:
     return _kernel(text, devices.add_veth, name, peer, mtu, group)
 
 
-def silence(name: str) -> Step:
+def isolate(name: str) -> Step:
     text = f'turn off IPv6 and ARP answers on {name}'
-    return _kernel(text, devices.silence, name)
+    return _kernel(text, devices.isolate, name)
 
 
 def enslave(name: str, bridge: str) -> Step:
@@ -246,8 +246,8 @@ def guard() -> Step:
     )
 
 
-def silence_the_host() -> Step:
-    return _kernel('keep the host silent on a loose qvb', silence_.load)
+def isolate_the_host() -> Step:
+    return _kernel('isolate the host from a loose qvb', isolation.load)
 
 
 def retire_guard(port: identity.Identity) -> Step:

@@ -7,10 +7,10 @@ import errno
 from typing import NamedTuple
 
 from os_vif_internalport.host import host as host_
+from os_vif_internalport.host import isolation
 from os_vif_internalport.host import network_managers
 from os_vif_internalport.host import openflow
 from os_vif_internalport.host import rows
-from os_vif_internalport.host import silence
 from os_vif_internalport.host import switch
 from os_vif_internalport.kernel import links
 from os_vif_internalport.wiring import observed
@@ -44,15 +44,15 @@ def unseen(cause: object) -> Reason:
     return Reason(f'the firewall cannot be seen: {cause}', is_certain=False)
 
 
-def unsilenced(cause: object) -> Reason:
-    return Reason(f'nftables does not keep the host silent on it: {cause}')
+def not_isolated(cause: object) -> Reason:
+    return Reason(f'nftables does not isolate the host from it: {cause}')
 
 
-def silence_the_host() -> Reason | None:
+def isolate_the_host() -> Reason | None:
     try:
-        silence.load()
+        isolation.load()
     except OSError as error:
-        return unsilenced(error.strerror)
+        return not_isolated(error.strerror)
     return None
 
 

@@ -17,42 +17,42 @@ from os_vif_internalport.wiring import observed
 
 
 def survey(host: host_.Host) -> list[observed.Observed]:
-    """Observe all ports. One whose id is lost has its stem for an id."""
+    """Observe all ports. One whose id is lost has its short id for an id."""
     database = host.copy_ovsdb()
     all_rows, all_notes = rows.read_all(database), notes.read(database)
     all_links = links.read_all()
 
     port_ids = {
-        names.stem(port_id): port_id
+        names.short_id(port_id): port_id
         for port_id, noted in all_notes.items()
         if noted.converting_to or noted.guarded
     }
-    stems = set(port_ids)
+    short_ids = set(port_ids)
     for name in (*all_links, *(row.name for row in all_rows)):
-        if own_stem := _stem(name):
-            stems.add(own_stem)
+        if own_short_id := _short_id(name):
+            short_ids.add(own_short_id)
 
-    rows_by_stem = collections.defaultdict(list)
+    rows_by_short_id = collections.defaultdict(list)
     for row in all_rows:
-        own_stem = _stem(row.name)
+        own_short_id = _short_id(row.name)
         iface_id = row.external_ids.get('iface-id', '')
-        stem = own_stem or names.stem(iface_id)
-        rows_by_stem[stem].append(row)
-        if own_stem and iface_id.startswith(stem):
-            port_ids[stem] = iface_id
+        short_id = own_short_id or names.short_id(iface_id)
+        rows_by_short_id[short_id].append(row)
+        if own_short_id and iface_id.startswith(short_id):
+            port_ids[short_id] = iface_id
 
     found = []
-    for stem in sorted(stems):
-        port_id = port_ids.get(stem, stem)
+    for short_id in sorted(short_ids):
+        port_id = port_ids.get(short_id, short_id)
         own_rows = [
             row
-            for row in rows_by_stem[stem]
-            if _stem(row.name) or row.external_ids['iface-id'] == port_id
+            for row in rows_by_short_id[short_id]
+            if _short_id(row.name) or row.external_ids['iface-id'] == port_id
         ]
         port = identity.Identity(
             port_id=port_id,
             iface_id=port_id,
-            linux_bridge=identity.device_name('qbr', stem),
+            linux_bridge=identity.device_name('qbr', short_id),
             ovs_bridge=own_rows[0].bridge if own_rows else '',
         )
         own_links = {
@@ -71,14 +71,14 @@ def select(
 ) -> list[observed.Observed]:
     """Return the ports that are named, or all if none is.
 
-    A port's name is its id, its stem, or the name of one of its devices.
+    A port's name is its id, its short id, or the name of one of its devices.
     """
     named = {_bare(each): 'hybrid port' for each in port_ids}
     named |= {each.lower(): 'instance' for each in instance_ids}
     chosen, unknown = [], set(named)
     for now in found:
         port_id = now.port.port_id
-        own = {port_id, names.stem(port_id), now.instance_id}
+        own = {port_id, names.short_id(port_id), now.instance_id}
         unknown -= own
         if not named or own & named.keys():
             chosen.append(now)
@@ -95,7 +95,7 @@ def _bare(name: str) -> str:
     return device[2] if device else name.lower()
 
 
-def _stem(name: str) -> str | None:
+def _short_id(name: str) -> str | None:
     """Every kind of port has a tap, so that alone shows no hybrid one."""
     device = links.NAME.fullmatch(name)
     return device[2] if device and device[1] != 'tap' else None

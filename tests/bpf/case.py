@@ -27,7 +27,7 @@ class GuestTestCase(testtools.TestCase):
             for version in (4, 6)
         ]
         self.port_id = self.cloud.add_port('web')
-        self.stem = self.port_id[:11]
+        self.short_id = self.port_id[:11]
         self._numbers = itertools.count(10000)
 
     def talk(self, service, is_guests=False, port_id=None, peer=PEER):

@@ -99,12 +99,13 @@ class Host(fixtures.Fixture):
             self._ends.pop(key).close()
 
     def make_anew(self, port_id, prefix, group=0):
-        stem = port_id[:11]
-        near, far = prefix + stem, prefix[0] + stem
+        short_id = port_id[:11]
+        near, far = prefix + short_id, prefix[0] + short_id
         if (port_id, prefix, 0) in self._ends:
             self.run(f'ip link del {near}')
         self.run(
-            f'ip link add {near} up master qbr{stem} group {group} type veth '
+            f'ip link add {near} up master qbr{short_id} group {group} '
+            'type veth '
             f'peer {far}'
         )
         self.run(f'ip link set {far} up')
@@ -155,9 +156,9 @@ class Host(fixtures.Fixture):
         self.agent.tell(function)
         self.agent.wait()
 
-    def end_lease(self):
+    def end_heartbeat(self):
         """As the clock would, 8 s after the agent's death."""
-        self.maps().lease(-1)
+        self.maps().beat(-1)
         self.run('nft flush set bridge internalport_bpf lease')
 
     def notices(self, port_id):

@@ -44,7 +44,7 @@ class ClosedTest(case.GuestTestCase):
         self.host.kill_agent()
         self.host.make_anew(self.port_id, 'tap')
         self.assertEqual([False] * 2, self.probe()[2:])
-        self.host.maps().lease(-1)
+        self.host.maps().beat(-1)
         self.assertFiltered()
         self.assertGoOn(*connections)
 
@@ -106,7 +106,7 @@ class ClosedTest(case.GuestTestCase):
     def test_a_known_port_that_is_remade_is_closed_with_no_agent(self):
         connections = self.connect_both_ways()
         self.host.kill_agent()
-        self.host.end_lease()
+        self.host.end_heartbeat()
         self.host.make_anew(self.port_id, 'qvb')
         self.assertEqual(case.CLOSED, self.probe())
         self.host.start_agent(host.BPF)
@@ -115,7 +115,7 @@ class ClosedTest(case.GuestTestCase):
 
     def test_so_is_one_whose_guest_is_hard_rebooted(self):
         self.host.kill_agent()
-        self.host.end_lease()
+        self.host.end_heartbeat()
         # The maps go too, with the host's only port.
         self.host.unplug(self.port_id)
         self.host.plug(self.port_id)
@@ -124,7 +124,7 @@ class ClosedTest(case.GuestTestCase):
             self.assertEqual(case.CLOSED, self.passes_tagged(self.port_id))
             self.host.start_agent(host.BPF)
             self.host.kill_agent()
-            self.host.end_lease()
+            self.host.end_heartbeat()
         self.host.start_agent(host.BPF, self.cloud)
         self.assertFiltered()
 
@@ -143,7 +143,7 @@ class ClosedTest(case.GuestTestCase):
         host.wait_for(lambda: self.probe(port_id) == case.FILTERED)
 
     def test_filters_that_were_deleted_come_back(self):
-        self.host.run(f'tc qdisc del dev qvb{self.stem} clsact')
+        self.host.run(f'tc qdisc del dev qvb{self.short_id} clsact')
         host.wait_for(lambda: self.probe() == case.FILTERED)
 
     def test_an_ingress_qdisc_on_qvb_does_not_leave_one_way_open(self):
@@ -191,17 +191,19 @@ class ClosedTest(case.GuestTestCase):
 
     def test_a_guest_cannot_reach_the_host_through_its_bridge(self):
         self.host.kill_agent()
-        self.host.maps().lease(-1)
-        self.host.run(f'ip link set qbr{self.stem} address 02:00:00:00:00:00')
-        self.host.run(f'ip address add 192.0.2.200/24 dev qbr{self.stem}')
+        self.host.maps().beat(-1)
+        self.host.run(
+            f'ip link set qbr{self.short_id} address 02:00:00:00:00:00'
+        )
+        self.host.run(f'ip address add 192.0.2.200/24 dev qbr{self.short_id}')
         step = self.talk(443, True, peer='192.0.2.200').udp()
         # Without UDP's checksum, which the host would check.
         frame = step.frames[0][:40] + bytes(2) + step.frames[0][42:]
         with self.host.inside():
             server = socket.socket(type=socket.SOCK_DGRAM)
             guest = socket.socket(socket.AF_PACKET, socket.SOCK_RAW)
-            guest.bind((f't{self.stem}', 0))
-            bridge = hooks.devices(self.stem).qbr
+            guest.bind((f't{self.short_id}', 0))
+            bridge = hooks.devices(self.short_id).qbr
         with server, guest:
             server.bind(('192.0.2.200', 443))
             server.settimeout(0.3)

@@ -74,8 +74,12 @@ class World:
             for low, high in (rule.source_ports, rule.ports)
         ]
         protocol = chance.choice([rule.protocol or 6] * 9 + [*PROTOCOLS])
-        way = rule.way if chance.random() < 0.9 else layout.Way(not rule.way)
-        return way, protocol, *ends, *ports
+        direction = (
+            rule.direction
+            if chance.random() < 0.9
+            else layout.Direction(not rule.direction)
+        )
+        return direction, protocol, *ends, *ports
 
     def settle(self):
         self._ordered = sorted(set().union(*self.groups.values()), key=repr)
@@ -83,7 +87,7 @@ class World:
             key: sorted(each) for key, each in self.members.items()
         }
 
-    def allows(self, way, protocol, remote, local, source_port, port):
+    def allows(self, direction, protocol, remote, local, source_port, port):
         around = [
             ipaddress.ip_network((remote, remote.max_prefixlen - n), False)
             for n in range(4)
@@ -97,7 +101,7 @@ class World:
             return party is None or remote in party
 
         return any(
-            (rule.way, rule.version) == (way, remote.version)
+            (rule.direction, rule.version) == (direction, remote.version)
             and rule.protocol in (None, protocol)
             and rule.ports[0] <= port <= rule.ports[1]
             and rule.source_ports[0] <= source_port <= rule.source_ports[1]
@@ -118,7 +122,7 @@ class World:
         ports = self._ports(is_common) if protocol else rules.ALL_PORTS
         is_odd = chance.random() < 0.05
         return rules.Rule(
-            chance.choice(list(layout.Way)),
+            chance.choice(list(layout.Direction)),
             version,
             protocol,
             ports,
@@ -175,10 +179,10 @@ class CompilerTest(testtools.TestCase):
         world.settle()
         seen = collections.Counter()
         for asked in (world.question() for _ in range(1500)):
-            way, protocol, remote, local, *ports = asked
-            ends = (remote, local) if way else (local, remote)
+            direction, protocol, remote, local, *ports = asked
+            ends = (remote, local) if direction else (local, remote)
             opening = connections.Connection(protocol, *ends, *ports, False, 0)
-            found = connections.verdict_on(loaded, 0, way, opening)
+            found = connections.verdict_on(loaded, 0, direction, opening)
             self.assertEqual(
                 world.allows(*asked), found is layout.Verdict.PASS, asked
             )

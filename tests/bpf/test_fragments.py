@@ -174,4 +174,4 @@ class FragmentTest(case.GuestTestCase):
         random.Random(0).shuffle(rest)
         self.assertAllPass(rest)
         maps = self.host.maps()
-        self.assertEqual(2, table.fill(maps, maps.ports()[self.stem])[0])
+        self.assertEqual(2, table.fill(maps, maps.ports()[self.short_id])[0])

@@ -23,7 +23,10 @@ KEYS = {
     'KEY_HEAD': (None, 'bits owner'),
     'INDEX_KEY': ('index_key', 'bits owner index'),
     'ADDRESS_KEY': ('address_key', 'bits owner subset version address'),
-    'SERVICE_KEY': ('service_key', 'bits owner way version protocol port'),
+    'SERVICE_KEY': (
+        'service_key',
+        'bits owner direction version protocol port',
+    ),
 }
 PREFIXES = {'Mode': 'MODE_', 'Verdict': 'DROP_'}
 SPELLINGS = {

@@ -61,7 +61,7 @@ class RevocationTest(case.GuestTestCase):
         self.assertEqual([False], self.goes_on(connection))
         host.wait_for(lambda: stored() == before)
         self.assertNotIn(other[:11], self.host.run('nft list ruleset'))
-        self.assertEqual([self.stem], list(maps.ports()))
+        self.assertEqual([self.short_id], list(maps.ports()))
 
 
 class DriverTest(case.GuestTestCase):
@@ -69,7 +69,9 @@ class DriverTest(case.GuestTestCase):
 
     def attached(self):
         with self.host.inside():
-            return hooks.attached(hooks.devices(self.stem).qvb, hooks.QVB[0])
+            return hooks.attached(
+                hooks.devices(self.short_id).qvb, hooks.QVB[0]
+            )
 
     def test_a_restart_replaces_the_program_and_keeps_connections(self):
         # As Docker has it.
@@ -77,7 +79,7 @@ class DriverTest(case.GuestTestCase):
         self.host.start_agent(host.BPF, self.cloud)
         connections, old = self.connect_both_ways(), self.attached()
         self.host.kill_agent()
-        self.host.maps().lease(-1)
+        self.host.maps().beat(-1)
         self.assertFiltered()
         connections += self.connect_both_ways()
         self.host.start_agent(host.BPF)
@@ -97,7 +99,9 @@ class DriverTest(case.GuestTestCase):
     def assertKept(self, cause):
         done = self.host.leave()
         self.assertEqual(1, done.returncode, done.stderr)
-        self.assertRegex(done.stdout, f'tap{self.stem}: kept, as .*{cause}')
+        self.assertRegex(
+            done.stdout, f'tap{self.short_id}: kept, as .*{cause}'
+        )
         self.assertFiltered()
 
     def test_a_port_is_freed_only_if_iptables_really_filters_it(self):

@@ -56,18 +56,18 @@ class Harm:
                 self._held.append((wait - count, packet))
 
 
-def relay(lane, mac, source, entrance, way_out, target):
+def relay(lane, mac, source, entrance, device_out, target):
     cpus = sorted(os.sched_getaffinity(0))
     os.sched_setaffinity(0, [cpus[lane % len(cpus)]])
     header = frames.ethernet(mac, _IPV4, b'')
     before = Harm(lane, lambda packet: entrance.send(header + packet))
     after = Harm(2 + lane, lambda packet: os.write(target, packet))
     while True:
-        ready = select.select([source, way_out], [], [], 0.02)[0]
+        ready = select.select([source, device_out], [], [], 0.02)[0]
         if source in ready and (packet := os.read(source, 2000))[0] >> 4 == 4:
             before.carry(packet)
-        if way_out in ready:
-            after.carry(way_out.recv(2000)[frames.ETHERNET :])
+        if device_out in ready:
+            after.carry(device_out.recv(2000)[frames.ETHERNET :])
         for each in () if ready else (before, after):
             each.release(_LONGEST_DELAY + 1)
 
@@ -116,7 +116,7 @@ class LossyTest(case.GuestTestCase):
         with self.host.inside():
             end = socket.socket(socket.AF_PACKET, socket.SOCK_RAW)
             self.addCleanup(end.close)
-            end.bind((prefix + self.stem, _IPV4))
+            end.bind((prefix + self.short_id, _IPV4))
         return end
 
     def carries_all(self, driver):

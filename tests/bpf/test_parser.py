@@ -84,9 +84,9 @@ class ParserTest(testtools.TestCase):
         )
 
     def test_nothing_reaches_the_guest_but_what_is_allowed(self):
-        way = layout.Way.TO_GUEST
+        direction = layout.Direction.TO_GUEST
         self.set_rules(
-            *(rules.Rule(way, v, frames.TCP, (80, 80)) for v in (4, 6))
+            *(rules.Rule(direction, v, frames.TCP, (80, 80)) for v in (4, 6))
         )
         for frame, _, protocol, payload in self.passing('qvb_ingress'):
             if payload and (protocol, payload[0]) in ERRORS:
@@ -103,7 +103,9 @@ class ParserTest(testtools.TestCase):
                 )
 
     def test_nothing_leaves_the_guest_from_a_forged_source(self):
-        self.set_rules(*(rules.Rule(layout.Way.FROM_GUEST, v) for v in (4, 6)))
+        self.set_rules(
+            *(rules.Rule(layout.Direction.FROM_GUEST, v) for v in (4, 6))
+        )
         for frame, source, protocol, payload in self.passing('qvb_egress'):
             if any(source):
                 own = [(MAC, each.address) for each in ADDRESSES]

@@ -84,7 +84,7 @@ class RehearsalTest(case.GuestTestCase):
                 'ip link',
                 'ip netns',
                 'tc qdisc',
-                f'tc filter show dev qvb{self.stem} egress',
+                f'tc filter show dev qvb{self.short_id} egress',
                 'find /run',
             )
         ]

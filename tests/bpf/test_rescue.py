@@ -30,7 +30,7 @@ class RescueTest(case.GuestTestCase):
             (only / name).symlink_to(shutil.which(name))
         self.host.start_agent(host.BPF, self.cloud)
         connection = self.connect(80)
-        self.assertIn(f'ip6tables lacks tap{self.stem}', self.type(LOOK))
+        self.assertIn(f'ip6tables lacks tap{self.short_id}', self.type(LOOK))
 
         self.cloud.rules['web'].append(cloud_.rule('ingress', 'udp', (22, 22)))
         self.host.start_agent(host.STOCK, self.cloud)
@@ -42,7 +42,7 @@ class RescueTest(case.GuestTestCase):
         self.assertNotRegex(
             self.type(
                 'nft list tables; tc qdisc; ip link; '
-                f'tc filter show dev tap{self.stem} ingress'
+                f'tc filter show dev tap{self.short_id} ingress'
             ),
             r'bpf|clsact|group \d',
         )

@@ -193,7 +193,7 @@ class SlowApplyTest(case.GuestTestCase):
 
     def test_others_lose_their_rules_and_deleted_filters_come_back(self):
         self.assertEqual(case.CLOSED, self.probe(self.other))
-        self.host.run(f'tc qdisc del dev qvb{self.stem} clsact')
+        self.host.run(f'tc qdisc del dev qvb{self.short_id} clsact')
         host.wait_for(lambda: self.probe() == case.FILTERED)
 
     def test_the_daemon_ends_with_its_agent_and_the_next_waits_for_that(self):

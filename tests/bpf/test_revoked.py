@@ -60,7 +60,7 @@ class RevokedTest(crowd.CrowdTestCase):
         def judged():
             self.guest_speaks_first()
             maps = self.host.maps()
-            entries = table.entries(maps, maps.ports()[self.stem])
+            entries = table.entries(maps, maps.ports()[self.short_id])
             return sorted(each.judged for each in entries)
 
         before = judged()

@@ -14,27 +14,27 @@ class ShortcutTest(case.GuestTestCase):
     def setUp(self):
         super().setUp()
         self.host.start_agent(host.BPF, self.cloud)
-        self.tap = f'tap{self.stem}'
+        self.tap = f'tap{self.short_id}'
 
     def tc(self, *arguments):
         with self.host.inside():
             subprocess.run(['tc', *arguments], check=True)
 
-    def test_only_the_lease_lets_frames_skip_the_bridge(self):
+    def test_only_the_heartbeat_lets_frames_skip_the_bridge(self):
         self.host.run(
             'nft add table bridge t { chain c { type filter hook forward '
             'priority 0 ; ether type ip drop ; } ; }'
         )
         self.assertFiltered()
         self.host.kill_agent()
-        self.host.maps().lease(-1)
+        self.host.maps().beat(-1)
         self.assertEqual(case.CLOSED, self.probe())
 
     def test_a_frame_that_is_too_long_for_the_bridge_is_dropped(self):
         talk = self.talk(443, True)
         long = talk.say(frames.UDP, frames.udp(talk.ports, bytes(1400)))
         self.assertEqual([True], self.host.passes(long))
-        self.host.run(f'ip link set qvb{self.stem} mtu 1300')
+        self.host.run(f'ip link set qvb{self.short_id} mtu 1300')
         host.wait_for(lambda: self.host.passes(long) == [False])
 
     def test_a_capture_on_the_tap_sees_both_ways(self):

@@ -27,7 +27,7 @@ class TableTest(crowd.CrowdTestCase):
         self.neighbour = self.cloud.add_port('web')
         self.host.start_agent(host.BPF, self.cloud, **options)
         self.maps = self.host.maps()
-        self.slot = self.maps.ports()[self.stem]
+        self.slot = self.maps.ports()[self.short_id]
 
     def assertCounted(self):
         """No entry is lost from the counts, nor they from it."""
@@ -52,7 +52,9 @@ class TableTest(crowd.CrowdTestCase):
             given = connections.Connection(
                 17, first + n, guest, 7, 80, True, 0
             )
-            connections.adopt(loaded, self.slot, layout.Way.TO_GUEST, given)
+            connections.adopt(
+                loaded, self.slot, layout.Direction.TO_GUEST, given
+            )
         time.sleep(1.1)
 
     def test_without_the_agent_a_port_reaches_200_000(self):
@@ -142,7 +144,7 @@ class TableTest(crowd.CrowdTestCase):
         )
         self.cloud.ports[self.port_id] = port
         self.host.follow(self.cloud)
-        self.assertEqual(self.slot, self.maps.ports()[self.stem])
+        self.assertEqual(self.slot, self.maps.ports()[self.short_id])
         self.assertEqual(0, self.say(range(3000), ANSWER))
 
     def test_a_host_may_be_given_more_than_the_default_room(self):
@@ -165,7 +167,7 @@ class UpgradeTest(crowd.CrowdTestCase):
         for flags in (RST, FIN | ACK):
             self.host.passes(self.step(clients[:2000], flags, False, off_by=9))
         maps = self.host.maps()
-        listed = connections.listed(maps, maps.ports()[self.stem])
+        listed = connections.listed(maps, maps.ports()[self.short_id])
         self.assertEqual(
             [True] * len(clients), [e.left_s > 86400 for _, e in listed]
         )

@@ -38,7 +38,7 @@ FAULTS = [
     ('window.h', 'ends->sender->scale = ends->receiver->scale = 0;', '{}'),
     ('window.h', 'sender->max_end + 1 > window', 'sender->max_end > window'),
     ('window.h', 'edge + !window', 'edge'),
-    ('usual.h', 'is_after(segment->seq, sender->max_end) ||', ''),
+    ('fast_path.h', 'is_after(segment->seq, sender->max_end) ||', ''),
     ('options.h', 'take_scale(segment, bpf_ntohl(words[4]));', ''),
     ('options.h', 'segment->sack = edge;', '{}'),
     ('closing.h', 'return RESET_INEXACT;', 'return RESET_EXACT;'),

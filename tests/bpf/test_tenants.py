@@ -28,7 +28,9 @@ class TenantTest(case.GuestTestCase):
         maps = self.host.maps()
         (found,) = (
             each.left_s
-            for _, each in connections.listed(maps, maps.ports()[self.stem])
+            for _, each in connections.listed(
+                maps, maps.ports()[self.short_id]
+            )
             if each.source_port == talk.ports[0]
         )
         return found
@@ -109,7 +111,7 @@ class TenantTest(case.GuestTestCase):
         with self.host.inside():
             own = socket.socket(socket.AF_PACKET, socket.SOCK_RAW)
         with own:
-            own.bind((f'qvb{self.stem}', 0))
+            own.bind((f'qvb{self.short_id}', 0))
             self.assertRaises(OSError, own.send, *forged.udp().frames)
         self.assertEqual(
             {'SPOOFED': 1, 'HOST': 1}, self.host.drops(self.port_id)

@@ -35,13 +35,17 @@ FAULTS = [
     ('policy.h', '(outside ||', '((outside && !flow) ||'),
     ('judge.h', 'stay_revoked(entry, packet);', 'return OPENS_NOTHING;'),
     ('tracking.h', 'return !difference &&', 'return difference < -1U &&'),
-    ('sctp.h', 'return tag == tags->used[way]', 'return true'),
-    ('sctp.h', 'tags->used[!way]', 'tags->used[way]'),
-    ('transport.h', 'KIND_QUERY + !packet->way', 'KIND_QUERY + 1'),
-    ('usual.h', 'entry->judged == allowed_by(packet->generation)', 'true'),
-    ('usual.h', 'entry->owner == owner_of(packet->slot, packet->mac)', 'true'),
-    ('usual.h', '!may_send(port, &entry->flow, packet->mac, 0)', '!port'),
-    ('usual.h', ' || packet->role == ROLE_NONE', ''),
+    ('sctp.h', 'return tag == tags->used[direction]', 'return true'),
+    ('sctp.h', 'tags->used[!direction]', 'tags->used[direction]'),
+    ('transport.h', 'KIND_QUERY + !packet->direction', 'KIND_QUERY + 1'),
+    ('fast_path.h', 'entry->judged == allowed_by(packet->generation)', 'true'),
+    (
+        'fast_path.h',
+        'entry->owner == owner_of(packet->slot, packet->mac)',
+        'true',
+    ),
+    ('fast_path.h', '!may_send(port, &entry->flow, packet->mac, 0)', '!port'),
+    ('fast_path.h', ' || packet->role == ROLE_NONE', ''),
 ]
 
 

@@ -38,8 +38,8 @@ def filter_of(guest):
     ports = (OPEN, OPEN) if guest == INTERNAL else rules.ALL_PORTS
     mac = bytes.fromhex(f'fa163e00000{guest}')
     allowed = (
-        rules.Rule(way, version, protocol, ports)
-        for way in layout.Way
+        rules.Rule(direction, version, protocol, ports)
+        for direction in layout.Direction
         for version in (4, 6)
         for protocol in (socket.IPPROTO_TCP, socket.IPPROTO_UDP)
     )

@@ -198,8 +198,9 @@ class Host:
         """Whether both families send the port's traffic to its chains."""
         tap = device('tap', port)
         jumps = [
-            f'--physdev-{way} {tap} .* -j neutron-openvswi-{chain}{tap[3:13]}'
-            for way, chain in (('out', 'i'), ('in', 'o'))
+            f'--physdev-{direction} {tap} .* -j '
+            f'neutron-openvswi-{chain}{tap[3:13]}'
+            for direction, chain in (('out', 'i'), ('in', 'o'))
         ]
         saved = [
             self.output(program, '-t', 'filter')

@@ -85,7 +85,7 @@ class WithoutBridgeFilteringTest(cloud.TestCase):
                 'expires'
                 not in HOST.output('nft', 'list', 'ruleset', 'bridge')
             ),
-            'the lease is over',
+            'the heartbeat is over',
         )
         with probe.Probe(self.port) as probed:
             probed.wait_until_passing()

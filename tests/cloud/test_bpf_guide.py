@@ -102,13 +102,13 @@ class GuideTest(cloud.TestCase):
 
     @cloud.full_only
     def test_the_way_to_the_native_firewall(self):
-        way = guide.section("On to Neutron's native firewall")
+        direction = guide.section("On to Neutron's native firewall")
         guide.follow(HOST, guide.roll_back(3))
         self.assertEqual(
             cloud.device('qvo', self.port),
-            guide.run(HOST, dict(guide.blocks(way))['bash']),
+            guide.run(HOST, dict(guide.blocks(direction))['bash']),
         )
-        guide.follow(HOST, way + guide.roll_back(4))
+        guide.follow(HOST, direction + guide.roll_back(4))
         self.assertFalse(HOST.has_rules(self.port))
         self.probe.wait_until_passing()
         self.assert_rules_take_effect()

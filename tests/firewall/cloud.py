@@ -150,7 +150,7 @@ class Cloud:
         kind = chance.choice(['tcp', 'tcp', 'udp', 'udp', 'ping', *_SPECIAL])
         if kind in _SPECIAL:
             frame = bytes(_SPECIAL[kind](port))
-            return kind, [(port_id, way, frame) for way in (True, False)]
+            return kind, [(port_id, side, frame) for side in (True, False)]
 
         near = (port.mac, port.addresses[version])
         if forged := chance.choice([None] * 4 + ['mac', 'address']):
@@ -211,7 +211,7 @@ def _exchange(kind, version, client, service):
     there = {'sport': client, 'dport': service}
     back = {'sport': service, 'dport': client}
     if kind == 'udp':
-        return [inet.UDP(**way) / b'data' for way in (there, back, there)]
+        return [inet.UDP(**side) / b'data' for side in (there, back, there)]
     if kind == 'tcp':
         return [
             inet.TCP(**there, flags='S', seq=0),

@@ -213,18 +213,20 @@ class Host:
         return function(self.driver, *arguments)
 
     def _wire(self, port_id):
-        stem = port_id[:11]
-        qbr = f'qbr{stem}'
+        short_id = port_id[:11]
+        qbr = f'qbr{short_id}'
         programs.ip(
             f'link add {qbr} up type bridge ageing_time 0 mcast_snooping 0',
-            f'link add tap{stem} up master {qbr} type veth peer name g{stem}',
-            f'link add qvb{stem} up master {qbr} type veth peer name o{stem}',
-            f'link set g{stem} up',
-            f'link set o{stem} up',
+            f'link add tap{short_id} up master {qbr} type veth peer '
+            f'name g{short_id}',
+            f'link add qvb{short_id} up master {qbr} type veth peer '
+            f'name o{short_id}',
+            f'link set g{short_id} up',
+            f'link set o{short_id} up',
         )
-        self._ends[port_id] = [_listen(prefix + stem) for prefix in 'go']
+        self._ends[port_id] = [_listen(prefix + short_id) for prefix in 'go']
         # The bridge forwards only once the kernel has noticed both carriers.
-        for name in (f'tap{stem}', f'qvb{stem}'):
+        for name in (f'tap{short_id}', f'qvb{short_id}'):
             while 'forwarding' not in programs.run(
                 'bridge', 'link', 'show', 'dev', name
             ):

@@ -74,12 +74,12 @@ def wrap_name(driver):
 
 def reaches_the_hypervisor(port_id, port):
     """Send a datagram to the MAC of the port's bridge."""
-    stem = port_id[:11]
+    short_id = port_id[:11]
     programs.ip(f'address replace {HYPERVISOR} dev lo', 'link set lo up')
     programs.run('sysctl', 'net.ipv4.conf.all.rp_filter=0')
-    programs.run('sysctl', f'net.ipv4.conf.qbr{stem}.rp_filter=0')
+    programs.run('sysctl', f'net.ipv4.conf.qbr{short_id}.rp_filter=0')
     [bridge] = json.loads(
-        programs.run('ip', '-j', 'link', 'show', f'qbr{stem}')
+        programs.run('ip', '-j', 'link', 'show', f'qbr{short_id}')
     )
     frame = datagram(
         (port.mac, port.addresses[4]), (bridge['address'], HYPERVISOR)
@@ -88,7 +88,7 @@ def reaches_the_hypervisor(port_id, port):
         service.bind((HYPERVISOR, 9))
         service.settimeout(0.5)
         with socket.socket(socket.AF_PACKET, socket.SOCK_RAW) as guest:
-            guest.sendto(frame, (f'g{stem}', 0))
+            guest.sendto(frame, (f'g{short_id}', 0))
         try:
             service.recv(1)
         except socket.timeout:
@@ -115,7 +115,7 @@ class HostTestCase(testtools.TestCase):
             far = cloud_.OUTSIDE_MAC, cloud_.OUTSIDE[version]
             frames.append((port_id, True, datagram(near, far)))
             frames.append((port_id, False, datagram(far, near, 10)))
-        frames = [(*way, f[:12] + tag + f[12:]) for *way, f in frames]
+        frames = [(*rest, f[:12] + tag + f[12:]) for *rest, f in frames]
         return [*map(bool, self.host.send(frames))]
 
     def lines(self):

@@ -39,9 +39,9 @@ def leave_zones(count):
     ip_conntrack.MAX_CONNTRACK_ZONES = ip_conntrack.ZONE_START + count - 1
 
 
-def is_sound(stem):
+def is_sound(short_id):
     privileged.context.set_client_mode(False)
-    port = names.Port(*(prefix + stem for prefix in ('qbr', 'tap', 'qvb')))
+    port = names.Port(*(prefix + short_id for prefix in ('qbr', 'tap', 'qvb')))
     return hosts_firewall.Firewall(60).read().judge(port).is_sound
 
 
@@ -53,9 +53,9 @@ class RestartTestCase(test_guard.HostTestCase):
         self.cloud.__class__ = Cloud
         self.cloud.rules[FRIENDS] = []
         self.cloud.rules['late'] = [
-            {'ethertype': version, 'protocol': 'udp', **way}
+            {'ethertype': version, 'protocol': 'udp', **rest}
             for version in ('IPv4', 'IPv6')
-            for way in (
+            for rest in (
                 {'direction': 'egress'},
                 {'direction': 'ingress', 'remote_group_id': FRIENDS},
             )

@@ -31,9 +31,9 @@ OTHERS_PORTS = {True: 700, False: 701}
 
 GROUPS = {
     group: [
-        guests.rule(way, version, protocol, (port, port), **more)
+        guests.rule(direction, version, protocol, (port, port), **more)
         for version in (4, 6)
-        for way, protocol, port in (
+        for direction, protocol, port in (
             ('ingress', 'tcp', 22),
             ('egress', 'udp', 53),
             ('egress', 'udp', 68),
@@ -94,7 +94,7 @@ class DamageTest(guests.TestCase):
         ip('link set far master other up')
         ip('link set far-end up')
         wire = self.wire('other', 'near', 'near-end', 'far-end')
-        for _, version, is_egress, address in self.ways():
+        for _, version, is_egress, address in self.paths():
             ends = [address, guests.REMOTE[version]]
             source, destination = ends if is_egress else ends[::-1]
             # Our probes are the answers to these.
@@ -102,7 +102,7 @@ class DamageTest(guests.TestCase):
             sent = guests.frame(FORGED_MAC, destination, source, udp)
             self.assertTrue(wire.passes(True, sent))
 
-    def ways(self):
+    def paths(self):
         """An index has a short way for some addresses, and not for others."""
         for guest in self.guests:
             mac = netaddr.EUI(guest.port.mac)
@@ -128,7 +128,7 @@ class DamageTest(guests.TestCase):
                     **{'address': address, **forged},
                 ),
             )
-            for guest, version, is_egress, address in self.ways()
+            for guest, version, is_egress, address in self.paths()
             for name, (payload, forged) in self.probes(version, is_egress)
         }
 
@@ -221,7 +221,7 @@ class DamageTest(guests.TestCase):
             return kind, version, f'-t {table} {change}'
         name, count = chance.choice([*self.chains(version, 'filter').items()])
         tap = chance.choice(self.guests).port.tap
-        way_out = '-m physdev --physdev-is-bridged --physdev-out'
+        device_out = '-m physdev --physdev-is-bridged --physdev-out'
         match = chance.choice(
             [
                 '',
@@ -229,9 +229,9 @@ class DamageTest(guests.TestCase):
                 '-p udp -m multiport --dports 100:200',
                 '! -p tcp',
                 f'-d {guests.REMOTE[version]}',
-                f'{way_out} {tap}',
+                f'{device_out} {tap}',
                 f'-m physdev --physdev-in {tap}',
-                f'{way_out} {tap} -p tcp --dport 22',
+                f'{device_out} {tap} -p tcp --dport 22',
             ]
         )
         if kind == 'accept':

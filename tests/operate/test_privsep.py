@@ -28,7 +28,7 @@ class NameTest(compute_host.TestCase):
                 (devices.add_bridge, name),
                 (devices.configure_bridge, name),
                 (devices.add_veth, name, port.qvo, 1500),
-                (devices.silence, name),
+                (devices.isolate, name),
                 (devices.enslave, name, port.qbr),
                 (devices.enslave, port.qvb, name),
                 (devices.enslave, port.qvb, other.qbr),

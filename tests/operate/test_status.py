@@ -79,7 +79,7 @@ class StatusTest(commands.TestCase):
             said = self.internalport(f'status --port {half.id} -f value', 1)
         self.assertIn('a conversion is running now', said.stdout)
 
-    def test_it_selects_by_id_stem_device_or_instance(self):
+    def test_it_selects_by_id_short_id_device_or_instance(self):
         ports = [self.bound_port() for _ in range(5)]
         names = (ports[0].id.upper(), ports[1].id[:11], ports[2].tap)
         arguments = ''.join(f' --port {name}' for name in names)

@@ -33,7 +33,10 @@ class MendedTest(commands.TestCase):
         self.addCleanup(wire.close)
         # A packet socket is given a frame without its tag.
         untagged = TAGGED[:12] + TAGGED[16:]
-        return [wire.passes(way, TAGGED, untagged) for way in (True, False)]
+        return [
+            wire.passes(direction, TAGGED, untagged)
+            for direction in (True, False)
+        ]
 
     def assertForwards(self, port):
         for name in (port.tap, port.qvb):

@@ -68,7 +68,7 @@ class WatcherTest(commands.TestCase):
             self.assertMetric, 'ports{health="unfiltered",link="internal"} 2.0'
         )
 
-    def test_it_puts_back_the_guard_and_the_silence_after_a_flush(self):
+    def test_it_puts_back_the_guard_and_the_isolation_after_a_flush(self):
         def assert_protected():
             listed = compute_host.run('nft', '--stateless', 'list', 'ruleset')
             self.assertEqual(4, listed.count('ifname "qvb*" drop'))

@@ -11,14 +11,14 @@ from os_vif_internalport.bench.lab.network import firewall
 from os_vif_internalport.bench.lab.sandbox import clock
 from os_vif_internalport.operate import watcher
 from tests import compute_host
-from tests.kernel.healing import test_silence
+from tests.kernel.healing import test_isolation
 from tests.reload import ovs_ctl
 
 PORT_COUNT = 100
 MAX_S = 10
 
 
-class SilenceTest(test_silence.SilenceTest):
+class IsolationTest(test_isolation.IsolationTest):
     def loosen(self):
         ovs_ctl.force_reload_kmod(self.switch)
 
@@ -61,7 +61,7 @@ class HealingTimeTest(compute_host.TestCase):
             self.assertNotEqual(
                 before[name]['ifindex'], after[name]['ifindex']
             )
-            self.assertSilent(name)
+            self.assertIsolated(name)
         self.assertLess(healing_s, MAX_S)
 
     def test_the_watcher_rewires_a_hundred_ports_in_ten_seconds(self):

@@ -138,10 +138,10 @@ def cell(named: model.Cell) -> str:
 
 
 def caption(of: model.Cell, test: str) -> str:
-    way = 'higher' if of.measure.higher_is_better else 'lower'
+    better = 'higher' if of.measure.higher_is_better else 'lower'
     name = measure(of) if test else of.measure.name
     return as_text(
-        f'{": ".join(filter(None, (test, name)))} ({way} is better)'
+        f'{": ".join(filter(None, (test, name)))} ({better} is better)'
     )
 
 

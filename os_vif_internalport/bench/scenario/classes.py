@@ -21,15 +21,18 @@ _TOOLS = {'transactions': 'a Python script'}
 _DURATION = model.Measure('duration', 's', higher_is_better=False)
 
 
-def _loaded(streams: int, *ways: str) -> tuple[flows_.Flow, ...]:
+def _loaded(streams: int, *directions: str) -> tuple[flows_.Flow, ...]:
     """Flent pings while it loads."""
     found = []
-    for way in ways:
+    for direction in directions:
         stat, measure = (
-            f'tcp_{way}',
-            model.Measure(f'tcp-{way}', 'Mbit/s', True),
+            f'tcp_{direction}',
+            model.Measure(f'tcp-{direction}', 'Mbit/s', True),
         )
-        options = [f'--parallel={streams}', *['--reverse'] * (way != 'upload')]
+        options = [
+            f'--parallel={streams}',
+            *['--reverse'] * (direction != 'upload'),
+        ]
         found += [
             flows_.Flow(
                 'iperf3', f'{stat}_received', measure, (*options,), (stat,)

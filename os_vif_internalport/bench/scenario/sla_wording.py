@@ -44,8 +44,8 @@ def summary(
     if isinstance(condition, ast.Compare) and len(condition.ops) == 1:
         figure, [bound] = condition.left, condition.comparators
         if isinstance(figure, ast.Name) and isinstance(bound, ast.Constant):
-            way = _DEMANDS[type(condition.ops[0])]
-            demand = f'it must be {way} {_exactly(bound.value)}'
+            relation = _DEMANDS[type(condition.ops[0])]
+            demand = f'it must be {relation} {_exactly(bound.value)}'
     return ', and '.join([*found, demand])
 
 

@@ -20,7 +20,7 @@ _OPENING = re.compile(r'^[ \t]*(\{)\s*"', re.MULTILINE)
 _ADJOINING = re.compile(r'\s*(\{)')
 # Old releases print these as C does, which is not JSON.
 _NOT_A_NUMBER = re.compile(r'(":\s*)-?(?:nan|inf)\b')
-_OTHER_WAY = '_bidir_reverse'
+_REVERSE = '_bidir_reverse'
 
 _Run = dict[str, Any]
 
@@ -131,7 +131,7 @@ def _object(pairs: list[tuple[str, Any]]) -> _Run:
     # Before 3.11, --bidir gives the sums of both directions the same keys.
     found: _Run = {}
     for key, value in pairs:
-        found[key + _OTHER_WAY * (key in found)] = value
+        found[key + _REVERSE * (key in found)] = value
     return found
 
 
@@ -159,7 +159,7 @@ def _run(run: _Run) -> list[reading.Reading]:
         raise reading.MeasurementError('cut off: the run has no summary')
     try:
         test = run['start']['test_start']
-        if test.get('bidir') or any(_OTHER_WAY in key for key in run['end']):
+        if test.get('bidir') or any(_REVERSE in key for key in run['end']):
             return reading.both_ways(functools.partial(_one_way, run))
         return [_one_way(run, not test.get('reverse'))]
     except KeyError as exc:
@@ -174,7 +174,7 @@ def _one_way(run: _Run, is_to_server: bool) -> reading.Reading:
     is_server = 'accepted_connection' in start
     if is_server and not is_to_server:
         raise reading.SenderOnlyError
-    suffix = _OTHER_WAY * (not is_to_server and not test.get('reverse'))
+    suffix = _REVERSE * (not is_to_server and not test.get('reverse'))
     peer = start.get('accepted_connection') or start.get('connecting_to', {})
     settings = reading.settings(
         peer=peer.get('host'),

@@ -57,7 +57,7 @@ def _run(run: str) -> list[reading.Reading]:
         raise reading.MeasurementError(f'iperf3 failed: {complaint[1]}')
     summary = rows.find(_SUMMARY.split(run)[-1])
     is_server = 'Accepted connection' in run or '-S]' in run
-    if any(row.way for row in summary):
+    if any(row.direction for row in summary):
         return reading.both_ways(
             functools.partial(_one_of_two, run, summary, is_server)
         )
@@ -83,8 +83,12 @@ def _one_of_two(
     is_receiver = is_server == is_to_server
     if is_server and not is_receiver:
         raise reading.SenderOnlyError
-    way = 'RX' if is_receiver else 'TX'
-    own = [row for row in summary if row.role and row.way.startswith(way)]
+    direction = 'RX' if is_receiver else 'TX'
+    own = [
+        row
+        for row in summary
+        if row.role and row.direction.startswith(direction)
+    ]
     streams = len(set(_STREAM.findall(run))) // 2
     return _one_way(run, own, streams, is_receiver)
 

@@ -43,7 +43,7 @@ class Row:
     loss: Loss | None = None
     role: str = ''
     #: In iperf3's --bidir, such as TX-C for what the client sends.
-    way: str = ''
+    direction: str = ''
 
     @property
     def seconds(self) -> float:
@@ -69,7 +69,7 @@ def _row(match: re.Match[str]) -> Row:
         bit_s=bit_s,
         loss=Loss(*map(float, loss.groups())) if loss else None,
         role=role[0] if role else '',
-        way=match['way'] or '',
+        direction=match['direction'] or '',
     )
 
 

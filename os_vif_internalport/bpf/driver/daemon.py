@@ -65,7 +65,7 @@ def apply(changes: str) -> None:
     started.apply(
         reader.ports(given['ports'], given['groups']),
         [*map(reader_.member_change, given['members'])],
-        {*map(names.stem, given['taken_up'])},
+        {*map(names.short_id, given['taken_up'])},
     )
 
 
@@ -81,7 +81,7 @@ def end_takeover() -> None:
 
 @privsep.entrypoint
 def free_all_ports() -> int:
-    return len([*leaving.leave(lambda stem: None)])
+    return len([*leaving.leave(lambda short_id: None)])
 
 
 @functools.cache

@@ -89,7 +89,7 @@ class BpfHybridFirewallDriver(firewall.FirewallDriver):  # type: ignore[misc]
                 self._set_port(port)
         # Stock ignores a port that the agent left out when it came, and so
         # leaves it open. Here it would stay closed, or keep old rules.
-        elif hooks.devices(names.stem(port['device'])).qvb:
+        elif hooks.devices(names.short_id(port['device'])).qvb:
             self.prepare_port_filter(port)
 
     def remove_port_filter(self, port: dict[str, Any]) -> None:

@@ -25,7 +25,10 @@ LOG = logging.getLogger(__name__)
 Fields = Mapping[str, Any]
 Notice = notices.Notice
 
-_WAYS = {'egress': layout.Way.FROM_GUEST, 'ingress': layout.Way.TO_GUEST}
+_DIRECTIONS = {
+    'egress': layout.Direction.FROM_GUEST,
+    'ingress': layout.Direction.TO_GUEST,
+}
 _VERSIONS = {'IPv4': 4, 'IPv6': 6}
 _ICMP = {4: socket.IPPROTO_ICMP, 6: socket.IPPROTO_ICMPV6}
 _WITH_PORTS = {
@@ -55,7 +58,7 @@ class Reader:
         ports: Mapping[str, Fields | None],
         groups: Mapping[str, list[Fields] | None],
     ) -> dict[str, rules.Filter | None]:
-        """Return, by stem, the ports that these changes touch."""
+        """Return, by short id, the ports that these changes touch."""
         for name, given in groups.items():
             self._groups.pop(name, None)
             if given is not None:
@@ -65,14 +68,14 @@ class Reader:
         for port_id, fields in ports.items():
             if fields is None:
                 self._ports.pop(port_id, None)
-                found[names.stem(port_id)] = None
+                found[names.short_id(port_id)] = None
             else:
                 self._ports[port_id] = fields
         for port_id, fields in self._ports.items():
             named = fields.get('security_groups', ())
             if port_id in ports or not groups.keys().isdisjoint(named):
                 its = [self._groups.get(name) for name in named]
-                found[names.stem(port_id)] = _port(port_id, fields, its)
+                found[names.short_id(port_id)] = _port(port_id, fields, its)
         return found
 
 
@@ -170,7 +173,10 @@ def _sources(given: Fields) -> Iterator[rules.Source]:
 
 
 def _rule(given: Fields) -> rules.Rule:
-    way, version = _WAYS[given['direction']], _VERSIONS[given['ethertype']]
+    direction, version = (
+        _DIRECTIONS[given['direction']],
+        _VERSIONS[given['ethertype']],
+    )
     protocol = _protocol(given.get('protocol'), version)
     ports = source_ports = rules.ALL_PORTS
     if protocol == _ICMP[version]:
@@ -185,12 +191,20 @@ def _rule(given: Fields) -> rules.Rule:
         raise ValueError("a type of the other IP version's ICMP")
 
     ends = [_prefix(given, end, version) for end in ('source', 'dest')]
-    remote, local = ends if way is layout.Way.TO_GUEST else ends[::-1]
+    remote, local = (
+        ends if direction is layout.Direction.TO_GUEST else ends[::-1]
+    )
     named = given.get('remote_group_id') or given.get(
         'remote_address_group_id'
     )
     return rules.Rule(
-        way, version, protocol, ports, source_ports, named or remote, local
+        direction,
+        version,
+        protocol,
+        ports,
+        source_ports,
+        named or remote,
+        local,
     )
 
 

@@ -20,13 +20,13 @@ from os_vif_internalport.bpf.driver import conntrack_helpers
 from os_vif_internalport.neutron import standalone
 
 _ID = '00000000-0000-4000-8000-000000000000'
-_STEM = _ID[:11]
+_ID = _ID[:11]
 _DEVICES = f"""
-link add qbr{_STEM} up type bridge
-link add tap{_STEM} up master qbr{_STEM} type veth peer name guest
-link add qvb{_STEM} up master qbr{_STEM} type veth peer name qvo{_STEM}
+link add qbr{_ID} up type bridge
+link add tap{_ID} up master qbr{_ID} type veth peer name guest
+link add qvb{_ID} up master qbr{_ID} type veth peer name qvo{_ID}
 link set guest up
-link set qvo{_STEM} up
+link set qvo{_ID} up
 """
 _ALLOWED, _FORBIDDEN = 5001, 5002
 _IPV4 = 0x0800
@@ -41,7 +41,7 @@ class _End(NamedTuple):
 
 
 _GUEST = _End('guest', 'fa:16:3e:00:00:01', '192.0.2.1')
-_PEER = _End(f'qvo{_STEM}', 'fa:16:3e:00:00:02', '192.0.2.2')
+_PEER = _End(f'qvo{_ID}', 'fa:16:3e:00:00:02', '192.0.2.2')
 
 
 def objections() -> list[str]:

@@ -46,11 +46,11 @@ def ask(port: names.Port, asked: query.Question) -> query.Explanation:
     if asked.protocol == protocols.ICMP[version]:
         kind = _ECHO[version] if asked.icmp_type is None else asked.icmp_type
         numbers = (0, kind << 8 | asked.icmp_code)
-    way, ends = layout.Way.TO_GUEST, (asked.remote, guest)
+    direction, ends = layout.Direction.TO_GUEST, (asked.remote, guest)
     if asked.direction is query.Direction.EGRESS:
-        way, ends = layout.Way.FROM_GUEST, ends[::-1]
+        direction, ends = layout.Direction.FROM_GUEST, ends[::-1]
     opening = connections.Connection(asked.protocol, *ends, *numbers, False, 0)
-    found = connections.verdict_on(loaded, slot, way, opening, mac)
+    found = connections.verdict_on(loaded, slot, direction, opening, mac)
     protocol = protocols.protocol_name(asked.protocol)
     return query.Explanation(
         query.Fate.DROPPED if found else query.Fate.PASSED,

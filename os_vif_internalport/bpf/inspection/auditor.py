@@ -47,7 +47,7 @@ class Bpf:
     #: Of those that it holds by name, with no agent.
     known: Set[str]
     #: The agent runs this firewall, so the guard holds any other too.
-    is_leased: bool
+    has_heartbeat: bool
     beneath: view.View
     #: Has the program itself judge a packet, by the live maps.
     ask: Callable[[names.Port, query.Question], query.Explanation]
@@ -63,10 +63,10 @@ class Bpf:
 
     @functools.cached_property
     def lapse(self) -> tuple[verdict.Lapse, str] | None:
-        if self.is_leased:
+        if self.has_heartbeat:
             return None
-        stems = (name[3:] for name in {*self.filtered, *self.known})
-        ports = map(names.Port.of_stem, stems)
+        short_ids = (name[3:] for name in {*self.filtered, *self.known})
+        ports = map(names.Port.of_short_id, short_ids)
         if any(self.beneath.judge(port).has_rules for port in ports):
             return verdict.Lapse.SUPERSEDED, (
                 'the agent has another driver, but the BPF firewall still '
@@ -111,7 +111,7 @@ class Bpf:
                 f'closed. {_START_OR_LEAVE}'
             )
             return verdict.Verdict(
-                Filtering.FILTERED, advice='' if self.is_leased else advice
+                Filtering.FILTERED, advice='' if self.has_heartbeat else advice
             )
         beneath = self.beneath.judge(port)
         # The driver has iptables accept all on the bridges that it knows.
@@ -144,5 +144,5 @@ class Bpf:
         """It walks no rules."""
 
     def _is_held(self, port: names.Port) -> bool:
-        is_named = self.is_leased or port.qvb in self.known
+        is_named = self.has_heartbeat or port.qvb in self.known
         return is_named and port.qvb not in self.exempt

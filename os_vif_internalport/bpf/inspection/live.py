@@ -27,9 +27,9 @@ _HARMS = {
 
 
 class State(NamedTuple):
-    is_leased: bool
-    #: The stems of the ports that the guard knows by name.
-    stems: frozenset[str]
+    has_heartbeat: bool
+    #: The short ids of the ports that the guard knows by name.
+    short_ids: frozenset[str]
     #: Of the devices that have our program on both hooks, by index.
     hooked: dict[int, audit.Hooks]
 
@@ -39,7 +39,7 @@ def _read_guard() -> guard.State | None:
     return guard.read()
 
 
-def is_leased() -> bool:
+def has_heartbeat() -> bool:
     found = _read_guard()
     return bool(found and found[0])
 
@@ -47,7 +47,7 @@ def is_leased() -> bool:
 def state() -> State | None:
     """Return None on a host that does not have this firewall."""
     found = _read_guard()
-    is_leased, stems = found or (False, [])
+    has_heartbeat, short_ids = found or (False, [])
     hooked = {
         index: seen
         for index in hooks.with_both_hooks()
@@ -55,7 +55,7 @@ def state() -> State | None:
     }
     if not (found or hooked):
         return None
-    return State(is_leased, frozenset(stems), hooked)
+    return State(has_heartbeat, frozenset(short_ids), hooked)
 
 
 def read(beneath: view.View) -> view.View:
@@ -74,8 +74,8 @@ def read(beneath: view.View) -> view.View:
         exempt={
             each.name for each in qvbs if each.group in device_groups.OF_BPF
         },
-        known={f'qvb{stem}' for stem in found.stems},
-        is_leased=found.is_leased,
+        known={f'qvb{short_id}' for short_id in found.short_ids},
+        has_heartbeat=found.has_heartbeat,
         beneath=beneath,
         ask=asking.ask,
     )

@@ -30,7 +30,7 @@ ANY_PROTOCOL = -8
 class Service(NamedTuple):
     """In this order of fields, a service sorts before those within it."""
 
-    way: int
+    direction: int
     version: int
     protocol: int
     first_port: int
@@ -90,7 +90,7 @@ def compile_rules(rules: Sequence[rules_.Rule]) -> Policy:
         wider.append((service, fresh))
         covered.update(each for each in fresh if each.remote is not True)
         chain = sum(len(conditions) for _, conditions in wider)
-        if service.way < layout.PORTLESS:
+        if service.direction < layout.PORTLESS:
             policy.lookups = max(policy.lookups, chain)
     return policy
 
@@ -117,12 +117,12 @@ def _portless(rule: rules_.Rule) -> Iterator[Service]:
     # Only DHCP's rules have source ports. They would let in anyone's UDP.
     if rule.ports[0] and rule.source_ports == rules_.ALL_PORTS:
         for service in _services(rule._replace(ports=rules_.ALL_PORTS)):
-            yield service._replace(way=rule.way + layout.PORTLESS)
+            yield service._replace(direction=rule.direction + layout.PORTLESS)
 
 
 def _services(rule: rules_.Rule) -> Iterator[Service]:
     if not rule.protocol:
-        yield Service(rule.way, rule.version, 0, 0, ANY_PROTOCOL)
+        yield Service(rule.direction, rule.version, 0, 0, ANY_PROTOCOL)
         return
     first, last = rule.ports
     while first <= last:
@@ -132,5 +132,5 @@ def _services(rule: rules_.Rule) -> Iterator[Service]:
             1 << (last - first + 1).bit_length() - 1,
         )
         bits = _PORT_BITS + 1 - size.bit_length()
-        yield Service(rule.way, rule.version, rule.protocol, first, bits)
+        yield Service(rule.direction, rule.version, rule.protocol, first, bits)
         first += size

@@ -36,7 +36,7 @@ def network(text: str) -> Network:
 class Rule(NamedTuple):
     """It allows the packets that fit all of its fields. None fits any."""
 
-    way: layout.Way
+    direction: layout.Direction
     version: int
     protocol: int | None = None
     #: For ICMP, 256 times the type, plus the code.

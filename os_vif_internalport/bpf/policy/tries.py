@@ -82,7 +82,7 @@ def of_policy(
         key = layout.SERVICE_KEY.pack(
             8 * (8 + 4) + service.port_bits,
             owner,
-            service.way,
+            service.direction,
             service.version,
             service.protocol,
             service.first_port.to_bytes(2, 'big'),
@@ -116,7 +116,7 @@ def rules_in_force(
                 for each in (found.remote, found.local)
             )
             rule = rules.Rule(
-                layout.Way(found.way),
+                layout.Direction(found.direction),
                 found.version,
                 found.protocol or None,
                 tuple(found.ports),
@@ -173,7 +173,7 @@ def _record(group_id: str, rule: rules.Rule) -> bytes:
         group=group_id.encode()[:40],
         ports=rule.ports,
         source_ports=rule.source_ports,
-        way=rule.way,
+        direction=rule.direction,
         version=rule.version,
         protocol=rule.protocol or 0,
     )

@@ -6,10 +6,11 @@
 
 #define TCP_UNANSWERED_S 300
 
-INLINE bool was_last(const struct connection *connection, __u8 type, __u8 way)
+INLINE bool was_last(const struct connection *connection, __u8 type,
+		     __u8 direction)
 {
 	return connection->tcp.last.type == type &&
-	       connection->tcp.last.way == way;
+	       connection->tcp.last.direction == direction;
 }
 
 enum reset {
@@ -41,7 +42,7 @@ INLINE enum reset weigh_reset(const struct connection *connection,
 			return RESET_OLD;
 		/* It may follow data that is not yet acknowledged. */
 		if (!is_open || reset->seq == expected ||
-		    (was_last(connection, SEG_ACK, reset->way) &&
+		    (was_last(connection, SEG_ACK, reset->direction) &&
 		     reset->seq == last->end))
 			return RESET_EXACT;
 		return RESET_INEXACT;
@@ -50,8 +51,8 @@ INLINE enum reset weigh_reset(const struct connection *connection,
 	if (reset->ack == last->end &&
 	    (last->type == SEG_ACK
 		     ? !(flags & ASSURED)
-		     : flags & REPLIED &&
-			       was_last(connection, SEG_SYN, !reset->way)))
+		     : flags & REPLIED && was_last(connection, SEG_SYN,
+						   !reset->direction)))
 		return RESET_UNCHECKED;
 	if (state == SYN_SENT && reset->seq == last->ack &&
 	    was_last(connection, SEG_ACK, !(flags & ORIGIN)))
@@ -67,10 +68,10 @@ INLINE void note_stray_close(struct connection *connection,
 
 	if (!(connection->flags & ASSURED))
 		return;
-	if (!was_last(connection, SEG_FIN, !segment->way) &&
-	    !was_last(connection, SEG_RST, !segment->way)) {
+	if (!was_last(connection, SEG_FIN, !segment->direction) &&
+	    !was_last(connection, SEG_RST, !segment->direction)) {
 		connection->tcp.last.type = segment->type;
-		connection->tcp.last.way = segment->way;
+		connection->tcp.last.direction = segment->direction;
 	} else if (connection->expires_s > soon_s) {
 		connection->expires_s = soon_s;
 	}

@@ -15,21 +15,23 @@
 #define WITNESSES 2
 #define RECENT_DATAGRAMS 128
 
-/* A query and its answer differ by type, so each way's queries are apart. */
+/* A query and its answer differ by type, so each direction's queries are apart.
+ */
 enum kind { KIND_PLAIN, KIND_QUERY };
 
 struct flow {
 	__u32 local[4], remote[4];
 	__u16 local_port, remote_port;
 	__u8 protocol, version;
-	/* Plus the way, unless it is plain. */
+	/* Plus the direction, unless it is plain. */
 	__u8 kind;
 	/* IPv6's AH: conntrack looks behind it, but ip6tables-nft does not. */
 	bool has_ah;
 } __attribute__((aligned(8)));
 
 enum connection_flag {
-	/* The way of the first packet: the rules of that way must allow it. */
+	/* The direction of the first packet: the rules of that direction must
+	   allow it. */
 	ORIGIN = 1,
 	REPLIED = 2,
 	/* It has gone on after the reply. */
@@ -58,16 +60,16 @@ struct tcp_side {
 struct last_segment {
 	__u32 seq, end, ack;
 	__u16 window;
-	__u8 type, way;
+	__u8 type, direction;
 };
 
 struct tcp_numbers {
-	/* By the way in which that end sends. */
+	/* By the direction in which that end sends. */
 	struct tcp_side sides[2];
 	struct last_segment last;
 };
 
-/* By way: the tag that packets bear, and one that has been offered. */
+/* By direction: the tag that packets bear, and one that has been offered. */
 struct sctp_tags {
 	__u32 used[2], offered[2];
 };
@@ -109,7 +111,7 @@ struct table {
 
 struct queue {
 	__u64 head, tail;
-	/* The last entry of the lap that is under way, if one is. */
+	/* The last entry of the lap that is under direction, if one is. */
 	__u64 lap_end;
 	__u32 next_lap_s;
 	__u32 lock;
@@ -134,7 +136,7 @@ struct total {
 /* The fate of a port's latest first fragments. */
 struct datagrams {
 	__u64 notes[RECENT_DATAGRAMS];
-	/* By way. See may_overlap(). */
+	/* By direction. See may_overlap(). */
 	__u32 long_headers_s[2], low_fragments_s[2];
 	__u64 count;
 };
@@ -150,7 +152,7 @@ struct adoption {
 struct question {
 	struct flow flow;
 	__u64 mac;
-	__u32 slot, way;
+	__u32 slot, direction;
 	__u32 source_port, destination_port;
 };
 

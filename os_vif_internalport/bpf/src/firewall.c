@@ -3,16 +3,16 @@
  * Security groups for a hybrid port:  tap - qbr - qvb
  *
  * Both hooks of qvb judge, so it does not matter how a frame gets there. The
- * rest only saves time: while the agent renews its lease, plain unicast frames
+ * rest only saves time: while the agent has a heartbeat, plain unicast frames
  * go straight between tap and qvb.
  *
  * A filter's class id is its port's slot in the maps.
  */
 #include <linux/pkt_cls.h>
 
+#include "fast_path.h"
 #include "fragments.h"
 #include "judge.h"
-#include "usual.h"
 
 /* No helper that is reserved for the GPL is called. */
 char licence[] SEC("license") = "Apache-2.0";
@@ -58,7 +58,7 @@ INLINE bool may_skip_bridge(struct __sk_buff *skb,
 
 /* The full path, for whatever the fast one does not pass. */
 SEPARATE int judge_frame(struct __sk_buff *skb, const struct port *port,
-			 __u32 now_s, __u32 way, __u32 finding)
+			 __u32 now_s, __u32 direction, __u32 finding)
 {
 	struct ethernet ethernet;
 
@@ -66,7 +66,7 @@ SEPARATE int judge_frame(struct __sk_buff *skb, const struct port *port,
 		return DROP_MALFORMED;
 
 	struct packet packet =
-		begin_packet(skb, port, ethernet.source, now_s, way);
+		begin_packet(skb, port, ethernet.source, now_s, direction);
 	__u16 type = bpf_ntohs(ethernet.type);
 	__u8 mode = ONCE(port->mode);
 	/* Open vSwitch takes a tag of VLAN 0 for none, so it hides nothing. */
@@ -115,7 +115,7 @@ INLINE int drop(__u32 slot, __u64 verdict)
 	return TC_ACT_SHOT;
 }
 
-INLINE int filter(struct __sk_buff *skb, enum way way)
+INLINE int filter(struct __sk_buff *skb, enum direction direction)
 {
 	__u32 first = 0, slot = skb->tc_classid;
 	struct host *host = bpf_map_lookup_elem(&host2, &first);
@@ -131,22 +131,23 @@ INLINE int filter(struct __sk_buff *skb, enum way way)
 	__u64 now_ns = bpf_ktime_get_coarse_ns();
 	__u32 now_s = now_ns / NS_PER_S;
 	enum finding finding =
-		way == TO_GUEST ? try_to_guest(skb, port, ethernet.type, now_s)
-				: try_from_guest(skb, port, ethernet.source,
-						 ethernet.type, now_s);
+		direction == TO_GUEST
+			? try_to_guest(skb, port, ethernet.type, now_s)
+			: try_from_guest(skb, port, ethernet.source,
+					 ethernet.type, now_s);
 
 	if (finding != PASSES) {
 		enum verdict verdict =
-			judge_frame(skb, port, now_s, way, finding);
+			judge_frame(skb, port, now_s, direction, finding);
 
 		/* What came in by no device is the host's own. */
 		if (verdict != PASS)
-			return drop(slot,
-				    way == FROM_GUEST && !skb->ingress_ifindex
-					    ? DROP_HOST
-					    : verdict);
+			return drop(slot, direction == FROM_GUEST &&
+							  !skb->ingress_ifindex
+						  ? DROP_HOST
+						  : verdict);
 	}
-	if (way == TO_GUEST && port->tap && now_ns < host->lease_ns &&
+	if (direction == TO_GUEST && port->tap && now_ns < host->heartbeat_ns &&
 	    may_skip_bridge(skb, &ethernet, port))
 		return bpf_redirect(port->tap, 0);
 	return GO_ON;
@@ -175,7 +176,7 @@ int tap_ingress(struct __sk_buff *skb)
 	if (host && port && port->tap == skb->ifindex &&
 	    read_ethernet(skb, &ethernet) &&
 	    may_skip_bridge(skb, &ethernet, port) &&
-	    bpf_ktime_get_coarse_ns() < host->lease_ns)
+	    bpf_ktime_get_coarse_ns() < host->heartbeat_ns)
 		return bpf_redirect(port->qvb, 0);
 	return GO_ON;
 }
@@ -250,7 +251,7 @@ int ask(struct __sk_buff *skb)
 
 	packet.flow = given.flow;
 	packet.mac = given.mac;
-	packet.way = given.way;
+	packet.direction = given.direction;
 	packet.source_port = given.source_port;
 	packet.destination_port = given.destination_port;
 	if (!port || port->mode == MODE_CLOSED)
@@ -261,7 +262,7 @@ int ask(struct __sk_buff *skb)
 	enum verdict verdict = judge_sender(port, &packet, false);
 
 	if (verdict == PASS &&
-	    !allows(port, &packet.flow, packet.way, ports_of(&packet)))
+	    !allows(port, &packet.flow, packet.direction, ports_of(&packet)))
 		return DROP_NO_RULE;
 	return verdict;
 }

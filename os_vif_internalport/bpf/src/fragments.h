@@ -32,7 +32,7 @@ union note {
 INLINE __u64 name_of(const struct table *table, const struct packet *packet)
 {
 	__u64 hash = hash_of(table, &packet->flow, packet->datagram_id,
-			     packet->generation << 2 | packet->way << 1 |
+			     packet->generation << 2 | packet->direction << 1 |
 				     (packet->flow.version == 6));
 
 	hash += table->seed[10] * (__u32)packet->mac +
@@ -54,11 +54,12 @@ INLINE struct datagrams *datagrams_of(__u32 slot)
 INLINE bool may_overlap(struct datagrams *datagrams,
 			const struct packet *packet, bool is_first)
 {
-	int way = packet->way == TO_GUEST;
-	__u32 *headers_s = way ? &datagrams->long_headers_s[TO_GUEST]
-			       : &datagrams->long_headers_s[FROM_GUEST];
-	__u32 *fragments_s = way ? &datagrams->low_fragments_s[TO_GUEST]
-				 : &datagrams->low_fragments_s[FROM_GUEST];
+	int direction = packet->direction == TO_GUEST;
+	__u32 *headers_s = direction ? &datagrams->long_headers_s[TO_GUEST]
+				     : &datagrams->long_headers_s[FROM_GUEST];
+	__u32 *fragments_s = direction
+				     ? &datagrams->low_fragments_s[TO_GUEST]
+				     : &datagrams->low_fragments_s[FROM_GUEST];
 	__u32 *mine = is_first ? headers_s : fragments_s;
 	__u32 *theirs = is_first ? fragments_s : headers_s;
 
@@ -163,10 +164,10 @@ SEPARATE int judge_later_fragment(const struct port *port,
 	int first = find_note(datagrams, name_of(table, packet), packet->now_s);
 
 	if (first == VERDICTS) {
-		if (packet->way == FROM_GUEST &&
+		if (packet->direction == FROM_GUEST &&
 		    !may_send(port, &packet->flow, packet->mac, 0))
 			return DROP_SPOOFED;
-		if (!allows_some_port(port, &packet->flow, packet->way) &&
+		if (!allows_some_port(port, &packet->flow, packet->direction) &&
 		    !(port->mode == MODE_STATEFUL &&
 		      has_connection(port, table, packet)))
 			return DROP_FRAGMENT;

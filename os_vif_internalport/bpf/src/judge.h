@@ -12,7 +12,7 @@ enum { MAY_OPEN = VERDICTS, MAY_REOPEN, OPENS_NOTHING };
 INLINE enum verdict judge_sender(const struct port *port,
 				 const struct packet *packet, bool is_checked)
 {
-	if (packet->way == TO_GUEST)
+	if (packet->direction == TO_GUEST)
 		return PASS;
 	if (!is_checked &&
 	    !may_send(port, &packet->flow, packet->mac, ports_of(packet)))
@@ -42,10 +42,11 @@ INLINE int judge_by_entry(const struct port *port, const struct packet *packet,
 			return DROP_NO_RULE;
 		}
 		/* A new connection may have the same ports. */
-		if (!allows(port, &packet->flow, packet->way, ports_of(packet)))
+		if (!allows(port, &packet->flow, packet->direction,
+			    ports_of(packet)))
 			return DROP_NO_RULE;
 	} else {
-		if (packet->way == FROM_GUEST)
+		if (packet->direction == FROM_GUEST)
 			entry->owner = owner;
 
 		enum outcome outcome = follow(entry, packet);
@@ -91,7 +92,7 @@ INLINE enum verdict judge_packet(struct __sk_buff *skb, const struct port *port,
 		return found;
 	if (packet->role == ROLE_ERROR && is_related(skb, port, table, packet))
 		return PASS;
-	if (!allows(port, &packet->flow, packet->way, ports_of(packet)))
+	if (!allows(port, &packet->flow, packet->direction, ports_of(packet)))
 		return DROP_NO_RULE;
 	if (found == OPENS_NOTHING || packet->role != ROLE_OPENS)
 		return PASS;

@@ -25,9 +25,9 @@
 #define MAX_POLICIES 256
 #define MAX_LOOKUPS 1000
 
-enum way { FROM_GUEST, TO_GUEST };
+enum direction { FROM_GUEST, TO_GUEST };
 
-/* Added to the way of a service for fragments, which have no ports. */
+/* Added to the direction of a service for fragments, which have no ports. */
 #define PORTLESS 2
 
 enum mode { MODE_CLOSED, MODE_OPEN, MODE_STATELESS, MODE_STATEFUL };
@@ -47,7 +47,7 @@ enum verdict {
 
 struct host {
 	/* Until then, on the monotonic clock, frames may skip the bridge. */
-	__u64 lease_ns;
+	__u64 heartbeat_ns;
 };
 
 struct port {
@@ -92,7 +92,7 @@ struct address_key {
 struct service_key {
 	__u32 bits;
 	__u64 owner;
-	__u8 way, version, unused, protocol;
+	__u8 direction, version, unused, protocol;
 	/* For ICMP, the type and the code. */
 	__be16 port;
 	__u16 padding;
@@ -127,7 +127,7 @@ struct rule {
 	struct network remote, local;
 	__u16 ports[2], source_ports[2];
 	/* A protocol of 0 is any. */
-	__u8 way, version, protocol, unused;
+	__u8 direction, version, protocol, unused;
 };
 
 #define ARRAY(value_type, count)                  \

@@ -72,7 +72,7 @@ INLINE bool take_ipv4(struct __sk_buff *skb, struct packet *packet,
 	packet->at += 4 * words;
 	packet->flow.version = 4;
 	packet->flow.protocol = ip->protocol;
-	if (packet->way == FROM_GUEST) {
+	if (packet->direction == FROM_GUEST) {
 		packet->flow.local[0] = ip->source;
 		packet->flow.remote[0] = ip->destination;
 	} else {
@@ -143,7 +143,7 @@ INLINE bool take_ipv6(struct __sk_buff *skb, struct packet *packet,
 	}
 	packet->flow.version = 6;
 	packet->flow.protocol = ip->next;
-	if (packet->way == FROM_GUEST) {
+	if (packet->direction == FROM_GUEST) {
 		__builtin_memcpy(packet->flow.local, ip->source, 16);
 		__builtin_memcpy(packet->flow.remote, ip->destination, 16);
 	} else {

@@ -10,7 +10,7 @@
 /* Two bytes of padding and a timestamp: all that most segments have. */
 #define TIMESTAMP_START 0x0101080a
 #define TIMESTAMP_BYTES 12
-#define USUAL_SYN_BYTES 20
+#define COMMON_SYN_BYTES 20
 
 enum option { LAST_OPTION, NO_OPTION, WINDOW_SCALE = 3, SACK_PERMITTED, SACK };
 
@@ -18,7 +18,7 @@ enum option { LAST_OPTION, NO_OPTION, WINDOW_SCALE = 3, SACK_PERMITTED, SACK };
 struct options {
 	union {
 		__u8 bytes[2 * MAX_OPTION_BYTES];
-		__be32 words[USUAL_SYN_BYTES / sizeof(__be32)];
+		__be32 words[COMMON_SYN_BYTES / sizeof(__be32)];
 	};
 };
 
@@ -29,10 +29,10 @@ INLINE void take_scale(struct segment *segment, __u8 scale)
 }
 
 /* Linux's: the segment size, SACK, a timestamp, padding and the scale. */
-INLINE bool take_usual_syn(struct segment *segment, const __be32 *words,
-			   __u32 length)
+INLINE bool take_common_syn(struct segment *segment, const __be32 *words,
+			    __u32 length)
 {
-	if (length != USUAL_SYN_BYTES || bpf_ntohl(words[0]) >> 16 != 0x0204 ||
+	if (length != COMMON_SYN_BYTES || bpf_ntohl(words[0]) >> 16 != 0x0204 ||
 	    words[1] != bpf_htonl(0x0402080a) ||
 	    bpf_ntohl(words[4]) >> 8 != 0x010303)
 		return false;
@@ -90,7 +90,7 @@ SEPARATE int read_options(struct __sk_buff *skb, struct segment *segment,
 	if (!segment || last >= MAX_OPTION_BYTES ||
 	    bpf_skb_load_bytes(skb, start, &options, last + 1))
 		return false;
-	if (take_usual_syn(segment, options.words, length))
+	if (take_common_syn(segment, options.words, length))
 		return true;
 	for (int i = 0; i < MAX_OPTION_BYTES; i++) {
 		at = take_option(segment, &options, at, length);
@@ -109,8 +109,8 @@ INLINE bool read_options_at(struct __sk_buff *skb, struct packet *packet,
 	if (length == TIMESTAMP_BYTES && (void *)(words + 1) <= end &&
 	    *words == bpf_htonl(TIMESTAMP_START))
 		return true;
-	if (!length || ((void *)words + USUAL_SYN_BYTES <= end &&
-			take_usual_syn(&packet->segment, words, length)))
+	if (!length || ((void *)words + COMMON_SYN_BYTES <= end &&
+			take_common_syn(&packet->segment, words, length)))
 		return true;
 
 	/* A copy, so that the fast path's packet stays in registers. */

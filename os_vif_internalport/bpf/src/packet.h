@@ -47,7 +47,7 @@ struct segment {
 	__u32 ack, sack;
 	__u32 now_s;
 	__u16 window;
-	__u8 type, way;
+	__u8 type, direction;
 	__u8 offers, scale;
 	/* Set only where they matter: in a reset, and in a SYN. */
 	union {
@@ -80,7 +80,7 @@ struct packet {
 	__u32 fragment_at, fragment_offset;
 	/* For ICMP, the query's id, and the type with the code. */
 	__u16 source_port, destination_port;
-	__u8 way, role;
+	__u8 direction, role;
 	bool is_quoted, is_fragment;
 	/* The circumstances, which are read once. */
 	__u32 slot, now_s, generation;
@@ -90,14 +90,14 @@ struct packet {
 
 INLINE struct packet begin_packet(struct __sk_buff *skb,
 				  const struct port *port, __u64 mac,
-				  __u32 now_s, enum way way)
+				  __u32 now_s, enum direction direction)
 {
 	struct packet packet = {};
 
 	packet.mac = mac;
 	packet.at = ETH_HLEN;
 	packet.end = skb->len;
-	packet.way = way;
+	packet.direction = direction;
 	packet.slot = skb->tc_classid;
 	packet.now_s = now_s;
 	/* It is read before the rules, and written after them. */

@@ -60,11 +60,12 @@ INLINE bool needs_no_address(const struct flow *flow, __u32 ports)
 		type == LISTENER_REPORT_2);
 }
 
-INLINE bool is_always_allowed(const struct flow *flow, __u32 way, __u32 ports)
+INLINE bool is_always_allowed(const struct flow *flow, __u32 direction,
+			      __u32 ports)
 {
 	__u8 type = ports >> 8;
 
-	if (way == FROM_GUEST)
+	if (direction == FROM_GUEST)
 		return is_icmpv6(flow) || is_dhcp_request(flow, ports);
 	return is_icmpv6(flow) &&
 	       (type == LISTENER_QUERY || type == NEIGHBOUR_SOLICITATION ||
@@ -119,8 +120,8 @@ SEPARATE int try_clause(__u64 policy, __u32 index, const struct flow *flow,
 }
 
 /* The narrowest service that fits leads on to the clauses of the wider ones. */
-SEPARATE int policy_allows(__u64 policy, const struct flow *flow, __u32 way,
-			   __u32 ports)
+SEPARATE int policy_allows(__u64 policy, const struct flow *flow,
+			   __u32 direction, __u32 ports)
 {
 	if (!flow)
 		return false;
@@ -128,7 +129,7 @@ SEPARATE int policy_allows(__u64 policy, const struct flow *flow, __u32 way,
 	struct service_key key = {
 		.bits = ALL_BITS(key),
 		.owner = policy,
-		.way = way,
+		.direction = direction,
 		.version = flow->version,
 		.protocol = flow->has_ah ? AUTHENTICATION : flow->protocol,
 		.port = bpf_htons((__u16)ports),
@@ -141,12 +142,12 @@ SEPARATE int policy_allows(__u64 policy, const struct flow *flow, __u32 way,
 	return next == FITS;
 }
 
-SEPARATE int allows(const struct port *port, const struct flow *flow, __u32 way,
-		    __u32 ports)
+SEPARATE int allows(const struct port *port, const struct flow *flow,
+		    __u32 direction, __u32 ports)
 {
 	if (!port || !flow)
 		return false;
-	if (!flow->has_ah && is_always_allowed(flow, way, ports))
+	if (!flow->has_ah && is_always_allowed(flow, direction, ports))
 		return true;
 
 	struct index_key key = { ALL_BITS(key), port->policies, 0 };
@@ -155,17 +156,17 @@ SEPARATE int allows(const struct port *port, const struct flow *flow, __u32 way,
 	if (!list)
 		return false;
 	for (int i = 0; i < MAX_POLICIES && list->ids[i]; i++)
-		if (policy_allows(list->ids[i], flow, way, ports))
+		if (policy_allows(list->ids[i], flow, direction, ports))
 			return true;
 	return false;
 }
 
 /* Whether a rule allows these addresses and this protocol, at any port. */
 INLINE bool allows_some_port(const struct port *port, const struct flow *flow,
-			     __u32 way)
+			     __u32 direction)
 {
-	return allows(port, flow, way, 0) ||
-	       allows(port, flow, way + PORTLESS, 0);
+	return allows(port, flow, direction, 0) ||
+	       allows(port, flow, direction + PORTLESS, 0);
 }
 
 /* Whether the packet that opened a connection would do so today. */

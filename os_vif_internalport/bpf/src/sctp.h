@@ -14,7 +14,7 @@ INLINE bool ends_association(const struct packet *packet)
 }
 
 INLINE bool has_right_tag(struct sctp_tags *tags, const struct packet *packet,
-			  __u8 way)
+			  __u8 direction)
 {
 	__u32 tag = packet->chunk.tag;
 
@@ -23,21 +23,21 @@ INLINE bool has_right_tag(struct sctp_tags *tags, const struct packet *packet,
 	if (!tag)
 		return false;
 	if (ends_association(packet) && packet->chunk.flags & TAG_IS_REFLECTED)
-		return tag == tags->used[!way];
+		return tag == tags->used[!direction];
 	/* A path that a heartbeat has opened learns them from its packets. */
-	if (tag == tags->offered[way] ||
-	    !(tags->used[way] | tags->offered[way]))
-		tags->used[way] = tag;
-	return tag == tags->used[way];
+	if (tag == tags->offered[direction] ||
+	    !(tags->used[direction] | tags->offered[direction]))
+		tags->used[direction] = tag;
+	return tag == tags->used[direction];
 }
 
 INLINE bool take_tags(struct sctp_tags *tags, const struct packet *packet,
-		      __u8 way)
+		      __u8 direction)
 {
-	if (!has_right_tag(tags, packet, way))
+	if (!has_right_tag(tags, packet, direction))
 		return false;
 	if (packet->chunk.offered_tag)
-		tags->offered[!way] = packet->chunk.offered_tag;
+		tags->offered[!direction] = packet->chunk.offered_tag;
 	return true;
 }
 
@@ -45,6 +45,7 @@ SEPARATE int follow_tags(struct sctp_tags *tags, const struct packet *packet)
 {
 	if (!tags || !packet)
 		return false;
-	return packet->way == TO_GUEST ? take_tags(tags, packet, TO_GUEST)
-				       : take_tags(tags, packet, FROM_GUEST);
+	return packet->direction == TO_GUEST
+		       ? take_tags(tags, packet, TO_GUEST)
+		       : take_tags(tags, packet, FROM_GUEST);
 }

@@ -34,7 +34,7 @@ INLINE __u8 flags_of_both(const struct connection *connection)
 	return connection->tcp.sides[0].flags | connection->tcp.sides[1].flags;
 }
 
-INLINE __u8 after_syn(const struct connection *connection, __u8 way,
+INLINE __u8 after_syn(const struct connection *connection, __u8 direction,
 		      bool is_reply)
 {
 	__u8 state = connection->state;
@@ -43,15 +43,15 @@ INLINE __u8 after_syn(const struct connection *connection, __u8 way,
 		return is_reply ? BOTH_SYN_SENT : state;
 	if (state == TIME_WAIT || (state == CLOSED && !is_reply)) {
 		if (flags_of_both(connection) & CLOSED_FIRST ||
-		    was_last(connection, SEG_RST, way))
+		    was_last(connection, SEG_RST, direction))
 			return ANEW;
 		return UNSURE;
 	}
 	return is_reply ? IMPOSSIBLE : UNSURE;
 }
 
-INLINE __u8 next_state(const struct connection *connection, __u8 type, __u8 way,
-		       bool is_reply)
+INLINE __u8 next_state(const struct connection *connection, __u8 type,
+		       __u8 direction, bool is_reply)
 {
 	__u8 state = connection->state;
 	bool is_opening = state <= BOTH_SYN_SENT;
@@ -69,7 +69,7 @@ INLINE __u8 next_state(const struct connection *connection, __u8 type, __u8 way,
 		return state == FIN_WAIT || state == LAST_ACK ? state + 1
 							      : state;
 	case SEG_SYN:
-		return after_syn(connection, way, is_reply);
+		return after_syn(connection, direction, is_reply);
 	case SEG_SYN_ACK:
 		if (is_reply)
 			return is_opening ? SYN_RECEIVED : UNSURE;
@@ -92,7 +92,7 @@ INLINE void note_unsure(struct connection *connection, const struct ends *ends,
 	struct last_segment *last = &connection->tcp.last;
 
 	last->type = segment->type;
-	last->way = segment->way;
+	last->direction = segment->direction;
 	last->seq = segment->seq;
 	last->end = segment->end;
 	last->window = segment->window;
@@ -125,9 +125,9 @@ INLINE void count_repeats(struct connection *connection,
 {
 	struct last_segment *last = &connection->tcp.last;
 
-	if (last->way == segment->way && last->seq == segment->seq &&
-	    last->end == segment->end && last->ack == segment->ack &&
-	    last->window == segment->window) {
+	if (last->direction == segment->direction &&
+	    last->seq == segment->seq && last->end == segment->end &&
+	    last->ack == segment->ack && last->window == segment->window) {
 		connection->repeats += connection->repeats < MAX_REPEATS;
 		return;
 	}
@@ -162,7 +162,7 @@ INLINE void enter_state(struct connection *connection, const struct ends *ends,
 	__u8 old = connection->state, flags = connection->flags;
 
 	connection->tcp.last.type = type;
-	connection->tcp.last.way = segment->way;
+	connection->tcp.last.direction = segment->direction;
 	connection->state = state;
 	if (state == FIN_WAIT && old != FIN_WAIT)
 		ends->sender->flags |= CLOSED_FIRST;
@@ -185,12 +185,12 @@ INLINE enum outcome take_segment(struct connection *connection,
 				 const struct ends *ends,
 				 const struct segment *segment, __u8 type)
 {
-	__u8 old = connection->state, way = segment->way;
-	__u8 state = next_state(connection, type, way, ends->is_reply);
+	__u8 old = connection->state, direction = segment->direction;
+	__u8 state = next_state(connection, type, direction, ends->is_reply);
 	bool is_closing = type == SEG_FIN || type == SEG_RST;
 	/* Anyone may forge the peer's, and an adopted one has no windows. */
-	bool needs_proof =
-		is_closing && way == TO_GUEST && connection->flags & ADOPTED;
+	bool needs_proof = is_closing && direction == TO_GUEST &&
+			   connection->flags & ADOPTED;
 
 	if (state == IMPOSSIBLE)
 		return INVALID;
@@ -198,7 +198,7 @@ INLINE enum outcome take_segment(struct connection *connection,
 		return REOPENS;
 	if (state == UNSURE) {
 		if (type != SEG_SYN_ACK ||
-		    !was_last(connection, SEG_SYN, !way) ||
+		    !was_last(connection, SEG_SYN, !direction) ||
 		    segment->ack != connection->tcp.last.end) {
 			note_unsure(connection, ends, segment);
 			return BELONGS;
@@ -209,7 +209,7 @@ INLINE enum outcome take_segment(struct connection *connection,
 		connection->flags |= SIMULTANEOUS;
 	} else if (state == TIME_WAIT && old == LAST_ACK &&
 		   connection->flags & CHALLENGED &&
-		   was_last(connection, SEG_SYN, !way)) {
+		   was_last(connection, SEG_SYN, !direction)) {
 		connection->flags &= ~CHALLENGED;
 		return BELONGS;
 	}
@@ -253,7 +253,7 @@ SEPARATE int follow_tcp(struct connection *connection,
 		return INVALID;
 
 	struct tcp_side *sides = connection->tcp.sides;
-	bool is_inward = segment->way == TO_GUEST;
+	bool is_inward = segment->direction == TO_GUEST;
 	struct ends ends = {
 		.sender = is_inward ? &sides[TO_GUEST] : &sides[FROM_GUEST],
 		.receiver = is_inward ? &sides[FROM_GUEST] : &sides[TO_GUEST],
@@ -265,8 +265,8 @@ SEPARATE int follow_tcp(struct connection *connection,
 
 INLINE void trust_windows(struct connection *connection)
 {
-	for (int way = FROM_GUEST; way <= TO_GUEST; way++)
-		connection->tcp.sides[way].flags = LIBERAL | OFFERS_SACK;
+	for (int direction = FROM_GUEST; direction <= TO_GUEST; direction++)
+		connection->tcp.sides[direction].flags = LIBERAL | OFFERS_SACK;
 }
 
 INLINE void open_tcp(struct connection *connection,
@@ -281,14 +281,14 @@ INLINE void open_tcp(struct connection *connection,
 		join_side(&side, segment);
 	if (segment->is_partial)
 		side.flags |= FRAGMENTS;
-	if (segment->way == TO_GUEST)
+	if (segment->direction == TO_GUEST)
 		connection->tcp.sides[TO_GUEST] = side;
 	else
 		connection->tcp.sides[FROM_GUEST] = side;
 	if (!is_syn)
 		trust_windows(connection);
 	connection->tcp.last.type = segment->type;
-	connection->tcp.last.way = segment->way;
+	connection->tcp.last.direction = segment->direction;
 	connection->state = is_syn ? SYN_SENT : ESTABLISHED;
 	connection->expires_s =
 		segment->now_s + (is_syn ? TCP_CHANGING_S : TCP_UNANSWERED_S);

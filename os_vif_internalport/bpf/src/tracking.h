@@ -29,7 +29,7 @@ INLINE __u32 allowed_by(__u32 generation)
 INLINE bool is_reply_in(const struct connection *connection,
 			const struct packet *packet)
 {
-	return packet->way != (connection->flags & ORIGIN);
+	return packet->direction != (connection->flags & ORIGIN);
 }
 
 INLINE bool is_stream(const struct connection *connection, __u32 now_s)
@@ -99,7 +99,7 @@ INLINE enum outcome follow_dccp(struct connection *connection,
 				 ? type == DCCP_REQUEST
 				 : type != DCCP_RESPONSE && type != DCCP_RESET))
 		return INVALID;
-	if (type == DCCP_RESET && packet->way == FROM_GUEST)
+	if (type == DCCP_RESET && packet->direction == FROM_GUEST)
 		end_in(connection, packet, BRIEF_S);
 	else
 		prolong(connection, packet,
@@ -160,10 +160,11 @@ SEPARATE int open_connection(const struct table *table,
 	if (!table || !packet)
 		return false;
 	fresh.flow = packet->flow;
-	fresh.owner = owner_of(
-		packet->slot, packet->way == FROM_GUEST ? packet->mac : NO_MAC);
+	fresh.owner = owner_of(packet->slot, packet->direction == FROM_GUEST
+						     ? packet->mac
+						     : NO_MAC);
 	fresh.judged = allowed_by(packet->generation);
-	fresh.flags = packet->way;
+	fresh.flags = packet->direction;
 	if (packet->flow.protocol == TCP) {
 		open_tcp(&fresh, &packet->segment);
 	} else {
@@ -191,9 +192,9 @@ INLINE bool is_allowed(const struct port *port, struct connection *entry,
 }
 
 /*
- * A revoked connection keeps its entry, or else the rules of the other way
- * could pick it up as a new one. It stays, even in a flood, while that is
- * tried.
+ * A revoked connection keeps its entry, or else the rules of the other
+ * direction could pick it up as a new one. It stays, even in a flood, while
+ * that is tried.
  */
 INLINE void stay_revoked(struct connection *entry, const struct packet *packet)
 {
@@ -203,7 +204,7 @@ INLINE void stay_revoked(struct connection *entry, const struct packet *packet)
 		__u8 type = packet->segment.type;
 
 		until_s += TCP_UNANSWERED_S;
-		if (packet->way == FROM_GUEST &&
+		if (packet->direction == FROM_GUEST &&
 		    (type == SEG_FIN || type == SEG_RST))
 			entry->expires_s = until_s;
 	} else {
@@ -243,14 +244,14 @@ SEPARATE int find_quoted(struct __sk_buff *skb, const struct table *table,
 		return false;
 	quoted.at = error->at;
 	quoted.end = error->end;
-	quoted.way = !error->way;
+	quoted.direction = !error->direction;
 	quoted.is_quoted = true;
 	if (!(error->flow.version == 4 ? read_ipv4(skb, &quoted)
 				       : read_ipv6(skb, &quoted)) ||
 	    !read_transport(skb, &quoted) ||
 	    (quoted.role != ROLE_OPENS && quoted.role != ROLE_FOLLOWS))
 		return false;
-	if (error->way == TO_GUEST)
+	if (error->direction == TO_GUEST)
 		for (int i = 0; i < 4; i++)
 			difference |=
 				error->flow.local[i] ^ quoted.flow.local[i];

@@ -38,7 +38,7 @@ struct udp {
 INLINE void set_flow_ports(struct packet *packet, __u16 source,
 			   __u16 destination)
 {
-	bool is_from_guest = packet->way == FROM_GUEST;
+	bool is_from_guest = packet->direction == FROM_GUEST;
 
 	packet->flow.local_port = is_from_guest ? source : destination;
 	packet->flow.remote_port = is_from_guest ? destination : source;
@@ -88,7 +88,7 @@ INLINE void take_tcp(struct packet *packet, const struct tcp *tcp)
 	segment->now_s = packet->now_s;
 	segment->window = bpf_ntohs(tcp->window);
 	segment->type = type;
-	segment->way = packet->way;
+	segment->direction = packet->direction;
 	segment->is_partial = packet->is_fragment;
 	if (type == SEG_RST)
 		segment->has_ack = flags & ACK;
@@ -281,12 +281,12 @@ INLINE bool read_icmp(struct __sk_buff *skb, struct packet *packet)
 		packet->role = ROLE_ERROR;
 	} else if (is_query(protocol, icmp.type)) {
 		packet->role = ROLE_OPENS;
-		packet->flow.kind = KIND_QUERY + packet->way;
+		packet->flow.kind = KIND_QUERY + packet->direction;
 		set_flow_ports(packet, packet->source_port,
 			       packet->destination_port);
 	} else if (is_query(protocol, asked)) {
 		packet->role = ROLE_FOLLOWS;
-		packet->flow.kind = KIND_QUERY + !packet->way;
+		packet->flow.kind = KIND_QUERY + !packet->direction;
 		set_flow_ports(packet, asked << 8 | icmp.code,
 			       packet->source_port);
 	}

@@ -119,24 +119,24 @@ class Iptables:
         return effort.of(self._families, port)
 
     def _judge(self, port: names.Port) -> verdict.Verdict:
-        ways = [
-            _Way(family, port, direction)
+        paths = [
+            _Path(family, port, direction)
             for family in self._families
             for direction in Direction
         ]
-        filtering, reason = self._worst(ways)
-        has_rules = all(way.is_taken_up for way in ways)
+        filtering, reason = self._worst(paths)
+        has_rules = all(path.is_taken_up for path in paths)
         return verdict.Verdict(filtering, reason, has_rules)
 
-    def _worst(self, ways: Sequence[_Way]) -> _Flaw:
+    def _worst(self, paths: Sequence[_Path]) -> _Flaw:
         if reason := self.bypassed_because:
             return Filtering.OPEN, reason
         doubts = []
         # Neutron checks sources only in the IP versions that a port has an
         # address of, but in one at least.
-        has_sources = any(way.has_sources for way in ways)
-        for way in ways:
-            for flaw in way.flaws(way.has_sources or not has_sources):
+        has_sources = any(path.has_sources for path in paths)
+        for path in paths:
+            for flaw in path.flaws(path.has_sources or not has_sources):
                 if flaw[0] is Filtering.OPEN:
                     return flaw
                 doubts.append(flaw)
@@ -153,18 +153,18 @@ class Iptables:
         ]
 
 
-class _Way:
+class _Path:
     """One port's packets in one direction and IP version."""
 
     def __init__(
-        self, family: snapshot.Family, port: names.Port, way: Direction
+        self, family: snapshot.Family, port: names.Port, direction: Direction
     ) -> None:
         self._family = family
-        self._direction = way
-        self._route = packet.route(port, way)
+        self._direction = direction
+        self._route = packet.route(port, direction)
         self._tap = port.tap
         self._chains = family.chains(port)
-        self._own = self._chains.own(way)
+        self._own = self._chains.own(direction)
         self.has_sources = self._chains.sources is not None
 
     @functools.cached_property

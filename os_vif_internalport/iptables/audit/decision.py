@@ -136,8 +136,8 @@ def search(
             continue
         if isinstance(node, Fork):
             todo += [
-                (number, way, part, is_certain and is_sure)
-                for way, part, is_sure in _ways(node, box, ipsets)
+                (number, branch, part, is_certain and is_sure)
+                for branch, part, is_sure in _branches(node, box, ipsets)
             ]
             continue
         is_certain = is_certain and node is End.PASSED
@@ -179,7 +179,7 @@ def _end(target: str) -> End:
     return End.STOPPED if target in rules.DROPPING else End.UNKNOWN
 
 
-def _ways(
+def _branches(
     fork: Fork, box: Box, ipsets: tables.Ipsets
 ) -> Iterator[tuple[Node, Box, bool]]:
     """Split packets by a rule. Yield where each part goes, and if surely."""

@@ -51,9 +51,9 @@ class Route(NamedTuple):
     """The bridge that a packet crosses, and its devices in that bridge."""
 
     bridge: str
-    way_in: str
+    device_in: str
     #: None until the bridge has chosen it, so in PREROUTING.
-    way_out: str | None
+    device_out: str | None
 
 
 def route(port: names.Port, direction: query.Direction) -> Route:

@@ -32,17 +32,17 @@ _MODULES = frozenset(
     + ('physdev', 'sctp', 'set', 'state', 'tcp', 'udp', 'udplite')
 )
 # Positions in a packet.Route.
-_BRIDGE, _WAY_IN, _WAY_OUT = range(3)
+_BRIDGE, _DEVICE_IN, _DEVICE_OUT = range(3)
 _DEVICES = {
     '-i': _BRIDGE,
     '-o': _BRIDGE,
-    '--physdev-in': _WAY_IN,
-    '--physdev-out': _WAY_OUT,
+    '--physdev-in': _DEVICE_IN,
+    '--physdev-out': _DEVICE_OUT,
 }
 _ANY_DEVICE = {
-    '--physdev-is-in': _WAY_IN,
-    '--physdev-is-out': _WAY_OUT,
-    '--physdev-is-bridged': _WAY_OUT,
+    '--physdev-is-in': _DEVICE_IN,
+    '--physdev-is-out': _DEVICE_OUT,
+    '--physdev-is-bridged': _DEVICE_OUT,
 }
 _SET_FIELDS = {'src': Field.SOURCE, 'dst': Field.DESTINATION}
 

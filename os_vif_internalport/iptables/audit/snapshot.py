@@ -95,7 +95,7 @@ class Family:
 
 @functools.lru_cache(maxsize=1)
 def _before_bridging(route: packet_.Route) -> packet_.Route:
-    return packet_.Route(route.bridge, route.way_in, None)
+    return packet_.Route(route.bridge, route.device_in, None)
 
 
 def read(

@@ -75,9 +75,9 @@ class Chain:
             if not name:
                 others.append(position)
                 continue
-            stem = name.removesuffix('+')
-            shape = (slot, None if stem == name else len(stem))
-            by_shape.setdefault(shape, {}).setdefault(stem, []).append(
+            short_id = name.removesuffix('+')
+            shape = (slot, None if short_id == name else len(short_id))
+            by_shape.setdefault(shape, {}).setdefault(short_id, []).append(
                 position
             )
         return by_shape, others

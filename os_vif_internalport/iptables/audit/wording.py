@@ -88,8 +88,9 @@ def allowance(rule: rules.Rule, version: int) -> str:
 
 
 def group_test(test: rules.SetTest) -> str:
-    way = 'from' if test.field is Field.SOURCE else 'to'
-    return f'{way} {"no" if test.is_negated else "a"} member of {group(test)}'
+    preposition = 'from' if test.field is Field.SOURCE else 'to'
+    article = 'no' if test.is_negated else 'a'
+    return f'{preposition} {article} member of {group(test)}'
 
 
 def group(test: rules.SetTest) -> str:

@@ -43,6 +43,6 @@ def added(lines: Sequence[str], wrap_name: str) -> list[str]:
     lines = [f':{name}', f'-A {name} -j DROP', *without(lines, wrap_name)]
     for chain in _BUILT_IN:
         jump = f'-A {chain} -j {wrap_name}-{chain}'
-        place = lines.index(jump) + 1 if jump in lines else 0
-        lines.insert(place, f'-A {chain} {_MATCH} -j {name}')
+        position = lines.index(jump) + 1 if jump in lines else 0
+        lines.insert(position, f'-A {chain} {_MATCH} -j {name}')
     return lines

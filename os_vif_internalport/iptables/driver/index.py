@@ -113,8 +113,10 @@ class Index:
                     _goto_by(field),
                     _MAX_HEIGHT,
                 )
-                way = rules.match((field, f'{start}+'), is_bridged=is_bridged)
-                root.append(f'{way} -j {top}')
+                match = rules.match(
+                    (field, f'{start}+'), is_bridged=is_bridged
+                )
+                root.append(f'{match} -j {top}')
         return root
 
 

@@ -63,35 +63,35 @@ class IndexedHybridFirewallDriver(
 
     def prepare_port_filter(self, port: dict[str, Any]) -> Any:
         vlan_guard.take_up([port['device']])
-        stem = names.stem(port['device'])
+        short_id = names.short_id(port['device'])
         if self._zones:
-            self._zones.hand_over(stem, port)
-        self._inherited.release(stem)
+            self._zones.hand_over(short_id, port)
+        self._inherited.release(short_id)
         return super().prepare_port_filter(port)
 
     def process_trusted_ports(self, port_ids: Iterable[str]) -> None:
         vlan_guard.take_up([*port_ids])
         for port_id in port_ids:
-            self._forget(names.stem(port_id))
+            self._forget(names.short_id(port_id))
         super().process_trusted_ports(port_ids)
 
     def remove_trusted_ports(self, port_ids: Iterable[str]) -> None:
         # The agent calls this for each removed port that is not in ``ports``.
         for port_id in port_ids:
-            self._forget(names.stem(port_id))
+            self._forget(names.short_id(port_id))
         super().remove_trusted_ports(port_ids)
 
     def filter_defer_apply_off(self) -> None:
-        for stem in self._inherited.stems():
-            if not _has_device(stem):
-                self._forget(stem)
+        for short_id in self._inherited.short_ids():
+            if not _has_device(short_id):
+                self._forget(short_id)
         super().filter_defer_apply_off()
 
     def update_port_filter(self, port: dict[str, Any]) -> Any:
         # Stock ignores a port that the agent skipped when it came, and so
         # leaves it open. Here it would stay closed, with no way to mend it.
         port_id = port['device']
-        if port_id not in self.ports and _has_device(names.stem(port_id)):
+        if port_id not in self.ports and _has_device(names.short_id(port_id)):
             return self.prepare_port_filter(port)
         return super().update_port_filter(port)
 
@@ -108,10 +108,10 @@ class IndexedHybridFirewallDriver(
                 error,
             )
 
-    def _forget(self, stem: str) -> None:
+    def _forget(self, short_id: str) -> None:
         if self._zones:
-            self._zones.empty(stem)
-        self._inherited.release(stem)
+            self._zones.empty(short_id)
+        self._inherited.release(short_id)
 
     def _addresses(self, version: int) -> shortcut.Addresses:
         found = {}
@@ -124,9 +124,9 @@ class IndexedHybridFirewallDriver(
         return found
 
 
-def _has_device(stem: str) -> bool:
+def _has_device(short_id: str) -> bool:
     """A stopped guest has no tap, and a port that is being mended no qvb."""
-    return _exists(f'qvb{stem}') or _exists(f'tap{stem}')
+    return _exists(f'qvb{short_id}') or _exists(f'tap{short_id}')
 
 
 def _exists(device: str) -> bool:

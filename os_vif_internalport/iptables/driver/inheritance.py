@@ -6,7 +6,7 @@ migrating away, or one that the server failed to describe. Neutron would remove
 their rules, and the guard would then cut their guests off. So each port's live
 rules are read at the start, and loaded beside Neutron's until it is known.
 
-Ports go by their stems: the part of the id that a device's name holds.
+Ports go by their short ids: the part of the id that a device's name holds.
 """
 
 from __future__ import annotations
@@ -50,24 +50,26 @@ class Inheritance:
         self._prefix = f'{wrap_name}-'
         self._ports: dict[str, dict[table_.Table, _Share]] = {}
         for table, lines in live.items():
-            for stem, share in self._shares(table.name, lines).items():
-                self._ports.setdefault(stem, {})[table] = share
-        for stem, shares in [*self._ports.items()]:
+            for short_id, share in self._shares(table.name, lines).items():
+                self._ports.setdefault(short_id, {})[table] = share
+        for short_id, shares in [*self._ports.items()]:
             if not all(self._is_whole(shares, version) for version in (4, 6)):
-                self._give_up(stem, 'some of them are missing')
+                self._give_up(short_id, 'some of them are missing')
 
-    def stems(self) -> list[str]:
+    def short_ids(self) -> list[str]:
         return [*self._ports]
 
-    def zone(self, stem: str) -> int | None:
-        raw = self._ports.get(stem, {}).get(table_.Table(4, 'raw'), _Share())
+    def zone(self, short_id: str) -> int | None:
+        raw = self._ports.get(short_id, {}).get(
+            table_.Table(4, 'raw'), _Share()
+        )
         for entries in raw.entries.values():
             if found := _ZONE.fullmatch(entries[0].action):
                 return int(found[1])
         return None
 
-    def release(self, stem: str) -> None:
-        self._ports.pop(stem, None)
+    def release(self, short_id: str) -> None:
+        self._ports.pop(short_id, None)
 
     def added(
         self, table: table_.Table, wanted: list[str], live: Sequence[str]
@@ -78,14 +80,16 @@ class Inheritance:
         declared, loaded = {*wanted}, {*live}
         chains: dict[str, list[str]] = {}
         entries: list[tuple[str, rules.Rule]] = []
-        for stem, shares in [*self._ports.items()]:
+        for short_id, shares in [*self._ports.items()]:
             share = shares.get(table, _Share())
             own = share.chains.values()
             if any(lines[0] in declared for lines in own):
-                self._give_up(stem, "another port's chains have their names")
+                self._give_up(
+                    short_id, "another port's chains have their names"
+                )
             elif not all(loaded.issuperset(lines[1:]) for lines in own):
                 # Their ipsets may be gone too, and then no load would work.
-                self._give_up(stem, 'another program has removed some')
+                self._give_up(short_id, 'another program has removed some')
             else:
                 chains.update(share.chains)
                 entries += [
@@ -101,9 +105,9 @@ class Inheritance:
             *wanted,
         ]
 
-    def _give_up(self, stem: str, cause: str) -> None:
-        LOG.warning('tap%s cannot keep its earlier rules: %s', stem, cause)
-        self.release(stem)
+    def _give_up(self, short_id: str, cause: str) -> None:
+        LOG.warning('tap%s cannot keep its earlier rules: %s', short_id, cause)
+        self.release(short_id)
 
     def _shares(self, name: str, lines: Sequence[str]) -> dict[str, _Share]:
         chains = collections.defaultdict(list)

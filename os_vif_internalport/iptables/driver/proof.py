@@ -29,10 +29,10 @@ _Chains = Mapping[str, Sequence[str]]
 #: A target and its options.
 _Action = tuple[str, ...]
 
-_BRIDGE, _WAY_IN, _WAY_OUT = map(
-    packet.Route._fields.index, ('bridge', 'way_in', 'way_out')
+_BRIDGE, _DEVICE_IN, _DEVICE_OUT = map(
+    packet.Route._fields.index, ('bridge', 'device_in', 'device_out')
 )
-_BRIDGED = rules.DeviceTest(_WAY_OUT, '+', False)
+_BRIDGED = rules.DeviceTest(_DEVICE_OUT, '+', False)
 _ADDRESSES = (packet.Field.SOURCE, packet.Field.DESTINATION)
 _ACCEPT, _RETURN = ('ACCEPT',), ('RETURN',)
 _MAX_DEPTH = 8
@@ -58,14 +58,16 @@ class Proof:
         self._flat = {name: [*map(_read, flat[name])] for name in flat}
         self._table = tables.Table('flat')
         self._port_chains: set[str] = set()
-        self._tests_way_out = False
+        self._tests_device_out = False
         self._fates: dict[tuple[str, packet.Route], Sequence[_Action]] = {}
         for rule in itertools.chain(*self._flat.values()):
             _require(_is_plain(rule), 'has an unknown form', rule)
             target = rule.read.target
             if target.startswith(f'{wrap_name}-') and target not in flat:
                 self._port_chains.add(target)
-            self._tests_way_out |= rule.is_bridged or rule.slot == _WAY_OUT
+            self._tests_device_out |= (
+                rule.is_bridged or rule.slot == _DEVICE_OUT
+            )
         for name in (*flat, *self._port_chains):
             chain = tables.Chain(name, None, lambda text: _read(text).read)
             chain.texts += flat.get(name, ())
@@ -114,24 +116,26 @@ class Proof:
 
     def _check_order(self, flat: list[_Rule], met: list[_Rule]) -> None:
         """No rule has passed one that a packet could meet to another end."""
-        places = {rule.read.text: place for place, rule in enumerate(flat)}
+        positions = {
+            rule.read.text: position for position, rule in enumerate(flat)
+        }
         # The furthest place so far, of each device and of each kind of rule.
         devices: dict[tuple[int | None, str], int] = {}
         kinds: dict[tuple[int | None, _Action | None], int] = {}
         for rule in met:
-            place = places.pop(rule.read.text, -1)
-            _require(place >= 0, 'is added', rule)
+            position = positions.pop(rule.read.text, -1)
+            _require(position >= 0, 'is added', rule)
             is_call = rule.read.target in self._port_chains
             effect = None if is_call else rule.action
-            in_order = devices.get((rule.slot, rule.name), -1) < place
+            in_order = devices.get((rule.slot, rule.name), -1) < position
             for (slot, other), furthest in kinds.items():
-                if furthest > place and _overlap(slot, rule.slot):
+                if furthest > position and _overlap(slot, rule.slot):
                     in_order &= other == effect
             _require(in_order, 'is out of place', rule)
-            devices[rule.slot, rule.name] = place
-            if place > kinds.get((rule.slot, effect), -1):
-                kinds[rule.slot, effect] = place
-        for text in places:
+            devices[rule.slot, rule.name] = position
+            if position > kinds.get((rule.slot, effect), -1):
+                kinds[rule.slot, effect] = position
+        for text in positions:
             raise Unproven(f'a rule is lost: {text}')
 
     def _check_shortcut(
@@ -168,12 +172,12 @@ class Proof:
             s: name for s, name, _ in leaf.read.devices if name[-1] != '+'
         }
         _require(
-            _WAY_IN in named
-            and (_WAY_OUT in named or not self._tests_way_out),
+            _DEVICE_IN in named
+            and (_DEVICE_OUT in named or not self._tests_device_out),
             'is for more than one way',
             leaf,
         )
-        route = packet.Route('qbr', named[_WAY_IN], named.get(_WAY_OUT))
+        route = packet.Route('qbr', named[_DEVICE_IN], named.get(_DEVICE_OUT))
         if (chain, route) not in self._fates:
             # No flat rule looks inside a packet, so any will do.
             path = trace.follow(

@@ -39,7 +39,7 @@ def objections() -> list[str]:
     if found.layout is not verdict.Layout.INDEXED:
         return [f'the rules would stay flat: {found.flat_because}']
     for port_id in _PORT_IDS:
-        port = names.Port.of_stem(names.stem(port_id))
+        port = names.Port.of_short_id(names.short_id(port_id))
         if not (judged := found.judge(port)).is_sound:
             cause = judged.reason or 'it finds no rules'
             return [f'the audit would not call a port filtered: {cause}']

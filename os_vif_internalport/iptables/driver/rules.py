@@ -80,7 +80,7 @@ class Flat:
     def __init__(self, chains: Chains) -> None:
         self.chains = {name: [*map(parse, chains[name])] for name in chains}
         # Before it is forwarded, a packet has no way out yet.
-        self.tests_way_out = any(
+        self.tests_device_out = any(
             rule.is_bridged or (rule.device and rule.device[0] == PHYSDEV_OUT)
             for rules in self.chains.values()
             for rule in rules

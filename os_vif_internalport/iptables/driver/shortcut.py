@@ -37,28 +37,28 @@ def add(index: index_.Index, chain: str, addresses: Addresses) -> None:
         for address in addresses[tap][: verdict.MAX_SHORTCUTS]:
             taps.setdefault(address, []).append(tap)
     leaves = {
-        way: {
+        option: {
             address: found
             for address, sharing in taps.items()
             if len(sharing) <= verdict.MAX_SHARING
-            and (found := _leaves(index.flat, chain, way, address, sharing))
+            and (found := _leaves(index.flat, chain, option, address, sharing))
         }
-        for way in ('-s', '-d')
+        for option in ('-s', '-d')
     }
     if not all(leaves.values()):
         return
 
     general, otherwise, verb = index.chains[chain], [], '-j'
-    if not index.flat.tests_way_out:
+    if not index.flat.tests_device_out:
         # Here a leaf ends with RETURN, and so must be reached by gotos alone.
         rest = index.add(f'{chain} index', general)
         general = otherwise = [f'-g {rest}']
         verb = '-g'
 
-    def by_bridge(way: str, address: bytes) -> list[str]:
+    def by_bridge(option: str, address: bytes) -> list[str]:
         """Pass over each other port of an address in one cheap rule."""
-        *others, (_, last) = leaves[way][address].items()
-        hint = _hint(way, address)
+        *others, (_, last) = leaves[option][address].items()
+        hint = _hint(option, address)
         return [
             f'{hint} -i qbr{tap.removeprefix("tap")} -g '
             + index.add(f'{chain} {hint} {tap}', [*leaf, *otherwise])
@@ -66,11 +66,11 @@ def add(index: index_.Index, chain: str, addresses: Addresses) -> None:
         ] + last
 
     entries = []
-    for way, kind in (('-s', 'tap+'), ('-d', 'qvb+')):
+    for option, kind in (('-s', 'tap+'), ('-d', 'qvb+')):
         top = index.add_tree(
-            f'{chain} {way}',
-            {_key(each): by_bridge(way, each) for each in leaves[way]},
-            functools.partial(_goto, way, len(next(iter(taps)))),
+            f'{chain} {option}',
+            {_key(each): by_bridge(option, each) for each in leaves[option]},
+            functools.partial(_goto, option, len(next(iter(taps)))),
             _MAX_HEIGHT,
             _MAX_CUTS,
             otherwise,
@@ -80,28 +80,32 @@ def add(index: index_.Index, chain: str, addresses: Addresses) -> None:
 
 
 def _leaves(
-    flat: rules.Flat, chain: str, way: str, address: bytes, taps: Sequence[str]
+    flat: rules.Flat,
+    chain: str,
+    option: str,
+    address: bytes,
+    taps: Sequence[str],
 ) -> dict[str, list[str]]:
     found = {}
-    hint = _hint(way, address)
+    hint = _hint(option, address)
     for tap in taps:
         qvb = 'qvb' + tap.removeprefix('tap')
-        way_in, way_out = (tap, qvb) if way == '-s' else (qvb, tap)
-        devices = [(rules.PHYSDEV_IN, way_in)]
-        if flat.tests_way_out:
-            devices.append((rules.PHYSDEV_OUT, way_out))
+        device_in, device_out = (tap, qvb) if option == '-s' else (qvb, tap)
+        devices = [(rules.PHYSDEV_IN, device_in)]
+        if flat.tests_device_out:
+            devices.append((rules.PHYSDEV_OUT, device_out))
         fate = flat.fate(chain, devices)
         # In FORWARD, what is not accepted comes back for the index. The kernel
         # checks a chain once for each rule that leads to it, so gotos to the
         # index from all over the tree would make loading it cubic.
-        if fate[-1] == rules.ACCEPT or not flat.tests_way_out:
-            match = rules.match(*devices, is_bridged=flat.tests_way_out)
+        if fate[-1] == rules.ACCEPT or not flat.tests_device_out:
+            match = rules.match(*devices, is_bridged=flat.tests_device_out)
             found[tap] = [f'{hint} {match} {action}' for action in fate]
     return found
 
 
-def _hint(way: str, address: bytes) -> str:
-    return f'{way} {_spelt(address)}/{8 * len(address)}'
+def _hint(option: str, address: bytes) -> str:
+    return f'{option} {_spelt(address)}/{8 * len(address)}'
 
 
 def _digit_count(size: int) -> int:
@@ -114,13 +118,13 @@ def _key(address: bytes) -> str:
     return f'{number:0{_digit_count(len(address))}o}'
 
 
-def _goto(way: str, size: int, branch: trie.Branch) -> str:
+def _goto(option: str, size: int, branch: trie.Branch) -> str:
     if not branch.prefix:
         # iptables-save leaves out a match on all addresses.
         return f'-g {branch.chain}'
     open_bits = _BITS_PER_DIGIT * (_digit_count(size) - len(branch.prefix))
     first = (int(branch.prefix, 8) << open_bits).to_bytes(size, 'big')
-    return f'{way} {_spelt(first)}/{8 * size - open_bits} -g {branch.chain}'
+    return f'{option} {_spelt(first)}/{8 * size - open_bits} -g {branch.chain}'
 
 
 def _spelt(address: bytes) -> str:

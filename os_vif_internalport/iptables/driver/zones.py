@@ -1,7 +1,7 @@
 # SPDX-License-Identifier: Apache-2.0
 """Keeps an inherited port's conntrack zone for it, and for no other port.
 
-Neutron reads the live rules' zones at its start, by the ports' stems, and
+Neutron reads the live rules' zones at its start, by the ports' short ids, and
 gives none of them out. But up to Neutron 26 it looks a port up by another part
 of its id, and so moves it to a new zone, without its connections. And when it
 runs out of zones, it takes back those of all ports that it does not know.
@@ -33,15 +33,15 @@ class Zones:
         self._stock_free = manager._free_zones_from_removed_ports
         manager._free_zones_from_removed_ports = self._free
 
-    def hand_over(self, stem: str, port: dict[str, Any]) -> None:
+    def hand_over(self, short_id: str, port: dict[str, Any]) -> None:
         """Have Neutron go on with the zone that the port is in."""
-        if zone := self._inherited.zone(stem):
+        if zone := self._inherited.zone(short_id):
             key = self._manager._device_key(port)
             self._manager._device_zone_map[key] = zone
 
-    def empty(self, stem: str) -> None:
+    def empty(self, short_id: str) -> None:
         """A later agent may give the zone to another port."""
-        if not (zone := self._inherited.zone(stem)):
+        if not (zone := self._inherited.zone(short_id)):
             return
         for family in ('ipv4', 'ipv6'):
             try:
@@ -57,6 +57,6 @@ class Zones:
 
     def _free(self) -> None:
         self._stock_free()
-        for stem in self._inherited.stems():
-            if zone := self._inherited.zone(stem):
-                self._manager._device_zone_map[stem] = zone
+        for short_id in self._inherited.short_ids():
+            if zone := self._inherited.zone(short_id):
+                self._manager._device_zone_map[short_id] = zone

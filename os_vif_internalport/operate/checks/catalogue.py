@@ -53,7 +53,7 @@ FOR_THE_FIREWALL = (
 FOR_SWITCHING = (
     *FOR_THE_FIREWALL,
     Check('locks', services.locks_work),
-    Check('silence', linking.host_is_silent),
+    Check('silence', linking.host_is_isolated),
     Check('network_manager', linking.no_manager_claims_devices),
     Check('agent_extensions', linking.agent_suits_internal_ports),
     Check('hardware_offload', linking.switch_suits_internal_ports),

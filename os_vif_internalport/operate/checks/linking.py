@@ -3,7 +3,7 @@
 
 import collections
 
-from os_vif_internalport.host import silence
+from os_vif_internalport.host import isolation
 from os_vif_internalport.operate import status
 from os_vif_internalport.operate.checks import facts
 from os_vif_internalport.wiring import identity
@@ -22,10 +22,10 @@ def ports_are_healthy(seen: facts.Facts) -> facts.Finding:
     return facts.ok(', '.join(f'{kinds[k]} {k}' for k in identity.Kind))
 
 
-def host_is_silent(seen: facts.Facts) -> facts.Finding:
+def host_is_isolated(seen: facts.Facts) -> facts.Finding:
     if not _has_internal_ports(seen):
-        return facts.ok('no port is internal, and the first one silences it')
-    if not silence.is_loaded():
+        return facts.ok('no port is internal, and the first one isolates it')
+    if not isolation.is_loaded():
         return facts.failed(
             "after a reload of Open vSwitch's module, the host would answer "
             "on tenants' networks. Start nova-compute with our driver"

@@ -172,8 +172,8 @@ class Scenario(test.BaseTestCase):  # type: ignore[misc]
         )
         self.limit(port, direction, _LIMIT_MBIT_S * 1000, 0.8)
         waiting.until(is_limited, 'the agent has applied the limit')
-        way = (server.guest, peer)
-        sender, receiver = way if direction == 'egress' else reversed(way)
+        ends = (server.guest, peer)
+        sender, receiver = ends if direction == 'egress' else reversed(ends)
         limited, free = (
             traffic.measure(model.TCP, *ends, _LIMIT_SECONDS)
             for ends in ((sender, receiver), (receiver, sender))

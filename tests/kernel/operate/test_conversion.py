@@ -32,7 +32,9 @@ class ConversionTest(test_traffic.TrafficTestCase):
             self.target.id, 'net', self.target.mac, test_traffic.SERVER, icmp
         )
         self.firewall = self.enterContext(firewall.Firewall())
-        anything = [firewall.Rule(way) for way in ('ingress', 'egress')]
+        anything = [
+            firewall.Rule(direction) for direction in ('ingress', 'egress')
+        ]
         self.firewall.apply(
             [
                 self.rules,

@@ -88,7 +88,7 @@ class NoDatapathTest(FaultTestCase):
         self.assertWired(self.port(port.id, bridge='br-new').plug())
 
 
-class SilentTest(FaultTestCase):
+class IsolationTest(FaultTestCase):
     def setUp(self):
         super().setUp()
         self.configure(ovs_vsctl_timeout=TIMEOUT_S)

@@ -37,7 +37,7 @@ class InterruptedTest(compute_host.TestCase):
         devices = compute_host.links()
         for name in {port.qbr, port.qvb} & devices.keys():
             if 'UP' in devices[name]['flags']:
-                self.assertSilent(name)
+                self.assertIsolated(name)
                 self.assertTrue(name == port.qbr or 'master' in devices[name])
 
     def interrupt_each_step(self, kind, first, then, bridge='br-int'):

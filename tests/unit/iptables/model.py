@@ -19,26 +19,26 @@ TABLES = {
 }
 
 
-def stems(chance, count, shared=(0,)):
+def short_ids(chance, count, shared=(0,)):
     found = set()
     while len(found) < count:
-        stem = str(uuid.UUID(int=chance.getrandbits(128)))[:11]
+        short_id = str(uuid.UUID(int=chance.getrandbits(128)))[:11]
         length = chance.choice(shared)
-        found.add('77777777-7'[:length] + stem[length:])
+        found.add('77777777-7'[:length] + short_id[length:])
     return sorted(found)
 
 
-def addresses(chance, stems, subnets=1):
+def addresses(chance, short_ids, subnets=1):
     """Give each port an address. Tenants' subnets overlap."""
     firsts = [int(ipaddress.ip_address('10.0.0.0'))] * subnets
     firsts = [each + (chance.randrange(2 * subnets) << 8) for each in firsts]
     return {
-        f'tap{stem}': [
+        f'tap{short_id}': [
             ipaddress.ip_address(
                 chance.choice(firsts) + chance.randrange(3, 255)
             ).packed
         ]
-        for stem in stems
+        for short_id in short_ids
     }
 
 
@@ -47,38 +47,44 @@ _network = functools.cache(ipaddress.ip_network)
 
 
 def flat(table, filtered, unfiltered=()):
-    def bridged(way, stem, target):
-        match = f'--physdev-{way} tap{stem} --physdev-is-bridged'
+    def bridged(direction, short_id, target):
+        match = f'--physdev-{direction} tap{short_id} --physdev-is-bridged'
         return f'-m physdev {match} -j {target}'
 
-    ways = {'out': 'i', 'in': 'o'}
+    directions = {'out': 'i', 'in': 'o'}
     chains = {name: [] for name in TABLES[table]}
     if table == 'filter':
         chains['sg-chain'] = []
-        for stem in filtered:
-            for way, letter in ways.items():
-                own = bridged(way, stem, f'{WRAP}-{letter}{stem[:10]}')
+        for short_id in filtered:
+            for direction, letter in directions.items():
+                own = bridged(
+                    direction, short_id, f'{WRAP}-{letter}{short_id[:10]}'
+                )
                 chains['FORWARD'].append(
-                    bridged(way, stem, f'{WRAP}-sg-chain')
+                    bridged(direction, short_id, f'{WRAP}-sg-chain')
                 )
                 chains['sg-chain'].append(own)
             chains['INPUT'].append(own)
         chains['sg-chain'].append('-j ACCEPT')
-        for stem in unfiltered:
-            chains['FORWARD'] += [bridged(way, stem, 'ACCEPT') for way in ways]
-            chains['INPUT'].append(bridged('in', stem, 'ACCEPT'))
+        for short_id in unfiltered:
+            chains['FORWARD'] += [
+                bridged(direction, short_id, 'ACCEPT')
+                for direction in directions
+            ]
+            chains['INPUT'].append(bridged('in', short_id, 'ACCEPT'))
     elif table == 'nat':
         chains['PREROUTING'] = [
-            f'-m physdev --physdev-{way} tap{stem} -j ACCEPT'
-            for stem in (*filtered, *unfiltered)
-            for way in ways
+            f'-m physdev --physdev-{direction} tap{short_id} -j ACCEPT'
+            for short_id in (*filtered, *unfiltered)
+            for direction in directions
         ]
     else:
         physdev = '-m physdev --physdev-in'
         chains['PREROUTING'] = [
-            f'{match}{stem} -m comment --comment "a zone" -j CT --zone {zone}'
-            for stem in filtered
-            for zone in [zlib.crc32(stem.encode())]
+            f'{match}{short_id} -m comment --comment "a zone" -j CT '
+            f'--zone {zone}'
+            for short_id in filtered
+            for zone in [zlib.crc32(short_id.encode())]
             for match in (f'{physdev} qvb', '-i qvb', f'{physdev} tap')
         ]
     return [

@@ -16,12 +16,16 @@ SHARED = (0, 1, 1, 2, 3, 5, 10)
 class Host:
     def __init__(self, seed, count, shared=(0,), subnets=1, unfiltered=0):
         self.chance = random.Random(seed)
-        self.stems = model.stems(self.chance, count, shared)
-        self.addresses = model.addresses(self.chance, self.stems, subnets)
-        self._open = self.chance.sample(self.stems, unfiltered)
+        self.short_ids = model.short_ids(self.chance, count, shared)
+        self.addresses = model.addresses(self.chance, self.short_ids, subnets)
+        self._open = self.chance.sample(self.short_ids, unfiltered)
 
     def flat(self, name):
-        filtered = [stem for stem in self.stems if stem not in self._open]
+        filtered = [
+            short_id
+            for short_id in self.short_ids
+            if short_id not in self._open
+        ]
         return model.flat(name, filtered, self._open)
 
     def indexed(self, name):
@@ -29,15 +33,15 @@ class Host:
 
     def packets(self, name):
         """Each port's own packets, and odd ones that mix it with another."""
-        for stem in (*self.stems, 'ffffffff-ff'):
-            other = self.chance.choice(self.stems or ['0'])
-            ends = [f'tap{stem}', f'qvb{stem}', f'tap{other}', None]
-            for owner in (stem, other, None):
+        for short_id in (*self.short_ids, 'ffffffff-ff'):
+            other = self.chance.choice(self.short_ids or ['0'])
+            ends = [f'tap{short_id}', f'qvb{short_id}', f'tap{other}', None]
+            for owner in (short_id, other, None):
                 [address] = self.addresses.get(f'tap{owner}', [None])
-                for way_in, way_out in itertools.permutations(ends, 2):
-                    way_out = way_out if name == 'filter' else None
-                    yield f'qbr{stem}', way_in, way_out, address
-            yield f'qvb{stem}', None, None, None
+                for physdev_in, physdev_out in itertools.permutations(ends, 2):
+                    physdev_out = physdev_out if name == 'filter' else None
+                    yield f'qbr{short_id}', physdev_in, physdev_out, address
+            yield f'qvb{short_id}', None, None, None
 
     def differences(self, name, indexed):
         kernels = model.Kernel(self.flat(name)), model.Kernel(indexed)
@@ -45,7 +49,7 @@ class Host:
         for packet in set(self.packets(name)):
             for chain in model.TABLES[name]:
                 met = [kernel.walk(chain, *packet) for kernel in kernels]
-                if all(str(way).startswith('tap') for way in packet[1:3]):
+                if all(str(end).startswith('tap') for end in packet[1:3]):
                     # Two ports' chains commute, as they only return or drop.
                     met = [(sorted(each), each[-1:]) for each in met]
                 if met[0] != met[1]:
@@ -63,10 +67,16 @@ class IndexTest(testtools.TestCase):
         host = Host(3, 2000, subnets=40)
         kernels = {n: model.Kernel(host.indexed(n)) for n in model.TABLES}
 
-        def rules_met(chain, device_in, way_in=None, way_out=None, ip=None):
+        def rules_met(
+            chain, device_in, physdev_in=None, physdev_out=None, ip=None
+        ):
             for name in ('raw', 'nat'):
-                kernels[name].walk('PREROUTING', device_in, way_in, None, ip)
-            kernels['filter'].walk(chain, device_in, way_in, way_out, ip)
+                kernels[name].walk(
+                    'PREROUTING', device_in, physdev_in, None, ip
+                )
+            kernels['filter'].walk(
+                chain, device_in, physdev_in, physdev_out, ip
+            )
             return sum(kernel.rules_met for kernel in kernels.values())
 
         def crossings(has_own_address):

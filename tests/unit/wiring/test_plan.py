@@ -74,7 +74,7 @@ def plug(now, kind):
 class PlanTest(testtools.TestCase):
     @seeded
     @hypothesis.given(states, kinds)
-    def test_no_device_comes_up_before_it_is_silent_and_enslaved(
+    def test_no_device_comes_up_before_it_is_isolated_and_enslaved(
         self, now, kind
     ):
         todo = plug(now, kind)
@@ -83,7 +83,7 @@ class PlanTest(testtools.TestCase):
             if f'set {name} up' not in todo:
                 continue
             before = todo[: todo.index(f'set {name} up')]
-            if not (was and was.silent):
+            if not (was and was.isolated):
                 self.assertIn(
                     f'turn off IPv6 and ARP answers on {name}', before
                 )

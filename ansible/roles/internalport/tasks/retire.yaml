@@ -15,7 +15,7 @@
   vars:
     internalport_service: "{{ internalport_agent }}"
 
-- name: Remove the unit that kept the host silent
+- name: Remove the unit that isolated the host
   ansible.builtin.file:
     path: "{{ item }}"
     state: absent

@@ -40,7 +40,7 @@ INDEXED = 'iptables_hybrid_indexed'
 BPF = 'bpf_hybrid'
 NATIVE = 'openvswitch'
 # Longer than any run.
-_BPF_LEASE_S = 7 * 24 * 3600
+_BPF_HEARTBEAT_S = 7 * 24 * 3600
 
 
 @dataclasses.dataclass(frozen=True)
@@ -133,7 +133,7 @@ class Firewall:
 def secure(driver_name: str, ports: Iterable[Port]) -> None:
     """Filter ports for good, with the index if that driver is to have one."""
     # No agent stays to renew it.
-    heartbeat.LEASE_S = _BPF_LEASE_S
+    heartbeat.VALID_S = _BPF_HEARTBEAT_S
     Firewall(driver_name).apply(ports)
     if driver_name == BPF:
         _await_shortcuts()
@@ -161,7 +161,7 @@ def secure(driver_name: str, ports: Iterable[Port]) -> None:
     reraise=True,
 )
 def _await_shortcuts() -> None:
-    for found in map(hooks.devices, hooks.stems()):
+    for found in map(hooks.devices, hooks.short_ids()):
         if found.tap and not hooks.attached(found.tap, *hooks.TAP):
             raise errors.LabError('a tap has not got its BPF program')
 

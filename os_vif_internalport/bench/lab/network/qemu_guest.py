@@ -101,8 +101,8 @@ class QemuGuest(guest.Guest):
             *('-device', f'virtio-net-pci,netdev=net,mac={self.mac},romfile='),
         ]
         for name in _SHELLS:
-            for way in ('in', 'out'):
-                os.mkfifo(self._state / f'{name}.{way}')
+            for direction in ('in', 'out'):
+                os.mkfifo(self._state / f'{name}.{direction}')
             options += [
                 '-chardev',
                 f'pipe,id={name},path={self._state / name}',

@@ -1,17 +1,17 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 /*
- * Passes the usual frame at half the cost: TCP or UDP straight after IP, in a
+ * Passes the common frame at half the cost: TCP or UDP straight after IP, in a
  * connection that today's rules have allowed already.
  *
  * It takes the same steps as the rest of the program, but inlined and on the
- * frame in place. It follows no frame that it finds unusual.
+ * frame in place. It follows no frame that it leaves undecided.
  */
 #pragma once
 
 #include "options.h"
 #include "tracking.h"
 
-enum finding { UNUSUAL, PASSES, IS_INVALID };
+enum finding { UNDECIDED, PASSES, IS_INVALID };
 
 INLINE bool is_current(const struct connection *entry,
 		       const struct packet *packet)
@@ -19,13 +19,13 @@ INLINE bool is_current(const struct connection *entry,
 	return is_entry_of(entry, packet->slot, &packet->flow) &&
 	       !has_expired(entry, packet->now_s) &&
 	       entry->judged == allowed_by(packet->generation) &&
-	       (packet->way == TO_GUEST || !is_from_server(packet));
+	       (packet->direction == TO_GUEST || !is_from_server(packet));
 }
 
 INLINE bool knows_sender(const struct connection *entry,
 			 const struct packet *packet)
 {
-	return packet->way == TO_GUEST ||
+	return packet->direction == TO_GUEST ||
 	       entry->owner == owner_of(packet->slot, packet->mac);
 }
 
@@ -44,11 +44,13 @@ INLINE bool learn_sender(const struct port *port, struct connection *entry,
  * are within every bound, whatever the windows, and take few of the steps.
  */
 INLINE bool follows_in_order(struct connection *entry,
-			     const struct segment *segment, enum way way)
+			     const struct segment *segment,
+			     enum direction direction)
 {
-	struct tcp_side *sender = &entry->tcp.sides[way];
-	struct tcp_side *receiver = &entry->tcp.sides[!way];
-	struct ends ends = { sender, receiver, way != (entry->flags & ORIGIN) };
+	struct tcp_side *sender = &entry->tcp.sides[direction];
+	struct tcp_side *receiver = &entry->tcp.sides[!direction];
+	struct ends ends = { sender, receiver,
+			     direction != (entry->flags & ORIGIN) };
 	struct numbers numbers = { segment->seq, segment->end, segment->ack,
 				   segment->ack };
 	__u8 type = segment->type, state = entry->state;
@@ -69,11 +71,13 @@ INLINE bool follows_in_order(struct connection *entry,
 	if (type == SEG_ACK && state == ESTABLISHED)
 		enter_state(entry, &ends, segment, SEG_ACK, ESTABLISHED);
 	else if (type == SEG_ACK)
-		enter_state(entry, &ends, segment, SEG_ACK,
-			    next_state(entry, SEG_ACK, way, ends.is_reply));
+		enter_state(
+			entry, &ends, segment, SEG_ACK,
+			next_state(entry, SEG_ACK, direction, ends.is_reply));
 	else
-		enter_state(entry, &ends, segment, SEG_FIN,
-			    next_state(entry, SEG_FIN, way, ends.is_reply));
+		enter_state(
+			entry, &ends, segment, SEG_FIN,
+			next_state(entry, SEG_FIN, direction, ends.is_reply));
 	return true;
 }
 
@@ -93,16 +97,16 @@ INLINE enum finding continues(const struct port *port,
 	struct table *table = table_of(packet->slot);
 
 	if (!table || packet->role == ROLE_NONE)
-		return UNUSUAL;
+		return UNDECIDED;
 
 	struct connection *entry = entry_at(key_of(table, &packet->flow));
-	enum finding finding = UNUSUAL;
+	enum finding finding = UNDECIDED;
 
 	if (!entry)
-		return UNUSUAL;
+		return UNDECIDED;
 	if (protocol == UDP && changes_nothing(entry, packet) &&
 	    knows_sender(entry, packet))
-		return is_current(entry, packet) ? PASSES : UNUSUAL;
+		return is_current(entry, packet) ? PASSES : UNDECIDED;
 
 	bool is_held = take(&entry->lock);
 
@@ -110,7 +114,7 @@ INLINE enum finding continues(const struct port *port,
 	    (knows_sender(entry, packet) || learn_sender(port, entry, packet)))
 		finding = (protocol == TCP &&
 			   follows_in_order(entry, &packet->segment,
-					    packet->way)) ||
+					    packet->direction)) ||
 					  advance(entry, packet, protocol) ==
 						  BELONGS
 				  ? PASSES
@@ -130,39 +134,41 @@ INLINE enum finding try_transport(struct __sk_buff *skb,
 	packet->role = ROLE_OPENS;
 	if (packet->flow.protocol == UDP) {
 		if ((void *)(udp + 1) > end || !is_there(packet, sizeof(*udp)))
-			return UNUSUAL;
+			return UNDECIDED;
 		take_udp(packet, udp);
 		return continues(port, packet, UDP);
 	}
 	if (packet->flow.protocol != TCP || (void *)(tcp + 1) > end ||
 	    !is_there(packet, sizeof(*tcp)) ||
 	    (tcp->flags & (SYN | ACK)) == SYN)
-		return UNUSUAL;
+		return UNDECIDED;
 	take_tcp(packet, tcp);
 	if (!read_options_at(skb, packet, (const __be32 *)(tcp + 1), end))
-		return UNUSUAL;
+		return UNDECIDED;
 	return continues(port, packet, TCP);
 }
 
-INLINE enum finding try_usual(struct __sk_buff *skb, const struct port *port,
-			      __u64 mac, __be16 type, __u32 now_s, enum way way)
+INLINE enum finding try_fast_path(struct __sk_buff *skb,
+				  const struct port *port, __u64 mac,
+				  __be16 type, __u32 now_s,
+				  enum direction direction)
 {
-	struct packet packet = begin_packet(skb, port, mac, now_s, way);
+	struct packet packet = begin_packet(skb, port, mac, now_s, direction);
 	const void *end = (void *)(long)skb->data_end;
 	const struct ipv4 *ip = (void *)(long)skb->data + ETH_HLEN;
 	const struct ipv6 *ip6 = (void *)ip;
 
 	if (port->mode != MODE_STATEFUL || skb->vlan_present)
-		return UNUSUAL;
+		return UNDECIDED;
 	if (type == bpf_htons(ETH_P_IP)) {
 		if ((void *)(ip + 1) > end || ip->version_and_words != 0x45 ||
 		    !take_ipv4(skb, &packet, ip) || packet.is_fragment)
-			return UNUSUAL;
+			return UNDECIDED;
 		return try_transport(skb, port, &packet, ip + 1, end);
 	}
 	if (type != bpf_htons(ETH_P_IPV6) || (void *)(ip6 + 1) > end ||
 	    ip6->next == HOP_BY_HOP || !take_ipv6(skb, &packet, ip6))
-		return UNUSUAL;
+		return UNDECIDED;
 	return try_transport(skb, port, &packet, ip6 + 1, end);
 }
 
@@ -171,11 +177,11 @@ static SEPARATE int try_from_guest(struct __sk_buff *skb,
 				   const struct port *port, __u64 mac,
 				   __be16 type, __u32 now_s)
 {
-	return try_usual(skb, port, mac, type, now_s, FROM_GUEST);
+	return try_fast_path(skb, port, mac, type, now_s, FROM_GUEST);
 }
 
 static SEPARATE int try_to_guest(struct __sk_buff *skb, const struct port *port,
 				 __be16 type, __u32 now_s)
 {
-	return try_usual(skb, port, NO_MAC, type, now_s, TO_GUEST);
+	return try_fast_path(skb, port, NO_MAC, type, now_s, TO_GUEST);
 }

@@ -21,7 +21,7 @@ from os_vif_internalport.wiring import survey
 LOG = logging.getLogger(__name__)
 
 
-class Errands:
+class AutoRepair:
     def __init__(
         self, settings: conf.Settings, is_over: Callable[[], bool]
     ) -> None:
@@ -81,7 +81,7 @@ class Errands:
     def _host_reason(self) -> suitability.Reason | None:
         if self._bridge is None:
             return None
-        reason = suitability.silence_the_host() or suitability.of_host(
+        reason = suitability.isolate_the_host() or suitability.of_host(
             self._host, self._bridge
         )
         return reason if reason and reason.is_certain else None

@@ -15,7 +15,7 @@ from tests.kernel.plugin import test_traffic
 PREFIX = ipaddress.IPv6Address('2001:db8::')
 
 
-class SilenceTest(test_traffic.HostOnTheNetworkTestCase):
+class IsolationTest(test_traffic.HostOnTheNetworkTestCase):
     def loosen(self):
         """Leave the port as "ovs-ctl force-reload-kmod" does."""
         self.remove_datapath()

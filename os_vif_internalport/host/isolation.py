@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: Apache-2.0
-"""Keeps the host silent on a qvb device that is outside its bridge.
+"""Isolates the host from a qvb device that is outside its bridge.
 
 Open vSwitch leaves an internal port so, and up, after a reload of its kernel
 module. In the words of nft, which Nova's container may lack, we load::
