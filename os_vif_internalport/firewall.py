@@ -5,7 +5,9 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
+from os_vif_internalport import exception
 from os_vif_internalport.bpf import backend as bpf
+from os_vif_internalport.contract import insight
 from os_vif_internalport.contract import verdict
 from os_vif_internalport.contract import view
 from os_vif_internalport.iptables import backend as iptables
@@ -28,6 +30,13 @@ class Firewall:
         for each in _BACKENDS:
             found = each.read(found)
         return found
+
+    def insight(self) -> insight.Insight:
+        """Return a way to list its rules, connections and drops."""
+        for each in _BACKENDS[::-1]:
+            if found := each.insight():
+                return found
+        raise exception.HostError('this host has no hybrid firewall')
 
     def guard(self) -> bool:
         """Close every hybrid port that has no rules, now and later.

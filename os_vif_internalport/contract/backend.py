@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 from oslo_config import cfg
 
+from os_vif_internalport.contract import insight
 from os_vif_internalport.contract import verdict
 from os_vif_internalport.contract import view
 
@@ -40,6 +41,10 @@ class Backend(abc.ABC):
     @abc.abstractmethod
     def guard(self, timeout_s: float) -> bool | None:
         """Return None to leave it to the firewall beneath."""
+
+    def insight(self) -> insight.Insight | None:
+        """Return None if it is not there."""
+        return None
 
     def lift_guard(self, timeout_s: float) -> None:
         return None
