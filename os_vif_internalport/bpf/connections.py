@@ -7,30 +7,18 @@ from collections.abc import Iterator
 import ctypes
 import ipaddress
 import time
-from typing import NamedTuple
-from typing import Union
 
 from os_vif_internalport.bpf import layout
 from os_vif_internalport.bpf import maps as maps_
 from os_vif_internalport.bpf import programs as programs_
 from os_vif_internalport.bpf import table
+from os_vif_internalport.kernel import conntrack
 
-Address = Union[ipaddress.IPv4Address, ipaddress.IPv6Address]
+Address = conntrack.Address
+Connection = conntrack.Connection
 
 _ANSWERED = int(table.Flag.REPLIED | table.Flag.ASSURED)
-
-
-class Connection(NamedTuple):
-    """The source is the party that opened it."""
-
-    protocol: int
-    source: Address
-    destination: Address
-    source_port: int
-    destination_port: int
-    is_replied: bool
-    left_s: int
-    state: layout.TcpState = layout.TcpState.NONE
+_STATES = {each: conntrack.TcpState[each.name] for each in layout.TcpState}
 
 
 def flow_of(
@@ -63,9 +51,8 @@ def adopt(
         (given.destination, given.destination_port),
     )
     flags = direction | _ANSWERED * given.is_replied
-    programs.adopt(
-        table.Adoption(flow, slot, given.left_s, flags, given.state)
-    )
+    state = layout.TcpState[given.state.name]
+    programs.adopt(table.Adoption(flow, slot, given.left_s, flags, state))
 
 
 def listed(
@@ -95,7 +82,7 @@ def listed(
                 destination[1],
                 bool(entry.flags & table.Flag.REPLIED),
                 max(left_s, 1),
-                layout.TcpState(entry.state),
+                _STATES[entry.state],
             ),
         )
 

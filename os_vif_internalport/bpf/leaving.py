@@ -13,7 +13,6 @@ import tenacity
 
 from os_vif_internalport.bpf import attachment
 from os_vif_internalport.bpf import connections
-from os_vif_internalport.bpf import conntrack
 from os_vif_internalport.bpf import guard as guard_
 from os_vif_internalport.bpf import heartbeat
 from os_vif_internalport.bpf import hooks
@@ -21,6 +20,7 @@ from os_vif_internalport.bpf import layout
 from os_vif_internalport.bpf import migration
 from os_vif_internalport.bpf import ports as ports_
 from os_vif_internalport.contract import verdict
+from os_vif_internalport.kernel import conntrack
 from os_vif_internalport.kernel import device_groups
 
 _DCCP = 33
@@ -92,8 +92,7 @@ def _hand_over(
         and connections.verdict_on(ports.programs, port.slot, direction, each)
         is layout.Verdict.PASS
     )
-    with contextlib.closing(conntrack.Conntrack()) as kernel:
-        return sum(kernel.create(zone, each) for each in allowed)
+    return conntrack.add(zone, allowed)
 
 
 def _free(ports: ports_.Ports, port: attachment.Attachment) -> None:

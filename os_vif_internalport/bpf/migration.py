@@ -22,6 +22,7 @@ from os_vif_internalport.bpf import layout
 from os_vif_internalport.bpf import libbpf
 from os_vif_internalport.bpf.policy import rulebook as rulebook_
 from os_vif_internalport.bpf.policy import rules
+from os_vif_internalport.kernel import conntrack
 
 _INDEX = struct.Struct('=I')
 _PORT = struct.Struct('=QQQ24xBxH12s')
@@ -116,7 +117,7 @@ class Layout1:
                     destination[1],
                     bool(flags & _REPLIED),
                     left_s,
-                    layout.TcpState[_TCP_STATES[state]],
+                    conntrack.TcpState[_TCP_STATES[state]],
                 ),
             )
 

@@ -12,18 +12,18 @@ import socket
 
 from os_vif_internalport.bpf import attachment
 from os_vif_internalport.bpf import connections
-from os_vif_internalport.bpf import conntrack
 from os_vif_internalport.bpf import hooks
 from os_vif_internalport.bpf import layout
 from os_vif_internalport.bpf import programs as programs_
 from os_vif_internalport.bpf.policy import rules
+from os_vif_internalport.kernel import conntrack
 from os_vif_internalport.kernel import device_groups
 
 _ICMP = (socket.IPPROTO_ICMP, socket.IPPROTO_ICMPV6)
 _OPENING = (
-    layout.TcpState.SYN_SENT,
-    layout.TcpState.SYN_SENT2,
-    layout.TcpState.SYN_RECV,
+    conntrack.TcpState.SYN_SENT,
+    conntrack.TcpState.SYN_SENT2,
+    conntrack.TcpState.SYN_RECV,
 )
 
 
@@ -33,9 +33,9 @@ class Takeover:
         self._zones = conntrack.zones()
         #: The ports that iptables still filters.
         self.short_ids = set(self._zones)
-        self._conntrack = conntrack.Conntrack()
+        self._conntrack = conntrack.Follower(set(self._zones.values()))
         #: By zone and name. They wait for their port's rules, however late.
-        self._waiting: dict[int, dict[bytes, connections.Connection]]
+        self._waiting: dict[int, dict[bytes, conntrack.Connection]]
         self._waiting = collections.defaultdict(dict)
         self._seen: set[bytes] = set()
         self._unsettled: set[bytes] = set()
@@ -70,16 +70,13 @@ class Takeover:
             self._read()
             for zone in self._waiting.keys() - late:
                 del self._waiting[zone]
-            self._conntrack.delete(list(self._seen))
+            conntrack.delete(self._seen)
         self._conntrack.close()
         self.short_ids, self._seen, self._unsettled = set(), set(), set()
 
     def _read(self) -> None:
-        zones = set(self._zones.values())
         again, self._unsettled = self._unsettled, set()
         for zone, name, each in self._conntrack.entries(again):
-            if zone not in zones:
-                continue
             self._seen.add(name)
             if each.protocol not in _ICMP:
                 self._waiting[zone][name] = each
@@ -87,9 +84,7 @@ class Takeover:
                     self._unsettled.add(name)
 
 
-def _claim(
-    sources: Iterable[rules.Source], address: connections.Address
-) -> int:
+def _claim(sources: Iterable[rules.Source], address: conntrack.Address) -> int:
     """Return the length of the port's longest prefix for that address."""
     number = int.from_bytes(address.packed.ljust(16, b'\0'), 'big')
     lengths = (

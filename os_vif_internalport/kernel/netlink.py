@@ -8,9 +8,12 @@ nothing but a socket, so it is safe under eventlet.
 
 from __future__ import annotations
 
+from collections.abc import Container
+from collections.abc import Iterable
 from collections.abc import Iterator
 from collections.abc import Sequence
 import errno
+import itertools
 import os
 import socket
 import struct
@@ -25,12 +28,14 @@ REPLACE, EXCLUSIVE, CREATE = 0x100, 0x200, 0x400
 
 _REQUEST = 0x1
 _INTERRUPTED = 0x10
-_ERROR, _DONE = 2, 3
+NOOP, _ERROR, _DONE = 1, 2, 3
 _NESTED = 0x8000
 _HEADER = struct.Struct('=IHHII')
 _ATTRIBUTE = struct.Struct('=HH')
 _TIMEOUT_S = 120
 _DUMP_TRIES = 20
+# So many refusals fit in a socket's buffer.
+_REQUESTS_AT_ONCE = 100
 # Both take CAP_NET_ADMIN.
 _FORCE_SEND_BUFFER, _FORCE_RECEIVE_BUFFER = 32, 33
 _BUFFER_BYTES = 1 << 24
@@ -57,6 +62,27 @@ def ask(protocol: int, *requests: Request) -> list[bytes]:
         if is_whole:
             return bodies
     raise OSError(errno.EAGAIN, 'the kernel kept changing what it listed')
+
+
+def stream(protocol: int, kind: int, body: bytes) -> Iterator[bytes]:
+    """Yield a dump's bodies as they arrive, even if it changes meanwhile."""
+    with connect(protocol) as kernel:
+        kernel.send(_packed(Request(kind, DUMP, body)))
+        yield from (found for _, found in _answers(kernel, 1) if found)
+
+
+def tell(
+    protocol: int, requests: Iterable[Request], harmless: Container[int]
+) -> int:
+    """Send any number of requests without ACK. Return how many took effect."""
+    count, rest = 0, iter(requests)
+    with connect(protocol) as kernel:
+        while some := [*itertools.islice(rest, _REQUESTS_AT_ONCE)]:
+            last = Request(NOOP, ACK, b'')
+            kernel.send(b''.join(map(_packed, [*some, last])))
+            # There is an answer for each refusal, and one for the last.
+            count += len(some) + 1 - len([*_answers(kernel, 1, harmless)])
+    return count
 
 
 def attributes(data: bytes, offset: int = 0) -> dict[int, bytes]:
@@ -163,18 +189,24 @@ def exchange(
 ) -> tuple[list[bytes], bool]:
     """Return the bodies of the answers, and whether a dump is whole."""
     awaited = sum(bool(r.flags & ACK) or r.flags == DUMP for r in requests)
-    bodies, is_whole = [], True
     kernel.send(b''.join(map(_packed, requests)))
+    answers = [*_answers(kernel, awaited)]
+    is_whole = not any(flags & _INTERRUPTED for flags, _ in answers)
+    return [body for _, body in answers if body], is_whole
+
+
+def _answers(
+    kernel: socket.socket, awaited: int, harmless: Container[int] = ()
+) -> Iterator[tuple[int, bytes]]:
+    """Yield each one's flags and body. An ending or a refusal has no body."""
     while awaited:
         for kind, flags, body in _messages(kernel.recv(1 << 16)):
-            is_whole = is_whole and not flags & _INTERRUPTED
-            if kind not in (_ERROR, _DONE):
-                bodies.append(body)
-            elif code := -struct.unpack_from('=i', body)[0]:
-                raise OSError(code, os.strerror(code))
-            else:
-                awaited -= 1
-    return bodies, is_whole
+            if kind in (_ERROR, _DONE):
+                code, body = -struct.unpack_from('=i', body)[0], b''
+                if code and code not in harmless:
+                    raise OSError(code, os.strerror(code))
+                awaited -= not code
+            yield flags, body
 
 
 def _packed(request: Request) -> bytes:

@@ -27,8 +27,7 @@ from os_vif_internalport.kernel import privileged
 #: Programs that do log, such as ulogd, use low numbers.
 GROUPS = range(1 << 15, 1 << 16)
 
-# These are from linux/netlink.h and linux/netfilter/nfnetlink_log.h.
-_NOOP = 1
+# These are from linux/netfilter/nfnetlink_log.h.
 _CONFIGURE = 4 << 8 | 1
 _COMMAND, _BIND = 1, b'\x01'
 
@@ -103,7 +102,7 @@ def _bind(kernel: socket.socket, group: int) -> bool:
     # of that address. With the default one, those might be ours by then.
     kernel.bind((secrets.choice(_ADDRESSES), 0))
     # A lack of privilege is EPERM too, so we meet that first.
-    netlink.exchange(kernel, [netlink.Request(_NOOP, netlink.ACK, b'')])
+    netlink.exchange(kernel, [netlink.Request(netlink.NOOP, netlink.ACK, b'')])
     body = struct.pack('!2xH', group) + netlink.attribute(_COMMAND, _BIND)
     try:
         netlink.exchange(

@@ -23,8 +23,6 @@ context = priv_context.PrivContext(
     capabilities=[capabilities.CAP_NET_ADMIN],
 )
 
-_TIMEOUT_S = 120
-
 
 def entrypoint(function: F) -> F:
     """Run a function in the daemon. Whatever it raises becomes an OSError.
@@ -50,7 +48,7 @@ def ping() -> None:
     """Return once the daemon answers."""
 
 
-def run(*argv: str, stdin: str = '') -> str:
+def run(*argv: str, stdin: str = '', timeout_s: float = 120) -> str:
     """Run a program, from inside the daemon."""
     done = subprocess.run(
         argv,
@@ -58,7 +56,7 @@ def run(*argv: str, stdin: str = '') -> str:
         capture_output=True,
         encoding='utf-8',
         errors='replace',
-        timeout=_TIMEOUT_S,
+        timeout=timeout_s,
     )
     if done.returncode:
         raise OSError(errno.EIO, f'{argv[0]}: {done.stderr.strip()}')

@@ -134,17 +134,15 @@ class DriverTest(case.GuestTestCase):
         has_walked, may_go_on = agent.FORK.Event(), agent.FORK.Event()
 
         def count_walks():
-            ask = netlink.Channel.ask
+            stream = netlink.stream
 
-            def counted(channel, *requests):
-                answer = ask(channel, *requests)
-                if requests[0].flags == netlink.DUMP:
-                    walks.value += 1
-                    has_walked.set()
-                    may_go_on.wait()
-                return answer
+            def counted(*request):
+                yield from stream(*request)
+                walks.value += 1
+                has_walked.set()
+                may_go_on.wait()
 
-            netlink.Channel.ask = counted
+            netlink.stream = counted
 
         self.host.start_agent(host.BPF, prepare=count_walks)
         self.host.agent.tell(self.cloud)
