@@ -14,7 +14,7 @@ SUM = 'SUM'
 _NUMBER = r'-?(?:\d{1,20}(?:\.\d{1,20})?(?:e[-+]\d\d)?|nan|inf)'
 _ROW = re.compile(
     rf'\[\s*\*?(?P<stream>\d+|SUM)(?:-\d+)?\]'
-    rf'(?:\[(?P<way>[RT]X-[CS])\])?\s+'
+    rf'(?:\[(?P<direction>[RT]X-[CS])\])?\s+'
     rf'(?P<start>{_NUMBER})\s*-\s*(?P<end>{_NUMBER})\s+sec\s+'
     rf'(?P<size>{_NUMBER})\s+(?P<size_prefix>[KMGT]?)Bytes\s+'
     rf'(?P<rate>{_NUMBER})\s+(?P<prefix>[KMGT]?)(?P<unit>bits|Bytes)/sec'
