@@ -84,3 +84,29 @@ groups:
         annotations:
           summary: Something keeps unwiring ports on {{ $labels.instance }}
           description: Look for a network manager, or a crashing Open vSwitch.
+
+      - alert: InternalPortTableNearlyFull
+        expr: >-
+          internalport_bpf_port_connections / ignoring (port, tap) group_left
+          internalport_bpf_port_connections_limit > 0.8
+        for: 5m
+        labels:
+          severity: warning
+        annotations:
+          summary: Port {{ $labels.port }} is near its limit of connections
+          description: >-
+            Run "internalport connections --port {{ $labels.port }}" on
+            {{ $labels.instance }}, or raise bpf_connections_per_port.
+
+      # Busy ports are refused from 0.75 on, as the rest is kept for others.
+      - alert: InternalPortHostTableNearlyFull
+        expr: >-
+          internalport_bpf_host_connections
+          / internalport_bpf_host_connections_limit > 0.6
+        for: 5m
+        labels:
+          severity: warning
+        annotations:
+          summary: The connection table on {{ $labels.instance }} is filling up
+          description: >-
+            Move its busiest guests, or raise bpf_connections_per_host.

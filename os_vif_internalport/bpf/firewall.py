@@ -54,6 +54,7 @@ class Firewall:
             self._takeover.spare(self._ports.by_short_id)
             self._guard.place(self._ports.by_short_id, heartbeat.VALID_S)
             undo.pop_all()
+        self.maps = self._ports.maps
         self._rulebook = self._ports.rulebook
         #: What this agent has said. Other ports keep what the last one did.
         self._wanted: dict[str, rules.Filter] = {}

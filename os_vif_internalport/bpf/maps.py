@@ -21,6 +21,8 @@ class Report(NamedTuple):
     mode: layout.Mode
     refused_rules: int
     drops: dict[layout.Verdict, int]
+    port_id: str
+    slot: int
 
 
 class Maps:
@@ -64,6 +66,8 @@ class Maps:
             layout.Mode(port.mode),
             port.refused_rules,
             {cause: counts[cause] for cause in layout.Verdict if cause},
+            port.id.decode(),
+            slot,
         )
 
     def _get(self, name: str, index: int) -> bytes:

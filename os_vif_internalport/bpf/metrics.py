@@ -18,39 +18,80 @@ import prometheus_client
 from prometheus_client import core
 from prometheus_client import registry
 
-from os_vif_internalport.bpf import maps
+from os_vif_internalport.bpf import maps as maps_
+from os_vif_internalport.bpf import table
 
 LOG = logging.getLogger(__name__)
 
 INTERVAL_S = 15.0
+APPLY_TIME = prometheus_client.Histogram(
+    'internalport_bpf_apply_duration_seconds',
+    "From the daemon's getting a batch of changes until they are in force.",
+    buckets=(0.003, 0.01, 0.03, 0.1, 0.3, 1, 3, 10, 30, 100),
+    registry=None,
+)
+
+_Reports = Callable[[], list[maps_.Report]]
+_OF_PORT = ('port', 'tap')
 
 
 class _Collector(registry.Collector):
-    def __init__(self, reports: Callable[[], list[maps.Report]]) -> None:
-        self._reports = reports
+    def __init__(self, reports: _Reports, maps: maps_.Maps) -> None:
+        self._reports, self._maps = reports, maps
 
     def collect(self) -> Iterator[core.Metric]:
+        # One without an id is being removed.
+        reports = [each for each in self._reports() if each.port_id]
+        yield from self._of_ports(reports)
+        yield from self._of_table(reports)
+
+    def _of_ports(self, reports: list[maps_.Report]) -> Iterator[core.Metric]:
         drops = core.CounterMetricFamily(
             'internalport_bpf_drops',
             'Frames that the firewall dropped.',
-            labels=['tap', 'cause'],
+            labels=[*_OF_PORT, 'cause'],
         )
-        refused = core.GaugeMetricFamily(
-            'internalport_bpf_refused_rules',
+        refused = _gauge(
+            'refused_rules',
             'Rules that could not be expressed, and so allow nothing.',
-            labels=['tap'],
+            *_OF_PORT,
         )
-        for report in self._reports():
-            refused.add_metric([report.tap], report.refused_rules)
+        connections = _gauge(
+            'port_connections', "A port's entries in the table.", *_OF_PORT
+        )
+        for report in reports:
+            labels = [report.port_id, report.tap]
+            refused.add_metric(labels, report.refused_rules)
+            count, _ = table.fill(self._maps, report.slot)
+            connections.add_metric(labels, count)
             for cause, count in report.drops.items():
-                drops.add_metric([report.tap, cause.name.lower()], count)
-        yield from (drops, refused)
+                drops.add_metric([*labels, cause.name.lower()], count)
+        yield from (drops, refused, connections)
+
+    def _of_table(self, reports: list[maps_.Report]) -> Iterator[core.Metric]:
+        held = _gauge('host_connections', "All ports' entries in the table.")
+        held.add_metric([], table.total(self._maps).count)
+        per_port = _gauge('port_connections_limit', 'The most for one port.')
+        per_host = _gauge('host_connections_limit', 'The most for all ports.')
+        # The kernel has them once for each port, and all alike.
+        found = (table.limits(self._maps, each.slot) for each in reports)
+        if limits := next(filter(all, found), None):
+            per_port.add_metric([], limits[0])
+            per_host.add_metric([], limits[1])
+        yield from (held, per_port, per_host)
 
 
-def publish(reports: Callable[[], list[maps.Report]], path: str) -> None:
+def _gauge(name: str, meaning: str, *labels: str) -> core.GaugeMetricFamily:
+    return core.GaugeMetricFamily(
+        f'internalport_bpf_{name}', meaning, labels=labels
+    )
+
+
+def publish(reports: _Reports, maps: maps_.Maps, path: str) -> None:
     """Keep that file up to date, until the process ends."""
     collectors = prometheus_client.CollectorRegistry()
-    collectors.register(_Collector(reports))
+    collectors.register(_Collector(reports, maps))
+    collectors.register(APPLY_TIME)
 
     def write() -> None:
         while True:

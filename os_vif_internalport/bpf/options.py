@@ -28,6 +28,6 @@ OPTIONS: list[cfg.Opt] = [
     cfg.StrOpt(
         'bpf_metrics_file',
         help="A file for node_exporter's textfile collector, with each "
-        "port's drops by cause.",
+        "port's drops and connections, and the time that changes take.",
     ),
 ]

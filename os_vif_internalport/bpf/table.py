@@ -193,6 +193,12 @@ def fill(maps: maps_.Maps, slot: int) -> tuple[int, int]:
     return count, _share(maps, slot).per_port
 
 
+def limits(maps: maps_.Maps, slot: int) -> tuple[int, int]:
+    """Return a port's and the host's. The first is 0 for a free slot."""
+    share = _share(maps, slot)
+    return share.per_port, share.per_host
+
+
 def total(maps: maps_.Maps) -> Total:
     return Total.from_buffer_copy(_get(maps, 'total2', 0))
 

@@ -27,6 +27,8 @@ _FIGURES = {
     'gain_with_firewall': 2,
     'gain_with_link': 2,
     'gain_with_both': 2,
+    'gain_with_bpf': 2,
+    'gain_with_bpf_and_link': 2,
 }
 _OBSTACLES = (facts.Result.FAILED, facts.Result.WARNING)
 

@@ -23,6 +23,11 @@ from os_vif_internalport.wiring import suitability
 # All but the rules, for one bridge and its guest, counted in rules.
 _REST_OVER_VETH = 82
 _REST_OVER_INTERNAL_PORT = 80
+# Those of a port with one address, where there are none to count.
+_USUAL_OWN_RULES = 3.5
+# The packet rate with an internal port on any host, over that of a stock host
+# with two ports: see the manual's figures for the BPF firewall.
+_BPF_OVER_EMPTY_STOCK = 1.69
 
 
 @dataclasses.dataclass(frozen=True)
@@ -35,6 +40,7 @@ class Advice:
     #: The share of the ports that have an internal port, and that could.
     internal_now: float = 0
     internal_at_most: float = 1
+    is_bpf: bool = False
 
     @property
     def gain_so_far(self) -> float:
@@ -42,20 +48,38 @@ class Advice:
 
     @property
     def gain_with_firewall(self) -> float:
-        return self._cost_now / _cost(self.rules_with_index, self.internal_now)
+        return self._cost_now / self._cost_with_firewall(self.internal_now)
 
     @property
     def gain_with_link(self) -> float:
-        return self._cost_now / _cost(self.rules_now, self.internal_at_most)
+        return self._cost_now / self._cost_as_it_is(self.internal_at_most)
 
     @property
     def gain_with_both(self) -> float:
-        best = _cost(self.rules_with_index, self.internal_at_most)
-        return self._cost_now / best
+        return self._cost_now / self._cost_with_firewall(self.internal_at_most)
+
+    @property
+    def gain_with_bpf(self) -> float:
+        return self._cost_now / _cost_under_bpf(self.internal_now)
+
+    @property
+    def gain_with_bpf_and_link(self) -> float:
+        return self._cost_now / _cost_under_bpf(self.internal_at_most)
 
     @property
     def _cost_now(self) -> float:
-        return _cost(self.rules_now, self.internal_now)
+        return self._cost_as_it_is(self.internal_now)
+
+    def _cost_as_it_is(self, internal: float) -> float:
+        if self.is_bpf:
+            return _cost_under_bpf(internal)
+        return _cost(self.rules_now, internal)
+
+    def _cost_with_firewall(self, internal: float) -> float:
+        """That is the index, unless the host has gone past it."""
+        if self.is_bpf:
+            return _cost_under_bpf(internal)
+        return _cost(self.rules_with_index, internal)
 
 
 class Adviser:
@@ -73,11 +97,15 @@ class Adviser:
 
     def advice(self) -> Advice | None:
         """A host without a filtered port gives nothing to go by."""
-        if not self._efforts:
-            return None
         kinds = [port.now.kind for port in self._found.ports]
+        if kinds and self._found.firewall.layout is verdict.Layout.BPF:
+            found = _under_bpf(len(kinds))
+        elif self._efforts:
+            found = of([*self._efforts.values()], len(kinds), self._is_indexed)
+        else:
+            return None
         return dataclasses.replace(
-            of([*self._efforts.values()], len(kinds), self._is_indexed),
+            found,
             internal_now=kinds.count(identity.Kind.INTERNAL) / len(kinds),
             internal_at_most=1 - len(self.refusals()) / len(kinds),
         )
@@ -133,6 +161,18 @@ def of(
     if is_indexed:
         return Advice(now, own + _flat(port_count), now)
     return Advice(now, now, own + _indexed(port_count))
+
+
+def _under_bpf(port_count: int) -> Advice:
+    stock, index = _flat(port_count), _indexed(port_count)
+    own = _USUAL_OWN_RULES
+    return Advice(0, own + stock, own + index, is_bpf=True)
+
+
+def _cost_under_bpf(internal: float) -> float:
+    empty_stock = _cost(_USUAL_OWN_RULES + _flat(2), 0)
+    for_veths = _cost(0, internal) - _cost(0, 1)
+    return empty_stock / _BPF_OVER_EMPTY_STOCK + for_veths
 
 
 def _cost(rules: float, internal: float) -> float:

@@ -108,7 +108,7 @@ fi
 
 %files -n python3-%{sname}
 %license LICENSE
-%doc README.rst etc/prometheus/alerts.yaml
+%doc README.rst etc/prometheus/alerts.yaml etc/grafana/dashboard.json
 %{_bindir}/internalport
 %{_bindir}/internalport-bench
 %{_libexecdir}/%{sname}

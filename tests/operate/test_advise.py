@@ -6,6 +6,7 @@ import socket
 
 from os_vif_internalport.bench.lab.network import firewall
 from tests import compute_host
+from tests.bpf import agent
 from tests.operate import commands
 
 RULES = [*firewall.ALLOW_EGRESS, firewall.Rule('ingress', protocol='icmp')]
@@ -42,6 +43,9 @@ class AdviseTest(commands.TestCase):
         self.assertGreater(
             before['gain_with_both'], before['gain_with_firewall']
         )
+        self.assertGreater(
+            before['gain_with_bpf'], 1.5 * before['gain_with_firewall']
+        )
         [kept] = before['keep_a_veth']
         self.assertIn(f'{ports[0].id}: it has a bandwidth limit', kept)
         self.assertIn('agent: nothing controls', before['in_the_way'][0])
@@ -56,6 +60,17 @@ class AdviseTest(commands.TestCase):
             (before['gain_with_firewall'], after['gain_so_far']),
         ):
             self.assertAlmostEqual(1, foretold / found, delta=0.15)
+
+        running = agent.Agent(firewall.BPF)
+        self.addCleanup(compute_host.run, 'nft', 'flush', 'ruleset')
+        self.addCleanup(running.kill)
+        running.wait()
+        last = self.advise()
+        self.assertEqual(('bpf', 0), (last['firewall'], last['rules_now']))
+        self.assertEqual(1, last['gain_with_bpf'])
+        self.assertAlmostEqual(
+            1, before['gain_with_bpf'] / last['gain_so_far'], delta=0.15
+        )
 
     def test_it_says_which_addresses_miss_the_shortcut(self):
         self.firewall = self.enterContext(firewall.Firewall(firewall.INDEXED))

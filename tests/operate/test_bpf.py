@@ -23,7 +23,7 @@ WEB = cloud_.rule('ingress', 'tcp', (80, 80))
 TCX_INGRESS = 46
 
 
-class BpfTest(guests.TestCase):
+class TestCase(guests.TestCase):
     def setUp(self):
         super().setUp()
         self.guest = self.add_guest([])
@@ -56,6 +56,8 @@ class BpfTest(guests.TestCase):
     def passes(self, step):
         return self.guest.wire.passes(step.is_from_guest, *step.frames)
 
+
+class BpfTest(TestCase):
     def assertReported(self, said, *metrics, failing='ports'):
         """By ``status``, by that check, and by these metrics alone."""
         done = self.internalport('status -f value', int(bool(said)))

@@ -49,7 +49,7 @@ def start(
     started = firewall.Firewall(connections_per_port, connections_per_host)
     _running.append(_Running(started, reader_.Reader()))
     if metrics_file:
-        metrics.publish(started.reports, metrics_file)
+        metrics.publish(started.reports, started.maps, metrics_file)
 
 
 @privsep.entrypoint
@@ -60,6 +60,11 @@ def is_started() -> bool:
 
 @privsep.entrypoint
 def apply(changes: str) -> None:
+    with metrics.APPLY_TIME.time():
+        _apply(changes)
+
+
+def _apply(changes: str) -> None:
     given, (started, reader) = json.loads(changes), _running[0]
     started.forget_members(map(reader_.remote, given['forgotten']))
     started.apply(

@@ -174,3 +174,47 @@ tests:
             exp_annotations:
               summary: A port on host is table-full
               description: Run "internalport status" there.
+
+  - name: a burst of connections passes, and a table that stays full does not
+    interval: 1m
+    input_series:
+      - series: internalport_bpf_port_connections{instance="host", port="a", tap="tapa"}
+        values: 0 990 990 0 0 810x10
+      - series: internalport_bpf_port_connections{instance="host", port="b", tap="tapb"}
+        values: 790x15
+      - series: internalport_bpf_port_connections{instance="big", port="c", tap="tapc"}
+        values: 990x15
+      - series: internalport_bpf_port_connections_limit{instance="host"}
+        values: 1000x15
+      - series: internalport_bpf_port_connections_limit{instance="big"}
+        values: 2000x15
+      - series: internalport_bpf_host_connections{instance="host"}
+        values: 790 1780 1780 790 790 1600x10
+      - series: internalport_bpf_host_connections{instance="big"}
+        values: 990x15
+      - series: internalport_bpf_host_connections_limit{instance="host"}
+        values: 2600x15
+      - series: internalport_bpf_host_connections_limit{instance="big"}
+        values: 2000x15
+    alert_rule_test:
+      - alertname: InternalPortTableNearlyFull
+        eval_time: 7m
+      - alertname: InternalPortHostTableNearlyFull
+        eval_time: 7m
+      - alertname: InternalPortTableNearlyFull
+        eval_time: 11m
+        exp_alerts:
+          - exp_labels: {instance: host, port: a, tap: tapa, severity: warning}
+            exp_annotations:
+              summary: Port a is near its limit of connections
+              description: >-
+                Run "internalport connections --port a" on host, or raise
+                bpf_connections_per_port.
+      - alertname: InternalPortHostTableNearlyFull
+        eval_time: 11m
+        exp_alerts:
+          - exp_labels: {instance: host, severity: warning}
+            exp_annotations:
+              summary: The connection table on host is filling up
+              description: >-
+                Move its busiest guests, or raise bpf_connections_per_host.

@@ -31,5 +31,6 @@ class PromtoolTest(testtools.TestCase):
 
         self.promtool('check', 'metrics', input=path.read_text())
         alerts = (HERE.parents[2] / 'etc/prometheus/alerts.yaml').read_text()
-        for name in re.findall(r'internalport_\w+|\w+="\w+"', alerts):
+        # Those of the BPF firewall meet its own file in tests/operate.
+        for name in re.findall(r'internalport_(?!bpf)\w+|\w+="\w+"', alerts):
             self.assertIn(name, path.read_text())
