@@ -85,7 +85,7 @@ class InternalPortPlugin(plugin.PluginBase):  # type: ignore[misc]
             settings = conf.read()
             if vif_.is_hybrid(vif):
                 plugging.unplug(settings.host(), port, settings.link_type)
-            elif links.exists(port.linux_bridge):
+            elif links.index_of(port.linux_bridge):
                 # Neutron has moved to the native firewall since the plug. We
                 # remove the hybrid wiring, and leave stock's tap row to it.
                 with contextlib.suppress(exception.Conflict):

@@ -16,6 +16,9 @@ from os_vif_internalport.bpf import programs as programs_
 from os_vif_internalport.bpf.policy import rulebook
 from os_vif_internalport.bpf.policy import rules
 from os_vif_internalport.kernel import device_groups
+from os_vif_internalport.kernel import links
+from os_vif_internalport.kernel import netlink
+from os_vif_internalport.kernel import tc
 
 # libvirt deletes and adds a new tap's qdisc, and fails if ours comes between.
 TAP_SETTLES_S = 1.0
@@ -45,8 +48,8 @@ class Attachment:
         self._is_gone = False
         self.notices: set[notices.Notice] = set()
         if qvb := self.devices.qvb:
-            with hooks.unless(errno.ENODEV):
-                if hooks.group(qvb) == device_groups.FILTERED:
+            with netlink.unless(errno.ENODEV):
+                if links.get(qvb).group == device_groups.FILTERED:
                     self._bound = qvb
             if earlier := hooks.attached(qvb, hooks.QVB[0]):
                 self.notices |= earlier.notices
@@ -129,8 +132,8 @@ class Attachment:
         try:
             self._attach(qvb, stale, self.notices)
         except OSError:
-            if is_bare and hooks.group(qvb) in device_groups.OF_BPF:
-                hooks.set_group(qvb, 0)
+            if is_bare and links.get(qvb).group in device_groups.OF_BPF:
+                links.set_group(qvb, 0)
             raise
         self._attach(qbr, self._stale(qbr, hooks.QBR))
 
@@ -138,15 +141,15 @@ class Attachment:
         """Have the guard let it be, and iptables too once it is ours."""
         qvb, qbr, _ = self.devices
         if qvb:
-            if hooks.group(qvb) == device_groups.TAKEN_UP:
+            if links.get(qvb).group == device_groups.TAKEN_UP:
                 self._bound = qvb
             is_bound = qvb == self._bound
-            hooks.set_group(
+            links.set_group(
                 qvb,
                 device_groups.FILTERED if is_bound else device_groups.UNBOUND,
             )
         if qbr:
-            hooks.set_group(qbr, device_groups.FILTERED)
+            links.set_group(qbr, device_groups.FILTERED)
 
     def _shorten(self, due: float | None) -> None:
         tap = self.devices.tap
@@ -154,8 +157,8 @@ class Attachment:
         with self._edited() as port:
             port.tap = tap if is_short else 0
             if is_short:
-                names = (f'tap{self.short_id}', f'qvb{self.short_id}')
-                port.max_frame = min(map(hooks.mtu, names)) + _FRAMING
+                ends = map(links.get, (tap, self.devices.qvb))
+                port.max_frame = min(end.mtu for end in ends) + _FRAMING
         stale, now = self._stale(tap, hooks.TAP), time.monotonic()
         if None not in stale.values() or (is_short and due and due <= now):
             self._attach(tap, stale)
@@ -185,7 +188,8 @@ class Attachment:
         said: set[notices.Notice] | None = None,
     ) -> None:
         if stale and index == self.devices.tap:
-            hooks.add_ingress_hook(index)
+            # libvirt can replace this qdisc, but would fail on clsact.
+            tc.add_qdisc(index, 'ingress')
         elif stale:
             hooks.add_both_hooks(index)
         for hook in stale:
@@ -196,11 +200,12 @@ class Attachment:
 def detach(short_id: str) -> None:
     qvb, qbr, tap = hooks.devices(short_id)
     # libvirt may be deleting the tap's qdisc.
-    with hooks.unless(errno.ENODEV, errno.ENOENT, errno.EINVAL):
+    with netlink.unless(errno.ENODEV, errno.ENOENT, errno.EINVAL):
         if tap:
             hooks.detach(tap, hooks.TAP)
     for index in filter(None, (qvb, qbr)):
-        with hooks.unless(errno.ENODEV):
-            if hooks.group(index) in device_groups.OF_BPF:
-                hooks.set_group(index, 0)
-            hooks.remove_both_hooks(index)
+        with netlink.unless(errno.ENODEV):
+            if links.get(index).group in device_groups.OF_BPF:
+                links.set_group(index, 0)
+            # Open vSwitch cannot police a port that has it.
+            tc.delete_qdisc(index, 'clsact')

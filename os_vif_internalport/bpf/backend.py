@@ -44,8 +44,8 @@ class Bpf(backend.Backend):
 
     def await_device(self, qvb: str, timeout_s: float) -> None:
         def is_ready() -> bool:
-            found = links.read([qvb]).values()
-            return any(live.read_hooks(each.index) for each in found)
+            index = links.index_of(qvb)
+            return bool(index and live.read_hooks(index))
 
         # The guard would only hold it closed.
         if live.has_heartbeat() and not waiting.until(

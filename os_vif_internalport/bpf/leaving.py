@@ -22,6 +22,8 @@ from os_vif_internalport.bpf import ports as ports_
 from os_vif_internalport.contract import verdict
 from os_vif_internalport.kernel import conntrack
 from os_vif_internalport.kernel import device_groups
+from os_vif_internalport.kernel import links
+from os_vif_internalport.kernel import netlink
 
 _DCCP = 33
 # Conntrack could not follow these without numbers that we do not keep.
@@ -103,7 +105,7 @@ def _free(ports: ports_.Ports, port: attachment.Attachment) -> None:
 
 def _unmark(short_id: str) -> None:
     """The indexed driver passes a trunk's tagged frames by this group."""
-    with hooks.unless(errno.ENODEV):
+    with netlink.unless(errno.ENODEV):
         qvb = hooks.devices(short_id).qvb
-        if qvb and hooks.group(qvb) == device_groups.FILTERED:
-            hooks.set_group(qvb, device_groups.TAKEN_UP)
+        if qvb and links.get(qvb).group == device_groups.FILTERED:
+            links.set_group(qvb, device_groups.TAKEN_UP)

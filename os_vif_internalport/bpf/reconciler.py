@@ -6,18 +6,15 @@ from __future__ import annotations
 import collections
 import contextlib
 import socket
-import struct
 import time
 
 from os_vif_internalport.bpf import hooks
 from os_vif_internalport.bpf import ports as ports_
+from os_vif_internalport.kernel import links
 from os_vif_internalport.kernel import netlink
+from os_vif_internalport.kernel import tc
 
 _TICK_S = 0.5
-_LINKS_AND_TC = 0x1 | 0x8
-_DELETED_QDISC, _DELETED_FILTER = 37, 45
-# The device's index: links and tc have it alike.
-_INDEX = struct.Struct('=4xi')
 
 
 class Reconciler:
@@ -25,7 +22,7 @@ class Reconciler:
 
     def __init__(self, ports: ports_.Ports) -> None:
         self._ports = ports
-        self._news = netlink.News(netlink.ROUTE, _LINKS_AND_TC)
+        self._news = netlink.News(netlink.ROUTE, netlink.LINKS | netlink.TC)
         self._queue: collections.OrderedDict[str, None]
         self._queue = collections.OrderedDict()
 
@@ -49,10 +46,10 @@ class Reconciler:
                 (each.short_id, None) for each in self._ports.all()
             )
         for kind, body in news or ():
-            if short_id := self._short_id_of(*_INDEX.unpack_from(body)):
+            if short_id := self._short_id_of(links.index_in(body)):
                 self._queue[short_id] = None
                 # That port may be open now. Any other only waits.
-                if kind in (_DELETED_QDISC, _DELETED_FILTER):
+                if kind in tc.DELETIONS:
                     self._queue.move_to_end(short_id, last=False)
 
     def _short_id_of(self, index: int) -> str | None:

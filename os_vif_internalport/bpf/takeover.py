@@ -18,6 +18,8 @@ from os_vif_internalport.bpf import programs as programs_
 from os_vif_internalport.bpf.policy import rules
 from os_vif_internalport.kernel import conntrack
 from os_vif_internalport.kernel import device_groups
+from os_vif_internalport.kernel import links
+from os_vif_internalport.kernel import netlink
 
 _ICMP = (socket.IPPROTO_ICMP, socket.IPPROTO_ICMPV6)
 _OPENING = (
@@ -44,8 +46,8 @@ class Takeover:
         """Have the guard let be the ports that iptables alone filters."""
         for short_id in self.short_ids:
             if short_id not in ours and (qvb := hooks.devices(short_id).qvb):
-                with hooks.unless(errno.ENODEV):
-                    hooks.set_group(qvb, device_groups.FILTERED)
+                with netlink.unless(errno.ENODEV):
+                    links.set_group(qvb, device_groups.FILTERED)
 
     def adopt(
         self, heirs: Mapping[attachment.Attachment, frozenset[rules.Source]]

@@ -7,14 +7,10 @@ The daemon also keeps pyroute2's asyncio apart from nova-compute's eventlet.
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-import contextlib
 import errno
-import os
-import socket
-from typing import Any
 
 from os_vif_internalport.kernel import links
+from os_vif_internalport.kernel import netlink
 from os_vif_internalport.kernel import privileged
 from os_vif_internalport.kernel import sysctls
 
@@ -30,7 +26,7 @@ _BRIDGE_SETTINGS = {
 @privileged.entrypoint
 def add_bridge(name: str) -> None:
     _require_one_ports(name)
-    with _netlink() as ip:
+    with netlink.iproute() as ip:
         ip.link(
             'add',
             ifname=name,
@@ -42,15 +38,14 @@ def add_bridge(name: str) -> None:
 
 @privileged.entrypoint
 def configure_bridge(name: str) -> None:
-    with _netlink() as ip:
-        ip.link('set', index=_index(name), kind='bridge', **_BRIDGE_SETTINGS)
+    links.change(_index(name), kind='bridge', **_BRIDGE_SETTINGS)
 
 
 @privileged.entrypoint
 def add_veth(name: str, peer: str, mtu: int, group: int = 0) -> None:
     """Make the pair, with its first end in a device group."""
     _require_one_ports(name, peer)
-    with _netlink() as ip:
+    with netlink.iproute() as ip:
         ip.link(
             'add',
             ifname=name,
@@ -70,60 +65,44 @@ def isolate(name: str) -> None:
 @privileged.entrypoint
 def enslave(name: str, bridge: str) -> None:
     _require_one_ports(name, bridge)
-    with _netlink() as ip:
-        ip.link('set', index=_index(name), master=_index(bridge))
+    links.change(_index(name), master=_index(bridge))
 
 
 @privileged.entrypoint
 def set_up(name: str, up: bool) -> None:
-    with _netlink() as ip:
-        ip.link('set', index=_index(name), state='up' if up else 'down')
+    links.change(_index(name), state='up' if up else 'down')
 
 
 @privileged.entrypoint
 def set_mtu(name: str, mtu: int) -> None:
-    with _netlink() as ip:
-        ip.link('set', index=_index(name), mtu=int(mtu))
+    links.change(_index(name), mtu=int(mtu))
 
 
 @privileged.entrypoint
 def rename(name: str, new_name: str) -> None:
     _require_one_ports(name, new_name)
-    with _netlink() as ip:
-        ip.link('set', index=_index(name), ifname=new_name)
+    links.change(_index(name), ifname=new_name)
 
 
 @privileged.entrypoint
 def delete(name: str, index: int) -> None:
     """Never delete a device that has since taken the name."""
-    try:
+    with netlink.unless(errno.ENODEV), netlink.iproute() as ip:
         if _index(name) == index:
-            with _netlink() as ip:
-                ip.link('del', index=index)
-    except OSError as error:
-        if error.errno != errno.ENODEV:
-            raise
+            ip.link('del', index=index)
 
 
 @privileged.entrypoint
 def reconnect(bridges: dict[str, str]) -> None:
     """Isolate, enslave and raise many devices, up to the first failure."""
-    for name, bridge in bridges.items():
-        _require_one_ports(name, bridge)
-        sysctls.isolate(name)
-        links.connect(_index(name), _index(bridge))
-
-
-@contextlib.contextmanager
-def _netlink() -> Iterator[Any]:
-    # It is slow to import, and a command that only looks does without it.
-    import pyroute2
-
-    try:
-        with pyroute2.IPRoute() as ip:
-            yield ip
-    except pyroute2.NetlinkError as error:
-        raise OSError(error.code, os.strerror(error.code)) from error
+    with netlink.iproute() as ip:
+        for name, bridge in bridges.items():
+            _require_one_ports(name, bridge)
+            index = _index(name)
+            sysctls.isolate(name)
+            # Asked for both at once, the kernel would raise it first.
+            ip.link('set', index=index, master=_index(bridge))
+            ip.link('set', index=index, state='up')
 
 
 def _require_one_ports(*names: str) -> None:
@@ -139,7 +118,6 @@ def _require_one_ports(*names: str) -> None:
 
 def _index(name: str) -> int:
     _require_one_ports(name)
-    try:
-        return socket.if_nametoindex(name)
-    except OSError:
-        raise OSError(errno.ENODEV, f'there is no device {name}') from None
+    if not (index := links.index_of(name)):
+        raise OSError(errno.ENODEV, f'there is no device {name}')
+    return index

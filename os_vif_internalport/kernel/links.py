@@ -1,15 +1,17 @@
 # SPDX-License-Identifier: Apache-2.0
-"""The host's network devices, as the kernel reports them to anyone."""
+"""The host's network devices. Anyone may read them."""
 
 from __future__ import annotations
 
 from collections.abc import Callable
 from collections.abc import Iterable
+import contextlib
 import dataclasses
 import errno
 import re
 import socket
 import struct
+from typing import Any
 
 from os_vif_internalport.kernel import netlink
 
@@ -20,8 +22,7 @@ _ANY_NAME = re.compile(NAME.pattern.encode())
 _WATCH_TIMEOUT_S = 10
 
 # These are from linux/rtnetlink.h and linux/if_link.h.
-_LINK_NEWS = 1
-_GET, _SET = 18, 19
+_GET = 18
 _HEADER = struct.Struct('=4xiII')
 _UP = 1
 _NAME, _MTU, _PEER, _MASTER, _INFO, _PER_FAMILY = 3, 4, 5, 10, 18, 26
@@ -53,59 +54,67 @@ class Link:
     group: int = 0
 
 
+def get(device: str | int) -> Link:
+    """Find one by name or index, or raise OSError with ENODEV."""
+    # Asked by ioctl, the kernel would run modprobe for a missing one.
+    if isinstance(device, str):
+        body = _HEADER.pack(0, 0, 0) + netlink.attribute(_NAME, device)
+    else:
+        body = _HEADER.pack(device, 0, 0)
+    request = netlink.Request(_GET, netlink.ACK, body)
+    return _link(*netlink.ask(netlink.ROUTE, request))
+
+
+def index_of(name: str) -> int:
+    """Return 0 if there is no such device."""
+    with netlink.unless(errno.ENODEV):
+        return get(name).index
+    return 0
+
+
 def read(names: Iterable[str]) -> dict[str, Link]:
     """Return those of the devices that exist, by name."""
     found = {}
     for name in names:
-        body = _HEADER.pack(0, 0, 0) + netlink.attribute(_NAME, name)
-        request = netlink.Request(_GET, netlink.ACK, body)
-        try:
-            found[name] = _link(*netlink.ask(netlink.ROUTE, request))
-        except OSError as error:
-            if error.errno != errno.ENODEV:
-                raise
+        with netlink.unless(errno.ENODEV):
+            found[name] = get(name)
     return found
 
 
 def read_all() -> dict[str, Link]:
     """Return every device that is named as a hybrid port's, by name."""
-    request = netlink.Request(_GET, netlink.DUMP, _HEADER.pack(0, 0, 0))
-    listed = filter(_ANY_NAME.search, netlink.ask(netlink.ROUTE, request))
-    return {link.name: link for link in map(_link, listed)}
+    listed = netlink.dump(netlink.ROUTE, _GET, bytes(_HEADER.size))
+    ours = map(_link, filter(_ANY_NAME.search, listed))
+    return {link.name: link for link in ours}
 
 
-def connect(index: int, bridge_index: int) -> None:
-    """Put a device in a bridge, and then raise it. This takes privilege."""
-    master = netlink.attribute(_MASTER, struct.pack('=I', bridge_index))
-    for body in (
-        _HEADER.pack(index, 0, 0) + master,
-        _HEADER.pack(index, _UP, _UP),
-    ):
-        netlink.ask(netlink.ROUTE, netlink.Request(_SET, netlink.ACK, body))
+def change(index: int, **settings: Any) -> None:
+    with netlink.iproute() as ip:
+        ip.link('set', index=index, **settings)
+
+
+def set_group(index: int, group: int) -> None:
+    # The kernel reports it as a change even if it is none.
+    if get(index).group != group:
+        change(index, group=group)
 
 
 def watch(on_change: Callable[[], None], is_over: Callable[[], bool]) -> None:
     """Call back whenever the kernel may have changed a port's device."""
-    with socket.socket(socket.AF_NETLINK, socket.SOCK_RAW) as news:
-        news.bind((0, _LINK_NEWS))
-        news.settimeout(_WATCH_TIMEOUT_S)
+    news = netlink.News(netlink.ROUTE, netlink.LINKS)
+    with contextlib.closing(news):
         # For all that changed before we were listening.
         on_change()
         while not is_over():
-            try:
-                # Decoding each message would cost more than it could spare.
-                if _ANY_NAME.search(news.recv(65536)):
-                    on_change()
-            except socket.timeout:
-                continue
-            except OSError as error:
-                if error.errno != errno.ENOBUFS:
-                    raise
+            told = news.read(_WATCH_TIMEOUT_S)
+            # Decoding each message would cost more than it could spare.
+            if told is None or any(_ANY_NAME.search(b) for _, b in told):
                 on_change()
 
 
-def exists(name: str) -> bool:
-    return bool(read([name]))
+def index_in(news: bytes) -> int:
+    """Return the device that news of links or of tc is about."""
+    return int(_HEADER.unpack_from(news)[0])
 
 
 def _link(message: bytes) -> Link:
@@ -115,17 +124,18 @@ def _link(message: bytes) -> Link:
     kind = netlink.text(info.get(_KIND, b'')) or None
     # An index in another namespace means nothing in this one.
     peer = None if _PEER_NAMESPACE in found else found.get(_PEER)
+    master = found.get(_MASTER)
     return Link(
         name=netlink.text(found[_NAME]),
         index=index,
         kind=kind,
         up=bool(flags & _UP),
-        mtu=_number(found[_MTU]),
-        master_index=_number(found[_MASTER]) if _MASTER in found else None,
-        peer_index=_number(peer) if peer else None,
+        mtu=netlink.number(found[_MTU]),
+        master_index=netlink.number(master) if master else None,
+        peer_index=netlink.number(peer) if peer else None,
         isolated=_is_isolated(netlink.attributes(found.get(_PER_FAMILY, b''))),
         is_plain_bridge=kind == 'bridge' and _is_plain(info[_DATA]),
-        group=_number(found[_GROUP]),
+        group=netlink.number(found[_GROUP]),
     )
 
 
@@ -133,7 +143,8 @@ def _is_isolated(families: dict[int, bytes]) -> bool:
     # A device has no IPv6 settings on a kernel without IPv6, or if its MTU is
     # too small for that.
     return all(
-        _number(netlink.attributes(families[family])[array], 4 * at) == value
+        netlink.number(netlink.attributes(families[family])[array], 4 * at)
+        == value
         for family, array, at, value in _ISOLATION
         if family in families
     )
@@ -144,8 +155,3 @@ def _is_plain(bridge: bytes) -> bool:
     return not any(
         any(settings.get(n, b'')) for n in (_AGEING, _STP, _SNOOPING)
     )
-
-
-def _number(data: bytes, offset: int = 0) -> int:
-    number: int = struct.unpack_from('=I', data, offset)[0]
-    return number

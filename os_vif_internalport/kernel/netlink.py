@@ -1,9 +1,10 @@
 # SPDX-License-Identifier: Apache-2.0
-"""Netlink, for what pyroute2 is too slow for.
+"""Netlink: pyroute2 to change devices and tc, and our own for the rest.
 
-It takes a millisecond or two to decode a device, and a full host has
-thousands. This decodes only the attributes that are asked for, and uses
-nothing but a socket, so it is safe under eventlet.
+pyroute2 takes 14 times as long to list devices, 4 to 8 times for a device's
+filters, and 3 to 7 times for connections. At 500 ports that alone would use up
+the 2 s of ``status``. It also lacks a filter's program id, and nftables' owned
+tables. Ours uses nothing but a socket, so it is safe under eventlet.
 """
 
 from __future__ import annotations
@@ -12,19 +13,24 @@ from collections.abc import Container
 from collections.abc import Iterable
 from collections.abc import Iterator
 from collections.abc import Sequence
+import contextlib
 import errno
 import itertools
 import os
 import socket
 import struct
+from typing import Any
 from typing import NamedTuple
 
 ROUTE = 0
 NETFILTER = 12
 
+#: Groups of news of ROUTE.
+LINKS, TC = 0x1, 0x8
+
 ACK = 0x4
 DUMP = 0x300
-REPLACE, EXCLUSIVE, CREATE = 0x100, 0x200, 0x400
+EXCLUSIVE, CREATE = 0x200, 0x400
 
 _REQUEST = 0x1
 _INTERRUPTED = 0x10
@@ -49,6 +55,28 @@ class Request(NamedTuple):
     body: bytes
 
 
+@contextlib.contextmanager
+def iproute() -> Iterator[Any]:
+    """It may use asyncio, so a service calls it only in its privsep daemon."""
+    # It is slow to import, and a command that only looks does without it.
+    import pyroute2
+
+    try:
+        with pyroute2.IPRoute() as ip:
+            yield ip
+    except pyroute2.NetlinkError as error:
+        raise OSError(error.code, os.strerror(error.code)) from error
+
+
+@contextlib.contextmanager
+def unless(*codes: int) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        if error.errno not in codes:
+            raise
+
+
 def ask(protocol: int, *requests: Request) -> list[bytes]:
     """Return the bodies of the answers, or raise the first refusal.
 
@@ -62,6 +90,10 @@ def ask(protocol: int, *requests: Request) -> list[bytes]:
         if is_whole:
             return bodies
     raise OSError(errno.EAGAIN, 'the kernel kept changing what it listed')
+
+
+def dump(protocol: int, kind: int, body: bytes) -> list[bytes]:
+    return ask(protocol, Request(kind, DUMP, body))
 
 
 def stream(protocol: int, kind: int, body: bytes) -> Iterator[bytes]:
@@ -119,6 +151,11 @@ def text(value: bytes) -> str:
     return os.fsdecode(value.rstrip(b'\0'))
 
 
+def number(value: bytes, offset: int = 0) -> int:
+    """Read 32 bits in the host's byte order."""
+    return int(*struct.unpack_from('=I', value, offset))
+
+
 def connect(protocol: int) -> socket.socket:
     kernel = socket.socket(socket.AF_NETLINK, socket.SOCK_RAW, protocol)
     kernel.settimeout(_TIMEOUT_S)
@@ -157,9 +194,11 @@ class News:
 
     def __init__(self, protocol: int, groups: int) -> None:
         self._kernel = connect(protocol)
-        self._kernel.setsockopt(
-            socket.SOL_SOCKET, _FORCE_RECEIVE_BUFFER, _BUFFER_BYTES
-        )
+        # Without privilege, news is only lost sooner.
+        with contextlib.suppress(PermissionError):
+            self._kernel.setsockopt(
+                socket.SOL_SOCKET, _FORCE_RECEIVE_BUFFER, _BUFFER_BYTES
+            )
         self._kernel.bind((0, groups))
 
     def read(self, wait_s: float = 0) -> list[tuple[int, bytes]] | None:

@@ -84,7 +84,7 @@ def of_host(host: host_.Host, ovs_bridge: str | None) -> Reason | None:
 
 
 def of_extensions(host: host_.Host, ovs_bridge: str) -> Reason | None:
-    if links.exists(_TAP_AS_A_SERVICE):
+    if links.index_of(_TAP_AS_A_SERVICE):
         return Reason(
             "Neutron's agent runs Tap-as-a-Service, which knows only veths"
         )

@@ -10,6 +10,7 @@ import fixtures
 
 from os_vif_internalport.bpf import hooks
 from os_vif_internalport.kernel import device_groups
+from os_vif_internalport.kernel import tc
 from tests.bpf import case
 from tests.bpf import cloud as cloud_
 from tests.bpf import frames
@@ -210,7 +211,7 @@ class ClosedTest(case.GuestTestCase):
             guest.send(frame)
             self.assertRaises(socket.timeout, server.recv, 100)
             with self.host.inside():
-                hooks.remove_both_hooks(bridge)
+                tc.delete_qdisc(bridge, 'clsact')
             # As when the bridge is made anew.
             guest.send(frame)
             self.assertRaises(socket.timeout, server.recv, 100)

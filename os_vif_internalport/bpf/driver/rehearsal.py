@@ -17,6 +17,7 @@ from neutron.agent import firewall
 from oslo_concurrency import lockutils
 
 from os_vif_internalport.bpf.driver import conntrack_helpers
+from os_vif_internalport.kernel import namespaces
 from os_vif_internalport.neutron import standalone
 
 _ID = '00000000-0000-4000-8000-000000000000'
@@ -57,7 +58,7 @@ def objections() -> list[str]:
         raise OSError("cannot read the host's rules. Be root") from None
     except (OSError, subprocess.CalledProcessError) as error:
         found.append(f'the rules of this host cannot be read: {error}')
-    standalone.leave_the_host()
+    namespaces.leave_the_host()
     with tempfile.TemporaryDirectory() as folder:
         lockutils.set_defaults(folder)
         return [*found, *_filter_a_port()]

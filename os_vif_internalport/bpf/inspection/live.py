@@ -15,6 +15,7 @@ from os_vif_internalport.contract import view
 from os_vif_internalport.kernel import device_groups
 from os_vif_internalport.kernel import links
 from os_vif_internalport.kernel import privileged
+from os_vif_internalport.kernel import tc
 
 Harm = verdict.Harm
 Notice = notices.Notice
@@ -50,7 +51,7 @@ def state() -> State | None:
     has_heartbeat, short_ids = found or (False, [])
     hooked = {
         index: seen
-        for index in hooks.with_both_hooks()
+        for index in tc.with_clsact()
         if (seen := read_hooks(index))
     }
     if not (found or hooked):

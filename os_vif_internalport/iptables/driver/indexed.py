@@ -13,7 +13,6 @@ from __future__ import annotations
 from collections.abc import Iterable
 import functools
 import re
-import socket
 from typing import Any
 
 import netaddr
@@ -29,6 +28,7 @@ from os_vif_internalport.iptables.driver import marker
 from os_vif_internalport.iptables.driver import shortcut
 from os_vif_internalport.iptables.driver import vlan_guard
 from os_vif_internalport.iptables.driver import zones
+from os_vif_internalport.kernel import links
 
 LOG = logging.getLogger(__name__)
 
@@ -126,15 +126,7 @@ class IndexedHybridFirewallDriver(
 
 def _has_device(short_id: str) -> bool:
     """A stopped guest has no tap, and a port that is being mended no qvb."""
-    return _exists(f'qvb{short_id}') or _exists(f'tap{short_id}')
-
-
-def _exists(device: str) -> bool:
-    try:
-        socket.if_nametoindex(device)
-    except OSError:
-        return False
-    return True
+    return any(links.index_of(kind + short_id) for kind in ('qvb', 'tap'))
 
 
 @functools.lru_cache(maxsize=2**14)

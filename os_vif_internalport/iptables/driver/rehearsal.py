@@ -14,6 +14,7 @@ from os_vif_internalport.contract import verdict
 from os_vif_internalport.iptables.audit import auditor
 from os_vif_internalport.iptables.audit import snapshot
 from os_vif_internalport.iptables.driver import indexed
+from os_vif_internalport.kernel import namespaces
 from os_vif_internalport.neutron import standalone
 
 _GROUP = '00000000-0000-4000-8000-000000000000'
@@ -22,7 +23,7 @@ _PORT_IDS = [f'{n}0000000-0000-4000-8000-000000000000' for n in range(9)]
 
 def objections() -> list[str]:
     """Return what is wrong. This thread stays in there."""
-    standalone.leave_the_host()
+    namespaces.leave_the_host()
     standalone.work_without_agent()
     with tempfile.TemporaryDirectory() as folder:
         lockutils.set_defaults(folder)

@@ -24,7 +24,9 @@ import errno
 import socket
 import struct
 
+from os_vif_internalport import names
 from os_vif_internalport.kernel import device_groups
+from os_vif_internalport.kernel import links
 from os_vif_internalport.kernel import netlink
 from os_vif_internalport.kernel import nftables
 from os_vif_internalport.neutron import privsep
@@ -33,16 +35,7 @@ _TABLE = nftables.Table(nftables.BRIDGE, 'internalport_vlans')
 _FORWARD = 2
 _TAKEN = struct.pack('=I', device_groups.TAKEN_UP)
 _IS_UNTAGGED = nftables.is_tagged(is_negated=True)
-
-# The BPF firewall closes a port of its own that leaves its groups, and holds
-# each until "internalport leave".
 _FILTERED = struct.pack('=I', device_groups.FILTERED)
-_UNBOUND = struct.pack('=I', device_groups.UNBOUND)
-
-# These are from linux/rtnetlink.h and linux/if_link.h.
-_GET_LINK, _SET_LINK = 18, 19
-_LINK_HEADER = bytes(16)
-_NAME, _GROUP = 3, 27
 
 #: The socket that owns the table, once there is one.
 owners: list[socket.socket] = []
@@ -79,18 +72,12 @@ def load() -> None:
 def take_up(port_ids: list[str]) -> None:
     """Let tagged frames pass at these ports, as a trunk's parent needs."""
     for port_id in port_ids:
-        link = _LINK_HEADER + netlink.attribute(_NAME, f'qvb{port_id[:11]}')
-        try:
-            [found] = _ask(_GET_LINK, link)
-            group = netlink.attributes(found, len(_LINK_HEADER))[_GROUP]
-            # Each change of a device wakes ovs-vswitchd.
-            if group not in (_TAKEN, _FILTERED):
-                group = _FILTERED if group == _UNBOUND else _TAKEN
-                _ask(_SET_LINK, link + netlink.attribute(_GROUP, group))
-        except OSError as error:
-            if error.errno != errno.ENODEV:
-                raise
-
-
-def _ask(kind: int, body: bytes) -> list[bytes]:
-    return netlink.ask(netlink.ROUTE, netlink.Request(kind, netlink.ACK, body))
+        with netlink.unless(errno.ENODEV):
+            qvb = links.get(f'qvb{names.short_id(port_id)}')
+            # The BPF firewall closes a port of its own that leaves its groups,
+            # and holds each until "internalport leave".
+            is_bpfs = qvb.group in device_groups.OF_BPF
+            links.set_group(
+                qvb.index,
+                device_groups.FILTERED if is_bpfs else device_groups.TAKEN_UP,
+            )
