@@ -14,7 +14,7 @@ from tests.compute_host import ip
 
 def links_as_set():
     """The kernel works a device's state out from its flags, a second later."""
-    return re.sub(r' state \w+', '', ip('link show'))
+    return re.sub(r' state \w+|NO-CARRIER,', '', ip('link show'))
 
 
 class NameTest(compute_host.TestCase):
