@@ -15,6 +15,7 @@ from os_vif_internalport.bpf import notices
 from os_vif_internalport.bpf import programs as programs_
 from os_vif_internalport.bpf.policy import rulebook
 from os_vif_internalport.bpf.policy import rules
+from os_vif_internalport.bpf.policy import tries
 from os_vif_internalport.kernel import device_groups
 from os_vif_internalport.kernel import links
 from os_vif_internalport.kernel import netlink
@@ -60,6 +61,7 @@ class Attachment:
         with self._edited() as port:
             self._is_gone = False
             port.id = (wanted.port_id or self.short_id).encode()[:40]
+            port.name = tries.digest('port', [self.short_id])
             port.policies, port.sources = self.ids = ids
             port.refused_rules = min(wanted.refused_rules, 0xFFFF)
             checked = {source.network.version for source in wanted.sources}

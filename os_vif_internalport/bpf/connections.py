@@ -26,11 +26,11 @@ def flow_of(
     protocol: int,
     source: tuple[Address, int],
     destination: tuple[Address, int],
-) -> table.Flow:
+) -> layout.Flow:
     local, remote = (
         (destination, source) if direction else (source, destination)
     )
-    flow = table.Flow(protocol=protocol, version=local[0].version)
+    flow = layout.Flow(protocol=protocol, version=local[0].version)
     ends = local[0].packed.ljust(16, b'\0') + remote[0].packed
     ctypes.memmove(ctypes.byref(flow), ends, len(ends))
     flow.local_port, flow.remote_port = local[1], remote[1]

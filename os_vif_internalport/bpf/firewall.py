@@ -13,6 +13,7 @@ import threading
 import time
 
 from os_vif_internalport.bpf import attachment
+from os_vif_internalport.bpf import events
 from os_vif_internalport.bpf import guard
 from os_vif_internalport.bpf import heartbeat
 from os_vif_internalport.bpf import inspector
@@ -23,6 +24,7 @@ from os_vif_internalport.bpf import reconciler
 from os_vif_internalport.bpf import takeover
 from os_vif_internalport.bpf.policy import rulebook
 from os_vif_internalport.bpf.policy import rules
+from os_vif_internalport.bpf.policy import uses
 
 LOG = logging.getLogger(__name__)
 
@@ -63,6 +65,7 @@ class Firewall:
         self._stale_at = time.monotonic() + _FIRST_BATCH_S
         self._lock = threading.Lock()
         self._has_litter = True
+        self._uses = uses.Uses(self._ports.maps)
         self._heartbeat = heartbeat.Heartbeat(self._guard, self._ports.maps)
         self._heartbeat.beat()
         _repeat(self._heartbeat.beat, heartbeat.INTERVAL_S)
@@ -237,6 +240,8 @@ class Firewall:
                 self._note_stale()
             if gone or self._has_litter:
                 self._has_litter = self._rulebook.sweep(self._ports.ids())
+                self._uses.forget_rules_that_went()
+            events.forget_unfollowed(self._ports.maps)
             self._ports.table.sweep()
 
     def _retry(self) -> None:

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: Apache-2.0
-"""The structures of src/maps.h, which says what their fields mean."""
+"""The structures of src/maps.h and src/events.h, which say what they mean."""
 
 import ctypes
 import enum
@@ -9,6 +9,8 @@ MAX_POLICIES = 256
 MAX_LOOKUPS = 1000
 #: Added to the direction of a service for fragments, which have no ports.
 PORTLESS = 2
+RING_EVENTS = 64
+EVENT_BYTES = 128
 
 _U8, _U16 = ctypes.c_uint8, ctypes.c_uint16
 _U32, _U64 = ctypes.c_uint32, ctypes.c_uint64
@@ -19,6 +21,7 @@ KEY_HEAD = struct.Struct('=IQ')
 INDEX_KEY = struct.Struct('=IQI')
 ADDRESS_KEY = struct.Struct('=IQ6sH16s')
 SERVICE_KEY = struct.Struct('=IQBBxB2s2x')
+USE_KEY = struct.Struct('=IQQ')
 
 
 class Direction(enum.IntEnum):
@@ -62,6 +65,11 @@ class TcpState(enum.IntEnum):
     CLOSE = 9
 
 
+class EventKind(enum.IntEnum):
+    DROP = 0
+    ACCEPT = 1
+
+
 class Host(ctypes.Structure):
     _fields_ = [('heartbeat_ns', _U64)]
 
@@ -70,6 +78,7 @@ class Port(ctypes.Structure):
     _fields_ = [
         ('policies', _U64),
         ('sources', _U64),
+        ('name', _U64),
         ('generation', _U32),
         ('qvb', _U32),
         ('tap', _U32),
@@ -82,19 +91,20 @@ class Port(ctypes.Structure):
 
 
 class PolicyList(ctypes.Structure):
-    _fields_ = [('ids', _U64 * MAX_POLICIES)]
+    _fields_ = [('ids', _U64 * MAX_POLICIES), ('logged', _U64)]
 
 
 class Clause(ctypes.Structure):
     _fields_ = [
         ('owner', _U64),
+        ('rule', _U64),
         ('subset', _U32),
         ('next', _U32),
         ('local', _U8 * 16),
         ('local_mask', _U8 * 16),
         ('first_source_port', _U16),
         ('last_source_port', _U16),
-        ('rule', _U32),
+        ('unused', _U32),
     ]
 
 
@@ -104,6 +114,7 @@ class Network(ctypes.Structure):
 
 class Rule(ctypes.Structure):
     _fields_ = [
+        ('id', _U64),
         ('group', ctypes.c_char * 40),
         ('remote_group', ctypes.c_char * 40),
         ('remote', Network),
@@ -114,4 +125,36 @@ class Rule(ctypes.Structure):
         ('version', _U8),
         ('protocol', _U8),
         ('unused', _U8),
+    ]
+
+
+class Source(ctypes.Structure):
+    _fields_ = [('network', Network), ('version', _U8), ('mac', _U8 * 6)]
+
+
+class Flow(ctypes.Structure):
+    _fields_ = [
+        ('local', _U8 * 16),
+        ('remote', _U8 * 16),
+        ('local_port', _U16),
+        ('remote_port', _U16),
+        ('protocol', _U8),
+        ('version', _U8),
+        ('kind', _U8),
+        ('has_ah', _U8),
+    ]
+
+
+class Event(ctypes.Structure):
+    _fields_ = [
+        ('sum', _U64),
+        ('number', _U64),
+        ('rule', _U64),
+        ('flow', Flow),
+        ('length', _U32),
+        ('verdict', _U8),
+        ('direction', _U8),
+        ('is_whole', _U8),
+        ('unused', _U8),
+        ('frame', _U8 * EVENT_BYTES),
     ]

@@ -45,8 +45,13 @@ class Maps:
 
     def ports(self) -> dict[str, int]:
         """Return the slots that are in use, by their ports' short ids."""
-        ids = ((self.port(slot).id, slot) for slot in self.slots)
-        return {names.short_id(id_.decode()): slot for id_, slot in ids if id_}
+        return {names.short_id(id_): slot for id_, slot in self.ids().items()}
+
+    def ids(self) -> dict[str, int]:
+        """Return the slots that are in use, by their ports' whole ids."""
+        found = b''.join(self.by_name['ports2'].values(len(self.slots)))
+        ports = (layout.Port * len(self.slots)).from_buffer_copy(found)
+        return {p.id.decode(): slot for slot, p in enumerate(ports) if p.id}
 
     def put_port(self, slot: int, port: layout.Port) -> None:
         self._put('ports2', slot, bytes(port))
@@ -54,6 +59,8 @@ class Maps:
     def clear_port(self, slot: int) -> None:
         self.put_port(slot, layout.Port())
         self._put('drops2', slot, bytes(_DROPS.size))
+        for kind in layout.EventKind:
+            self.by_name['rings2'].discard(_INDEX.pack(ring_of(slot, kind)))
 
     def drops(self, slot: int) -> tuple[int, ...]:
         """Return a count for each verdict."""
@@ -75,3 +82,7 @@ class Maps:
 
     def _put(self, name: str, index: int, value: bytes) -> None:
         self.by_name[name].put(_INDEX.pack(index), value)
+
+
+def ring_of(slot: int, kind: layout.EventKind) -> int:
+    return slot * len(layout.EventKind) + kind

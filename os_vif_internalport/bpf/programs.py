@@ -4,6 +4,7 @@
 from __future__ import annotations
 
 import ctypes
+import errno
 import pathlib
 
 from os_vif_internalport.bpf import layout
@@ -13,6 +14,7 @@ from os_vif_internalport.bpf import maps as maps_
 OBJECT = pathlib.Path(__file__).with_name('firewall.o')
 
 _ETHERNET_HEADER = bytes(14)
+_TRIES = 1000
 
 
 class Programs:
@@ -31,6 +33,13 @@ class Programs:
 
     def adopt(self, adoption: ctypes.Structure) -> layout.Verdict:
         return layout.Verdict(self._run('adopt', bytes(adoption)))
+
+    def end(self, adoption: ctypes.Structure) -> bool:
+        """End a connection. Return whether it was there."""
+        for _ in range(_TRIES):
+            if (found := self._run('end', bytes(adoption))) >= 0:
+                return bool(found)
+        raise OSError(errno.EBUSY, 'a connection stays locked')
 
     def ask(self, question: ctypes.Structure) -> layout.Verdict:
         return layout.Verdict(self._run('ask', bytes(question)))

@@ -16,6 +16,7 @@ import secrets
 import struct
 import time
 
+from os_vif_internalport.bpf import layout
 from os_vif_internalport.bpf import maps as maps_
 from os_vif_internalport.bpf import programs as programs_
 
@@ -28,7 +29,7 @@ SEEDS = 13
 MAC_BITS = 48
 
 _LEAST_PER_HOST = 1 << 19
-# A connection takes about 280 bytes, so a full table has a fifteenth.
+# A connection takes about 345 bytes, so a full table has a twelfth.
 _MEMORY_PER_CONNECTION = 4096
 _SWEEP_CPU_S = 0.1
 # A sweep gives up only on an entry that a packet holds at that moment.
@@ -43,26 +44,14 @@ class Flag(enum.IntFlag):
     ORIGIN = 1
     REPLIED = 2
     ASSURED = 4
-
-
-class Flow(ctypes.Structure):
-    _fields_ = [
-        ('local', _U8 * 16),
-        ('remote', _U8 * 16),
-        ('local_port', _U16),
-        ('remote_port', _U16),
-        ('protocol', _U8),
-        ('version', _U8),
-        ('kind', _U8),
-        ('has_ah', _U8),
-    ]
+    ENDED = 128
 
 
 class Entry(ctypes.Structure):
     """``struct connection``."""
 
     _fields_ = [
-        ('flow', Flow),
+        ('flow', layout.Flow),
         ('owner', _U64),
         ('judged', _U32),
         ('expires_s', _U32),
@@ -72,6 +61,9 @@ class Entry(ctypes.Structure):
         ('repeats', _U16),
         ('lock', _U32),
         ('next', _U64),
+        ('rule', _U64),
+        ('born_s', _U32),
+        ('unused', _U32),
     ]
 
 
@@ -91,7 +83,7 @@ class Total(ctypes.Structure):
 
 class Adoption(ctypes.Structure):
     _fields_ = [
-        ('flow', Flow),
+        ('flow', layout.Flow),
         ('slot', _U32),
         ('left_s', _U32),
         ('flags', _U32),
@@ -101,7 +93,7 @@ class Adoption(ctypes.Structure):
 
 class Question(ctypes.Structure):
     _fields_ = [
-        ('flow', Flow),
+        ('flow', layout.Flow),
         ('mac', _U8 * 8),
         ('slot', _U32),
         ('direction', _U32),

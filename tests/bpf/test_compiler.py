@@ -172,7 +172,9 @@ class CompilerTest(testtools.TestCase):
         port = layout.Port(*ids, mode=layout.Mode.STATELESS, unchecked=0x50)
         loaded.maps.put_port(0, port)
 
-        self.assertEqual(given, set(tries.rules_in_force(loaded.maps, 0)))
+        stored = [*tries.rules_in_force(loaded.maps, port)]
+        self.assertEqual(given, {each[1:] for each in stored})
+        self.assertEqual(len(given), len({each.id for each in stored}))
         size = sum(len([*loaded.maps.by_name[name]]) for name in tries.NAMES)
         self.assertLess(size, member_count + 40 * rule_count + 50)
 

@@ -23,12 +23,13 @@ KEYS = {
     'KEY_HEAD': (None, 'bits owner'),
     'INDEX_KEY': ('index_key', 'bits owner index'),
     'ADDRESS_KEY': ('address_key', 'bits owner subset version address'),
+    'USE_KEY': ('use_key', 'bits owner rule'),
     'SERVICE_KEY': (
         'service_key',
         'bits owner direction version protocol port',
     ),
 }
-PREFIXES = {'Mode': 'MODE_', 'Verdict': 'DROP_'}
+PREFIXES = {'Mode': 'MODE_', 'Verdict': 'DROP_', 'EventKind': 'EVENT_'}
 SPELLINGS = {
     **{'DROP_PASS': 'PASS', 'NONE': '0', 'CLOSE': 'CLOSED'},
     **{'SYN_SENT2': 'BOTH_SYN_SENT', 'SYN_RECV': 'SYN_RECEIVED'},

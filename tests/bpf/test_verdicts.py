@@ -25,7 +25,7 @@ FAULTS = [
         'holds(port->sources, mac,',
         'holds(port->sources, mac >> 63,',
     ),
-    ('tracking.h', 'still_allows(port, entry) ?', 'port ?'),
+    ('tracking.h', 'judged = rule ?', 'judged = port ?'),
     ('network.h', 'if (sum % 0xffff)', 'if (!sum)'),
     ('judge.h', 'is_from_server(packet) ?', 'false ?'),
     ('firewall.c', 'mode != MODE_STATEFUL ||', ''),

@@ -128,7 +128,11 @@ class Rulebook:
 
     def enter(self, wanted: rules.Filter) -> Ids:
         """Store all that a port needs, or raise Refusal or OSError."""
-        policies = [self._policy(g) for g in wanted.groups if g.rules]
+        groups = [each for each in wanted.groups if each.rules]
+        # The program stops at the first that allows a packet.
+        groups.sort(key=lambda each: each.id not in wanted.logged_groups)
+        logged = sum(each.id in wanted.logged_groups for each in groups)
+        policies = [*map(self._policy, groups)]
         if sum(each.lookups for each in policies) > layout.MAX_LOOKUPS:
             raise notices.Refusal(notices.Notice.TOO_MANY_LOOKUPS)
         ids = [each.id for each in policies]
@@ -138,13 +142,13 @@ class Rulebook:
             self._store(members.id, tries.of_members(members.keys))
             needs.add(members.id)
         found = Ids(
-            tries.digest('list', ids),
+            tries.digest('list', [*ids, logged]),
             tries.digest('sources', sorted(wanted.sources)),
         )
         self._store(
             found.sources, tries.of_sources(found.sources, wanted.sources)
         )
-        self._store(found.policies, tries.of_list(found.policies, ids))
+        self._store(found.policies, tries.of_list(found.policies, ids, logged))
         self._needs[found.policies] = needs
         self._unused -= {*needs, *found}
         return found

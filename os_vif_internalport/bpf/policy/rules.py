@@ -94,6 +94,8 @@ class Filter:
     refused_rules: int = 0
     port_id: str = ''
     closed_because: notices.Notice | None = None
+    #: What these groups let in is recorded, for whoever follows that.
+    logged_groups: frozenset[str] = frozenset()
 
     @functools.cached_property
     def remotes(self) -> frozenset[Remote]:

@@ -11,7 +11,6 @@ from collections.abc import Iterable
 from collections.abc import Iterator
 from collections.abc import Sequence
 import hashlib
-import ipaddress
 from typing import NamedTuple
 
 from os_vif_internalport.bpf import layout
@@ -20,11 +19,19 @@ from os_vif_internalport.bpf.policy import compiler
 from os_vif_internalport.bpf.policy import rules
 
 LISTS, SERVICES, CLAUSES = 'lists2', 'services2', 'clauses2'
-ADDRESSES, RULES = 'addresses2', 'rules2'
-NAMES = (LISTS, SERVICES, CLAUSES, ADDRESSES, RULES)
+ADDRESSES, RULES, SOURCES = 'addresses2', 'rules2', 'sources2'
+NAMES = (LISTS, SERVICES, CLAUSES, ADDRESSES, RULES, SOURCES)
 
 _ANY_MAC = bytes(6)
 _PRESENT = bytes(4)
+
+
+class Stored(NamedTuple):
+    """A rule, as the kernel has it."""
+
+    id: int
+    group_id: str
+    rule: rules.Rule
 
 
 class Entry(NamedTuple):
@@ -42,6 +49,11 @@ def remote_id(remote: rules.Remote) -> int:
     return digest('members', remote)
 
 
+def group_tag(group_id: str) -> int:
+    """Return the upper half of the ids of that group's rules."""
+    return digest('group', [group_id]) >> 32 | 1 << 31
+
+
 def member_key(owner: int, network: rules.Network) -> bytes:
     return _address_key(owner, _ANY_MAC, network)
 
@@ -51,15 +63,16 @@ def of_members(keys: Iterable[bytes]) -> Iterator[Entry]:
 
 
 def of_sources(owner: int, sources: Iterable[rules.Source]) -> Iterator[Entry]:
-    return of_members(
-        _address_key(owner, mac, source.network)
-        for source in sources
-        for mac in (source.mac, _ANY_MAC)
-    )
+    for index, (mac, network) in enumerate(sorted(sources)):
+        record = layout.Source(_network(network), network.version, tuple(mac))
+        yield Entry(SOURCES, _index_key(owner, index), bytes(record))
+        yield from of_members(
+            _address_key(owner, each, network) for each in (mac, _ANY_MAC)
+        )
 
 
-def of_list(owner: int, policies: Sequence[int]) -> list[Entry]:
-    value = layout.PolicyList(tuple(policies))
+def of_list(owner: int, policies: Sequence[int], logged: int) -> list[Entry]:
+    value = layout.PolicyList(tuple(policies), logged)
     return [Entry(LISTS, _index_key(owner, 0), bytes(value))]
 
 
@@ -69,15 +82,18 @@ def of_policy(
     given: Sequence[rules.Rule],
     policy: compiler.Policy,
 ) -> Iterator[Entry]:
+    ids = _rule_ids(group_id, given)
     for index, rule in enumerate(given):
-        yield Entry(RULES, _index_key(owner, index), _record(group_id, rule))
+        record = _record(ids[index], group_id, rule)
+        yield Entry(RULES, _index_key(owner, index), record)
     for number, clause in enumerate(policy.clauses, start=1):
         value = _clause(owner, number, clause, given[clause.rule].version)
-        yield Entry(CLAUSES, _index_key(owner, number), value)
+        value.rule = ids[clause.rule]
+        yield Entry(CLAUSES, _index_key(owner, number), bytes(value))
         subset = number.to_bytes(6, 'little')
         for network, index in clause.networks.items():
             key = _address_key(owner, subset, network)
-            yield Entry(ADDRESSES, key, index.to_bytes(4, 'little'))
+            yield Entry(ADDRESSES, key, ids[index].to_bytes(8, 'little')[:4])
     for service, first in policy.services.items():
         key = layout.SERVICE_KEY.pack(
             8 * (8 + 4) + service.port_bits,
@@ -102,45 +118,39 @@ def owners_named_by(maps: maps_.Maps, policy: int) -> set[int]:
     return {layout.Clause.from_buffer_copy(v).owner for v in values} - {0}
 
 
-def rules_in_force(
-    maps: maps_.Maps, slot: int
-) -> Iterator[tuple[str, rules.Rule]]:
-    """Yield each rule of a port, with the id of its group."""
-    for policy in policies_in(maps, maps.port(slot).policies):
-        for value in _values(maps, RULES, policy, 0):
-            found = layout.Rule.from_buffer_copy(value)
-            remote, local = (
-                rules.Network(found.version, bytes(each.address), each.length)
-                if each.is_given
-                else None
-                for each in (found.remote, found.local)
-            )
-            rule = rules.Rule(
-                layout.Direction(found.direction),
-                found.version,
-                found.protocol or None,
-                tuple(found.ports),
-                tuple(found.source_ports),
-                found.remote_group.decode() or remote,
-                local,
-            )
-            yield found.group.decode(), rule
-
-
-def own_address(
-    maps: maps_.Maps, slot: int, version: int
-) -> ipaddress.IPv4Address | ipaddress.IPv6Address:
-    """Return an address that a port may send from, or the unspecified one."""
-    wanted = (maps.port(slot).sources, version)
-    found = [
-        (-bits, address)
-        for bits, owner, _, its_version, address in map(
-            layout.ADDRESS_KEY.unpack, maps.by_name[ADDRESSES]
+def rules_of(maps: maps_.Maps, policy: int) -> Iterator[Stored]:
+    for value in _values(maps, RULES, policy, 0):
+        found = layout.Rule.from_buffer_copy(value)
+        remote, local = (
+            _read_network(found.version, each) if each.is_given else None
+            for each in (found.remote, found.local)
         )
-        if (owner, its_version) == wanted
-    ]
-    _, address = min(found, default=(0, bytes(16)))
-    return ipaddress.ip_address(address[: 4 if version == 4 else 16])
+        rule = rules.Rule(
+            layout.Direction(found.direction),
+            found.version,
+            found.protocol or None,
+            tuple(found.ports),
+            tuple(found.source_ports),
+            found.remote_group.decode() or remote,
+            local,
+        )
+        yield Stored(found.id, found.group.decode(), rule)
+
+
+def rules_in_force(maps: maps_.Maps, port: layout.Port) -> Iterator[Stored]:
+    for policy in policies_in(maps, port.policies):
+        yield from rules_of(maps, policy)
+
+
+def sources_of(maps: maps_.Maps, port: layout.Port) -> Iterator[rules.Source]:
+    for value in _values(maps, SOURCES, port.sources, 0):
+        found = layout.Source.from_buffer_copy(value)
+        network = _read_network(found.version, found.network)
+        yield rules.Source(bytes(found.mac), network)
+
+
+def _read_network(version: int, found: layout.Network) -> rules.Network:
+    return rules.Network(version, bytes(found.address), found.length)
 
 
 def _values(
@@ -153,9 +163,9 @@ def _values(
 
 def _clause(
     policy: int, number: int, clause: compiler.Clause, version: int
-) -> bytes:
+) -> layout.Clause:
     remote, local, source_ports = clause.condition
-    value = layout.Clause(next=clause.next, rule=clause.rule)
+    value = layout.Clause(next=clause.next)
     value.first_source_port, value.last_source_port = source_ports
     if isinstance(remote, str):
         value.owner = remote_id(rules.Remote(remote, version))
@@ -165,11 +175,25 @@ def _clause(
         mask = (1 << 128) - (1 << 128 - local.length)
         value.local[:] = local.address
         value.local_mask[:] = mask.to_bytes(16, 'big')
-    return bytes(value)
+    return value
 
 
-def _record(group_id: str, rule: rules.Rule) -> bytes:
+def _rule_ids(group_id: str, given: Sequence[rules.Rule]) -> list[int]:
+    tag = group_tag(group_id) << 32
+    ids: dict[int, None] = {}
+    for rule in given:
+        number = digest('rule', rule) >> 33
+        while (found := tag | number << 1 & 0xFFFFFFFF) in ids:
+            number += 1
+        ids[found] = None
+    return list(ids)
+
+
+def _record(rule_id: int, group_id: str, rule: rules.Rule) -> bytes:
     record = layout.Rule(
+        id=rule_id,
+        remote=_network(rule.remote),
+        local=_network(rule.local),
         group=group_id.encode()[:40],
         ports=rule.ports,
         source_ports=rule.source_ports,
@@ -179,13 +203,13 @@ def _record(group_id: str, rule: rules.Rule) -> bytes:
     )
     if isinstance(rule.remote, str):
         record.remote_group = rule.remote.encode()[:40]
-    for to, given in (
-        (record.remote, rule.remote),
-        (record.local, rule.local),
-    ):
-        if isinstance(given, rules.Network):
-            to.address[:], to.length, to.is_given = *given[1:], True
     return bytes(record)
+
+
+def _network(given: rules.Network | str | None) -> layout.Network:
+    if not isinstance(given, rules.Network):
+        return layout.Network()
+    return layout.Network(tuple(given.address), given.length, True)
 
 
 def _index_key(owner: int, index: int) -> bytes:

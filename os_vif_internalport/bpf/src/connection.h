@@ -43,6 +43,8 @@ enum connection_flag {
 	SIMULTANEOUS = 32,
 	/* The next ACK answers a stray SYN, and not the last FIN. */
 	CHALLENGED = 64,
+	/* An operator has ended it, so no rule allows it any more. */
+	ENDED = 128,
 };
 
 /* What one end of a TCP connection has sent, and may send. */
@@ -85,15 +87,17 @@ struct connection {
 	union {
 		struct tcp_numbers tcp;
 		struct sctp_tags sctp;
-		__u32 born_s;
 	};
 	__u8 flags, state;
 	/* How often TCP's last segment has come again. */
 	__u16 repeats;
-	/* The rest is the table's, and outlasts a connection. */
+	/* These two are the table's, and outlast a connection. */
 	__u32 lock;
 	/* The key of the entry behind it in its queue. */
 	__u64 next;
+	/* Last, as few packets need them. */
+	__u64 rule;
+	__u32 born_s, unused;
 };
 
 /* The keys of connections between two addresses, in one protocol. */
@@ -141,7 +145,7 @@ struct datagrams {
 	__u64 count;
 };
 
-/* What the program "adopt" is given. */
+/* What the programs "adopt" and "end" are given. */
 struct adoption {
 	struct flow flow;
 	__u32 slot, left_s;

@@ -19,6 +19,7 @@ char licence[] SEC("license") = "Apache-2.0";
 
 #define NS_PER_S 1000000000
 #define VLAN_ID 0xfff
+#define LOOPBACK 1
 #define GO_ON TC_ACT_UNSPEC
 
 struct ethernet {
@@ -96,23 +97,48 @@ SEPARATE int judge_frame(struct __sk_buff *skb, const struct port *port,
 		return DROP_CLOSED;
 	if (packet.role == ROLE_LATER_FRAGMENT)
 		return judge_later_fragment(port, table, &packet);
-	if (mode != MODE_STATEFUL || finding == IS_INVALID)
+	if (mode != MODE_STATEFUL || finding != UNDECIDED)
 		packet.role = ROLE_NONE;
 
-	enum verdict verdict = judge_packet(skb, port, table, &packet);
+	enum verdict verdict =
+		judge_packet(skb, port, table, &packet, finding == IS_PROBE);
 
 	return packet.is_fragment ? note_first_fragment(table, &packet, verdict)
 				  : verdict;
 }
 
-INLINE int drop(__u32 slot, __u64 verdict)
+INLINE int drop(struct __sk_buff *skb, enum direction direction, __u32 now_s,
+		__u64 verdict)
 {
+	__u32 slot = skb->tc_classid;
 	struct drops *drops = bpf_map_lookup_elem(&drops2, &slot);
 
 	barrier_var(verdict);
 	if (drops && verdict < VERDICTS)
 		__sync_fetch_and_add(&drops->by_verdict[verdict], 1);
+	if (is_followed(slot * EVENT_KINDS + EVENT_DROP, now_s))
+		record(skb, direction, verdict, 0);
 	return TC_ACT_SHOT;
+}
+
+/*
+ * A frame that a tool gives to an attached program seems to come from the
+ * loopback device. It has the slot in the last two bytes of its destination.
+ * It is judged as a first packet, leaves no trace, and gets the verdict.
+ */
+INLINE int probe(struct __sk_buff *skb, enum direction direction)
+{
+	__u16 given;
+
+	if (bpf_skb_load_bytes(skb, ETH_ALEN - sizeof(given), &given,
+			       sizeof(given)))
+		return DROP_MALFORMED;
+
+	__u32 slot = given;
+
+	skb->tc_classid = slot;
+	return judge_frame(skb, bpf_map_lookup_elem(&ports2, &slot), 0,
+			   direction, IS_PROBE);
 }
 
 INLINE int filter(struct __sk_buff *skb, enum direction direction)
@@ -124,12 +150,15 @@ INLINE int filter(struct __sk_buff *skb, enum direction direction)
 
 	/* The slot may have gone to another device. */
 	if (!host || !port || port->qvb != skb->ifindex)
-		return TC_ACT_SHOT;
-	if (!read_ethernet(skb, &ethernet))
-		return drop(slot, DROP_MALFORMED);
+		return skb->ifindex == LOOPBACK ? probe(skb, direction)
+						: TC_ACT_SHOT;
 
 	__u64 now_ns = bpf_ktime_get_coarse_ns();
 	__u32 now_s = now_ns / NS_PER_S;
+
+	if (!read_ethernet(skb, &ethernet))
+		return drop(skb, direction, now_s, DROP_MALFORMED);
+
 	enum finding finding =
 		direction == TO_GUEST
 			? try_to_guest(skb, port, ethernet.type, now_s)
@@ -142,10 +171,11 @@ INLINE int filter(struct __sk_buff *skb, enum direction direction)
 
 		/* What came in by no device is the host's own. */
 		if (verdict != PASS)
-			return drop(slot, direction == FROM_GUEST &&
-							  !skb->ingress_ifindex
-						  ? DROP_HOST
-						  : verdict);
+			return drop(skb, direction, now_s,
+				    direction == FROM_GUEST &&
+						    !skb->ingress_ifindex
+					    ? DROP_HOST
+					    : verdict);
 	}
 	if (direction == TO_GUEST && port->tap && now_ns < host->heartbeat_ns &&
 	    may_skip_bridge(skb, &ethernet, port))
@@ -218,6 +248,7 @@ int adopt(struct __sk_buff *skb)
 	/* It has yet to face the rules. */
 	fresh.judged = allowed_by(port->generation - 1);
 	fresh.expires_s = now_s + given.left_s;
+	fresh.born_s = now_s;
 	fresh.flags = given.flags | ADOPTED;
 	fresh.state = given.state;
 	if (fresh.flow.protocol == TCP)
@@ -235,6 +266,40 @@ int adopt(struct __sk_buff *skb)
 	if (!old && !make_room(table, given.slot, now_s))
 		return DROP_TABLE_FULL;
 	return store(table, &fresh, now_s, !old) ? PASS : DROP_TABLE_FULL;
+}
+
+/* Ends a connection, if it is there. The entry stays, so that no packet can
+ * pick it up again.
+ */
+SEC("tc")
+int end(struct __sk_buff *skb)
+{
+	struct adoption given;
+
+	if (!GIVEN(skb, given))
+		return false;
+
+	struct table *table = table_of(given.slot);
+	struct connection *entry =
+		table ? entry_at(key_of(table, &given.flow)) : NULL;
+	__u32 now_s = clock_s();
+
+	if (!entry)
+		return false;
+	if (!take(&entry->lock))
+		return -EAGAIN;
+
+	bool is_live = is_entry_of(entry, given.slot, &given.flow) &&
+		       !has_expired(entry, now_s);
+
+	if (is_live) {
+		entry->flags |= ENDED | ASSURED;
+		entry->judged |= REVOKED;
+		if (entry->expires_s < now_s + BRIEF_S)
+			entry->expires_s = now_s + BRIEF_S;
+	}
+	release(&entry->lock, true);
+	return is_live;
 }
 
 /* Says how a first packet would fare, and keeps no note. */

@@ -2,6 +2,7 @@
 /* Judges a packet that has been read, in the order of stock's chains. */
 #pragma once
 
+#include "events.h"
 #include "options.h"
 #include "tracking.h"
 
@@ -79,7 +80,7 @@ SEPARATE int judge_by_table(const struct port *port, const struct table *table,
 
 INLINE enum verdict judge_packet(struct __sk_buff *skb, const struct port *port,
 				 const struct table *table,
-				 struct packet *packet)
+				 struct packet *packet, bool is_probe)
 {
 	if (packet->option_bytes && packet->role != ROLE_NONE &&
 	    !read_options(skb, &packet->segment, packet->at,
@@ -92,14 +93,23 @@ INLINE enum verdict judge_packet(struct __sk_buff *skb, const struct port *port,
 		return found;
 	if (packet->role == ROLE_ERROR && is_related(skb, port, table, packet))
 		return PASS;
-	if (!allows(port, &packet->flow, packet->direction, ports_of(packet)))
+
+	__u64 rule = allows(port, &packet->flow, packet->direction,
+			    ports_of(packet));
+
+	if (!rule)
 		return DROP_NO_RULE;
-	if (found == OPENS_NOTHING || packet->role != ROLE_OPENS)
+	if (found == OPENS_NOTHING || packet->role != ROLE_OPENS) {
+		if (!is_probe)
+			note_use(skb, port, packet, rule,
+				 port->mode == MODE_STATELESS);
 		return PASS;
+	}
 	if (found == MAY_OPEN && !make_room(table, packet->slot, packet->now_s))
 		return DROP_TABLE_FULL;
-	if (!open_connection(table, packet, found == MAY_OPEN))
+	if (!open_connection(table, packet, found == MAY_OPEN, rule))
 		return DROP_TABLE_FULL;
+	note_use(skb, port, packet, rule, true);
 	/* What picks a connection up midway is also its first segment. */
 	if (packet->flow.protocol == TCP && packet->segment.type == SEG_ACK)
 		judge_by_table(port, table, packet);

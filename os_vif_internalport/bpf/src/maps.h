@@ -55,6 +55,8 @@ struct port {
 	__u64 policies;
 	/* The id of the addresses that the guest may send from. */
 	__u64 sources;
+	/* A digest of its own id, which no later port in this slot has. */
+	__u64 name;
 	/* A connection of another generation has to face the rules again. */
 	__u32 generation;
 	__u32 qvb, tap;
@@ -101,7 +103,17 @@ struct service_key {
 /* A policy is the rules of one security group. The list ends at an id of 0. */
 struct policy_list {
 	__u64 ids[MAX_POLICIES];
+	/* So many of the first are logged. */
+	__u64 logged;
 };
+
+/*
+ * A rule's id is a digest of its group's id, above a digest of its fields. So
+ * it outlasts changes to other rules. The top bit is set, and the lowest free.
+ */
+#define LOGGED 1ULL
+/* Stands for the rules that every port has. */
+#define BUILT_IN 2ULL
 
 /* Who may use a service. Clauses are counted from 1. */
 struct clause {
@@ -109,11 +121,12 @@ struct clause {
 	 * rules' networks, or 0 for anyone.
 	 */
 	__u64 owner;
+	__u64 rule;
 	__u32 subset;
 	__u32 next;
 	__u32 local[4], local_mask[4];
 	__u16 first_source_port, last_source_port;
-	__u32 rule;
+	__u32 unused;
 };
 
 struct network {
@@ -123,11 +136,18 @@ struct network {
 
 /* A rule as Neutron gave it. Only the tools read it. */
 struct rule {
+	__u64 id;
 	char group[40], remote_group[40];
 	struct network remote, local;
 	__u16 ports[2], source_ports[2];
 	/* A protocol of 0 is any. */
 	__u8 direction, version, protocol, unused;
+};
+
+/* An address that a port may send from. Only the tools read it. */
+struct source {
+	struct network network;
+	__u8 version, mac[6];
 };
 
 #define ARRAY(value_type, count)                  \
@@ -158,6 +178,7 @@ TRIE(struct index_key, struct policy_list) lists2 SEC(".maps");
 /* The value is the index of the service's first clause. */
 TRIE(struct service_key, __u32) services2 SEC(".maps");
 TRIE(struct index_key, struct clause) clauses2 SEC(".maps");
-/* For a rule's network, the value is the index of that rule. */
+/* For a rule's network, the value is the lower half of that rule's id. */
 TRIE(struct address_key, __u32) addresses2 SEC(".maps");
 TRIE(struct index_key, struct rule) rules2 SEC(".maps");
+TRIE(struct index_key, struct source) sources2 SEC(".maps");

@@ -72,7 +72,8 @@ INLINE bool is_always_allowed(const struct flow *flow, __u32 direction,
 		type == NEIGHBOUR_ADVERTISEMENT);
 }
 
-INLINE bool holds(__u64 owner, __u64 subset, __u8 version, const __u32 *address)
+INLINE const __u32 *holds(__u64 owner, __u64 subset, __u8 version,
+			  const __u32 *address)
 {
 	struct address_key key = {
 		.bits = ALL_BITS(key),
@@ -95,11 +96,9 @@ SEPARATE int may_send(const struct port *port, const struct flow *flow,
 	       holds(port->sources, mac, flow->version, flow->local);
 }
 
-#define FITS (-1)
-
-/* Returns FITS, or the index of the clause to try next, or 0. */
-SEPARATE int try_clause(__u64 policy, __u32 index, const struct flow *flow,
-			__u32 source_port)
+/* Returns a rule's id, which is negative, or the next clause's index, or 0. */
+SEPARATE __s64 try_clause(__u64 policy, __u32 index, const struct flow *flow,
+			  __u32 source_port)
 {
 	struct index_key key = { ALL_BITS(key), policy, index };
 	const struct clause *clause = bpf_map_lookup_elem(&clauses2, &key);
@@ -113,15 +112,21 @@ SEPARATE int try_clause(__u64 policy, __u32 index, const struct flow *flow,
 	if (outside || source_port < clause->first_source_port ||
 	    source_port > clause->last_source_port)
 		return clause->next;
-	if (clause->owner &&
-	    !holds(clause->owner, clause->subset, flow->version, flow->remote))
+	if (!clause->owner)
+		return clause->rule;
+
+	const __u32 *found = holds(clause->owner, clause->subset, flow->version,
+				   flow->remote);
+
+	if (!found)
 		return clause->next;
-	return FITS;
+	return clause->subset ? clause->rule >> 32 << 32 | *found
+			      : clause->rule;
 }
 
 /* The narrowest service that fits leads on to the clauses of the wider ones. */
-SEPARATE int policy_allows(__u64 policy, const struct flow *flow,
-			   __u32 direction, __u32 ports)
+SEPARATE __u64 policy_allows(__u64 policy, const struct flow *flow,
+			     __u32 direction, __u32 ports)
 {
 	if (!flow)
 		return false;
@@ -135,29 +140,34 @@ SEPARATE int policy_allows(__u64 policy, const struct flow *flow,
 		.port = bpf_htons((__u16)ports),
 	};
 	const __u32 *first = bpf_map_lookup_elem(&services2, &key);
-	int next = first ? *first : 0;
+	__s64 next = first ? *first : 0;
 
 	for (int i = 0; i < MAX_LOOKUPS && next > 0; i++)
 		next = try_clause(policy, next, flow, ports >> 16);
-	return next == FITS;
+	return next < 0 ? next : 0;
 }
 
-SEPARATE int allows(const struct port *port, const struct flow *flow,
-		    __u32 direction, __u32 ports)
+/* Returns the id of the first rule that does, perhaps with LOGGED, or 0. */
+SEPARATE __u64 allows(const struct port *port, const struct flow *flow,
+		      __u32 direction, __u32 ports)
 {
 	if (!port || !flow)
 		return false;
 	if (!flow->has_ah && is_always_allowed(flow, direction, ports))
-		return true;
+		return BUILT_IN;
 
 	struct index_key key = { ALL_BITS(key), port->policies, 0 };
 	const struct policy_list *list = bpf_map_lookup_elem(&lists2, &key);
 
 	if (!list)
 		return false;
-	for (int i = 0; i < MAX_POLICIES && list->ids[i]; i++)
-		if (policy_allows(list->ids[i], flow, direction, ports))
-			return true;
+	for (int i = 0; i < MAX_POLICIES && list->ids[i]; i++) {
+		__u64 rule =
+			policy_allows(list->ids[i], flow, direction, ports);
+
+		if (rule)
+			return i < list->logged ? rule | LOGGED : rule;
+	}
 	return false;
 }
 
@@ -169,11 +179,11 @@ INLINE bool allows_some_port(const struct port *port, const struct flow *flow,
 	       allows(port, flow, direction + PORTLESS, 0);
 }
 
-/* Whether the packet that opened a connection would do so today. */
-SEPARATE int still_allows(const struct port *port,
-			  const struct connection *connection)
+/* By which rule the packet that opened a connection would do so today. */
+SEPARATE __u64 still_allows(const struct port *port,
+			    const struct connection *connection)
 {
-	if (!port || !connection)
+	if (!port || !connection || connection->flags & ENDED)
 		return false;
 
 	const struct flow *flow = &connection->flow;
@@ -182,6 +192,7 @@ SEPARATE int still_allows(const struct port *port,
 	if ((connection->flags & ORIGIN) == TO_GUEST)
 		return allows(port, flow, TO_GUEST,
 			      PORTS(flow->remote_port, flow->local_port));
-	return may_send(port, flow, ANY_MAC, outward) &&
-	       allows(port, flow, FROM_GUEST, outward);
+	return may_send(port, flow, ANY_MAC, outward)
+		       ? allows(port, flow, FROM_GUEST, outward)
+		       : 0;
 }

@@ -145,6 +145,8 @@ SEPARATE int renew(const struct table *table, const struct connection *fresh,
 		__builtin_memcpy(&old->owner, &fresh->owner,
 				 offsetof(struct connection, lock) -
 					 offsetof(struct connection, owner));
+		old->rule = fresh->rule;
+		old->born_s = fresh->born_s;
 		add_witness(table, &fresh->flow, key, LATEST);
 	}
 	release(&old->lock, true);

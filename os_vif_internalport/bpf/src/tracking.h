@@ -153,7 +153,8 @@ SEPARATE int follow(struct connection *connection, const struct packet *packet)
 }
 
 SEPARATE int open_connection(const struct table *table,
-			     const struct packet *packet, __u32 has_room)
+			     const struct packet *packet, __u32 has_room,
+			     __u64 rule)
 {
 	struct connection fresh = {};
 
@@ -165,14 +166,14 @@ SEPARATE int open_connection(const struct table *table,
 						     : NO_MAC);
 	fresh.judged = allowed_by(packet->generation);
 	fresh.flags = packet->direction;
+	fresh.rule = rule & ~LOGGED;
+	fresh.born_s = packet->now_s;
 	if (packet->flow.protocol == TCP) {
 		open_tcp(&fresh, &packet->segment);
 	} else {
 		prolong(&fresh, packet, false);
 		if (packet->flow.protocol == SCTP)
 			follow_tags(&fresh.sctp, packet);
-		else
-			fresh.born_s = packet->now_s;
 	}
 	return store(table, &fresh, packet->now_s, has_room);
 }
@@ -184,9 +185,11 @@ INLINE bool is_allowed(const struct port *port, struct connection *entry,
 	__u32 allowed = allowed_by(packet->generation);
 
 	if ((entry->judged & ~REVOKED) != allowed) {
+		__u64 rule = still_allows(port, entry);
+
 		entry->owner = owner_of(packet->slot, NO_MAC);
-		entry->judged =
-			still_allows(port, entry) ? allowed : allowed | REVOKED;
+		entry->rule = rule & ~LOGGED;
+		entry->judged = rule ? allowed : allowed | REVOKED;
 	}
 	return entry->judged == allowed;
 }
@@ -207,6 +210,10 @@ INLINE void stay_revoked(struct connection *entry, const struct packet *packet)
 		if (packet->direction == FROM_GUEST &&
 		    (type == SEG_FIN || type == SEG_RST))
 			entry->expires_s = until_s;
+	} else if (entry->flags & ENDED) {
+		/* Or two that keep sending could never use these ports again.
+		 */
+		return;
 	} else {
 		until_s += lifetime_s(packet->flow.protocol, true);
 	}
