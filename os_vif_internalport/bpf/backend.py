@@ -10,7 +10,9 @@ from os_vif_internalport import names
 from os_vif_internalport import waiting
 from os_vif_internalport.bpf import leaving
 from os_vif_internalport.bpf import options
+from os_vif_internalport.bpf.inspection import attached
 from os_vif_internalport.bpf.inspection import auditor
+from os_vif_internalport.bpf.inspection import insight
 from os_vif_internalport.bpf.inspection import live
 from os_vif_internalport.contract import backend
 from os_vif_internalport.contract import verdict
@@ -35,6 +37,10 @@ class Bpf(backend.Backend):
     def guard(self, timeout_s: float) -> bool | None:
         # It has a guard of its own, for as long as the agent runs.
         return live.has_heartbeat() or None
+
+    def insight(self) -> insight.Bpf | None:
+        ids = attached.on_any_port()
+        return insight.Bpf(attached.Attached(ids)) if ids else None
 
     def churns_nftables(self) -> bool:
         return live.has_heartbeat()

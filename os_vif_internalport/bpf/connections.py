@@ -60,11 +60,12 @@ def listed(
 ) -> Iterator[tuple[layout.Direction, Connection]]:
     """Yield a port's live connections, but for ICMP's queries."""
     now_s = int(time.monotonic())
-    revoked = (maps.port(slot).generation << 1 | 1) & 0xFFFFFFFF
+    revoked = table.revoked_by(maps.port(slot))
     for entry in table.entries(maps, slot):
         flow = entry.flow
         left_s = entry.expires_s - now_s
-        if flow.kind or flow.has_ah or left_s < 0 or entry.judged == revoked:
+        is_over = entry.judged == revoked or entry.flags & table.Flag.ENDED
+        if flow.kind or flow.has_ah or left_s < 0 or is_over:
             continue
         size = 4 if flow.version == 4 else 16
         local = ipaddress.ip_address(bytes(flow.local[:size]))

@@ -7,6 +7,7 @@ limits, and runs the sweep for ports that open no connections.
 
 from __future__ import annotations
 
+from collections.abc import Collection
 from collections.abc import Iterator
 import ctypes
 import enum
@@ -27,6 +28,8 @@ PER_PORT = 1_500_000
 MAX_CONNECTIONS = 1 << 21
 SEEDS = 13
 MAC_BITS = 48
+MODEST_CONNECTIONS = 32768
+RESERVED_PART = 4
 
 _LEAST_PER_HOST = 1 << 19
 # A connection takes about 345 bytes, so a full table has a twelfth.
@@ -195,17 +198,40 @@ def total(maps: maps_.Maps) -> Total:
     return Total.from_buffer_copy(_get(maps, 'total2', 0))
 
 
+def full_because(maps: maps_.Maps, slot: int) -> str | None:
+    count, most = fill(maps, slot)
+    if count >= most:
+        return f'the port has {count} connections, which is its limit'
+    per_host = _share(maps, slot).per_host
+    if count >= MODEST_CONNECTIONS:
+        per_host -= per_host // RESERVED_PART
+    if total(maps).count >= per_host:
+        return f'the host has {per_host} connections, which is its limit'
+    return None
+
+
+def revoked_by(port: layout.Port) -> int:
+    """Return ``judged`` of an entry that its present rules have refused."""
+    return int(port.generation << 1 | 1) & 0xFFFFFFFF
+
+
 def entries(maps: maps_.Maps, slot: int) -> Iterator[Entry]:
     """Yield every entry of a port, the expired ones too."""
-    if not fill(maps, slot)[0]:
+    return (entry for _, entry in entries_of(maps, {slot}))
+
+
+def entries_of(
+    maps: maps_.Maps, slots: Collection[int]
+) -> Iterator[tuple[int, Entry]]:
+    if not any(fill(maps, slot)[0] for slot in slots):
         return
     size = ctypes.sizeof(Entry)
     first = (Entry.owner.offset + MAC_BITS // 8) // 2
     for batch in maps.by_name['connections2'].values():
-        slots = memoryview(batch).cast('H')[first :: size // 2]
-        for index, its in enumerate(slots):
-            if its == slot:
-                yield Entry.from_buffer_copy(batch, index * size)
+        owners = memoryview(batch).cast('H')[first :: size // 2]
+        for index, slot in enumerate(owners):
+            if slot in slots:
+                yield slot, Entry.from_buffer_copy(batch, index * size)
 
 
 def _share(maps: maps_.Maps, slot: int) -> Share:

@@ -11,6 +11,7 @@ from typing import Any
 
 from os_vif_internalport import exception
 from os_vif_internalport.cmd import host_command
+from os_vif_internalport.cmd import packet_options
 from os_vif_internalport.contract import protocols
 from os_vif_internalport.contract import query
 from os_vif_internalport.operate import origin
@@ -23,15 +24,6 @@ _FATES = {
 }
 
 
-def _below(limit: int) -> Callable[[str], int]:
-    def number(text: str) -> int:
-        if not (text.isdecimal() and int(text) < limit):
-            raise ValueError(f'{text!r} is not between 0 and {limit - 1}')
-        return int(text)
-
-    return number
-
-
 #: Each option's type, its metavar and its meaning. The first four are needed.
 _OPTIONS: dict[str, tuple[Callable[[str], Any], str, str]] = {
     '--port': (str, 'ID', host_command.PORT_HELP),
@@ -41,15 +33,27 @@ _OPTIONS: dict[str, tuple[Callable[[str], Any], str, str]] = {
         'to the guest, or from it',
     ),
     '--protocol': (
-        lambda text: protocols.protocol_number(text.lower()),
+        packet_options.protocol,
         'NAME',
         'such as tcp, udp or icmp, or a number',
     ),
     '--address': (ipaddress.ip_address, 'IP', "the other party's address"),
-    '--dst-port': (_below(65536), 'NUMBER', 'the port that it is sent to'),
-    '--src-port': (_below(65536), 'NUMBER', 'the port that it is sent from'),
-    '--icmp-type': (_below(256), 'NUMBER', 'by default an echo request'),
-    '--icmp-code': (_below(256), 'NUMBER', 'by default 0'),
+    '--dst-port': (
+        packet_options.port,
+        'NUMBER',
+        'the port that it is sent to',
+    ),
+    '--src-port': (
+        packet_options.port,
+        'NUMBER',
+        'the port that it is sent from',
+    ),
+    '--icmp-type': (
+        packet_options.byte,
+        'NUMBER',
+        'by default an echo request',
+    ),
+    '--icmp-code': (packet_options.byte, 'NUMBER', 'by default 0'),
     '--guest-address': (ipaddress.ip_address, 'IP', "by default the port's"),
     '--guest-mac': (protocols.mac_number, 'MAC', "by default the port's"),
 }
@@ -65,7 +69,7 @@ class Explain(host_command.Command):
             parser.add_argument(
                 option,
                 required=number < 4,
-                type=_saying_why(read),
+                type=packet_options.saying_why(read),
                 metavar=metavar,
                 help=meaning,
             )
@@ -90,7 +94,12 @@ class Explain(host_command.Command):
         told = firewall.explain(now.port.in_firewall, asked)
         self.found_wrong = told.fate is query.Fate.UNKNOWN
         if parsed_args.format == 'json':
-            fields = vars(told) | {'fate': told.fate.value} | origin.labels()
+            fields = {
+                'port': now.port.port_id,
+                **vars(told),
+                **origin.labels(),
+            }
+            fields['fate'] = told.fate.value
             print(json.dumps(fields, indent=2), file=self.app.stdout)
             return
         self.say(f'{asked.direction.value.capitalize()}: {told.packet}')
@@ -127,13 +136,3 @@ def question(args: argparse.Namespace) -> query.Question:
         is_established=args.established,
         **{name: value for name, value in given.items() if value is not None},
     )
-
-
-def _saying_why(read: Callable[[str], Any]) -> Callable[[str], Any]:
-    def checked(text: str) -> Any:
-        try:
-            return read(text)
-        except ValueError as error:
-            raise argparse.ArgumentTypeError(str(error)) from None
-
-    return checked

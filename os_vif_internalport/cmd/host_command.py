@@ -69,6 +69,13 @@ class Command(command.Command):
     def say(self, text: str, end: str = '\n') -> None:
         print(app.as_text(text), end=end, file=self.app.stdout, flush=True)
 
+    def record(self, port_id: str, what: str) -> None:
+        """Tell the host's log what became of a port, and who asked."""
+        user = os.environ.get('SUDO_UID', os.getuid())
+        line = f'{self.cmd_name} by uid {user}: port {port_id}: {what}'
+        syslog.openlog('internalport', syslog.LOG_PID, syslog.LOG_DAEMON)
+        syslog.syslog(syslog.LOG_NOTICE, app.as_text(line))
+
 
 class PortByPort(Command):
     """A command that changes ports. Ctrl-C stops it between two of them."""
@@ -108,13 +115,6 @@ class PortByPort(Command):
         self.service.start_privsep()
         for number in stopping:
             signal.signal(number, self._interrupt)
-
-    def record(self, port_id: str, what: str) -> None:
-        """Tell the host's log what became of a port, and who asked."""
-        user = os.environ.get('SUDO_UID', os.getuid())
-        line = f'{self.cmd_name} by uid {user}: port {port_id}: {what}'
-        syslog.openlog('internalport', syslog.LOG_PID, syslog.LOG_DAEMON)
-        syslog.syslog(syslog.LOG_NOTICE, app.as_text(line))
 
     def list_steps(self, heading: str, todo: Sequence[steps.Step]) -> None:
         self.say(heading)

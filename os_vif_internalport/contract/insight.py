@@ -102,6 +102,10 @@ class Insight(abc.ABC):
     @abc.abstractmethod
     def rules(self, port: str) -> list[Rule]: ...
 
+    def rules_aside(self, port: str) -> str | None:
+        """What its rules do not show. It goes on from "Port ID"."""
+        return None
+
     @abc.abstractmethod
     def connections(
         self, ports: Sequence[str], selection: Selection
@@ -120,3 +124,10 @@ class Insight(abc.ABC):
     @abc.abstractmethod
     def follow_drops(self, ports: Sequence[str]) -> Iterator[Drop | Missed]:
         """Yield them as they happen, without end."""
+
+    def flaws(self) -> dict[str, str]:
+        """Try packets, and say by port where one defies the rules.
+
+        There is nothing to try where the view judges by packets already.
+        """
+        return {}

@@ -73,7 +73,7 @@ def select(
 
     A port's name is its id, its short id, or the name of one of its devices.
     """
-    named = {_bare(each): 'hybrid port' for each in port_ids}
+    named = {bare(each): 'hybrid port' for each in port_ids}
     named |= {each.lower(): 'instance' for each in instance_ids}
     chosen, unknown = [], set(named)
     for now in found:
@@ -90,7 +90,8 @@ def select(
     return chosen
 
 
-def _bare(name: str) -> str:
+def bare(name: str) -> str:
+    """Return the id in what a user calls a port."""
     device = links.NAME.fullmatch(name.lower())
     return device[2] if device else name.lower()
 

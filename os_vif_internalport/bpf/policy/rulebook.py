@@ -80,6 +80,8 @@ class Rulebook:
         # The rest may have been half written, or half removed.
         for owner in self._stored.keys() - self._reached(in_use):
             self._remove(owner)
+        #: What an earlier agent stored is compared, when it is first needed.
+        self._inherited = set(self._stored)
 
     def change_members(self, change: rules.MemberChange) -> None:
         members = self._members.setdefault(
@@ -139,6 +141,8 @@ class Rulebook:
         needs = set(ids)
         for remote in wanted.remotes:
             members = self._members.get(remote) or _Members(remote)
+            # shrink and grow compare those, each at its moment.
+            self._inherited.discard(members.id)
             self._store(members.id, tries.of_members(members.keys))
             needs.add(members.id)
         found = Ids(
@@ -224,6 +228,24 @@ class Rulebook:
     def _store(self, owner: int, entries: Iterable[tries.Entry]) -> None:
         if owner not in self._stored:
             self._write(owner, entries)
+        elif owner in self._inherited:
+            self._mend(owner, list(entries))
+        self._inherited.discard(owner)
+
+    def _mend(self, owner: int, entries: list[tries.Entry]) -> None:
+        wanted = {(name, key) for name, key, _ in entries}
+        stored = self._keys(owner)
+        for name, keys in stored.items():
+            for key in [key for key in keys if (name, key) not in wanted]:
+                self._tries[name].discard(key)
+                keys.remove(key)
+        wrong = [
+            each
+            for each in entries
+            if each.key not in stored[each.trie]
+            or self._tries[each.trie].get(each.key) != each.value
+        ]
+        self._write(owner, wrong)
 
     def _write(self, owner: int, entries: Iterable[tries.Entry]) -> None:
         keys = self._keys(owner)

@@ -24,6 +24,8 @@ NAMES = (LISTS, SERVICES, CLAUSES, ADDRESSES, RULES, SOURCES)
 
 _ANY_MAC = bytes(6)
 _PRESENT = bytes(4)
+# How many come before those, in a key.
+_ADDRESS_BITS, _PORT_BITS = 8 * (8 + 6 + 2), 8 * (8 + 4)
 
 
 class Stored(NamedTuple):
@@ -96,7 +98,7 @@ def of_policy(
             yield Entry(ADDRESSES, key, ids[index].to_bytes(8, 'little')[:4])
     for service, first in policy.services.items():
         key = layout.SERVICE_KEY.pack(
-            8 * (8 + 4) + service.port_bits,
+            _PORT_BITS + service.port_bits,
             owner,
             service.direction,
             service.version,
@@ -147,6 +149,21 @@ def sources_of(maps: maps_.Maps, port: layout.Port) -> Iterator[rules.Source]:
         found = layout.Source.from_buffer_copy(value)
         network = _read_network(found.version, found.network)
         yield rules.Source(bytes(found.mac), network)
+
+
+def addresses(maps: maps_.Maps) -> Iterator[tuple[int, rules.Network]]:
+    """Yield all of the host's, with their owners."""
+    for key in maps.by_name[ADDRESSES]:
+        bits, owner, _, version, address = layout.ADDRESS_KEY.unpack(key)
+        yield owner, rules.Network(version, address, bits - _ADDRESS_BITS)
+
+
+def services(maps: maps_.Maps) -> Iterator[tuple[int, compiler.Service]]:
+    """Yield all of the host's, with their policies."""
+    for key in maps.by_name[SERVICES]:
+        bits, policy, *kind, port = layout.SERVICE_KEY.unpack(key)
+        first = int.from_bytes(port, 'big')
+        yield policy, compiler.Service._make((*kind, first, bits - _PORT_BITS))
 
 
 def _read_network(version: int, found: layout.Network) -> rules.Network:
@@ -217,5 +234,5 @@ def _index_key(owner: int, index: int) -> bytes:
 
 
 def _address_key(owner: int, subset: bytes, network: rules.Network) -> bytes:
-    bits = 8 * (8 + 6 + 2) + network.length
+    bits = _ADDRESS_BITS + network.length
     return layout.ADDRESS_KEY.pack(bits, owner, subset, *network[:2])

@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: Apache-2.0
 """Do security groups hold?"""
 
+from os_vif_internalport import exception
 from os_vif_internalport.contract import verdict
 from os_vif_internalport.contract import view
 from os_vif_internalport.operate import status
@@ -53,6 +54,18 @@ def no_port_is_open(seen: facts.Facts) -> facts.Finding:
                 f'{len(found)} of {len(ports)} ports {verb} open, such as '
                 + found[0],
             )
+    try:
+        flaws = seen.host.firewall.insight().flaws() if ports else {}
+    except exception.HostError as error:
+        return facts.warning(
+            f'each port has its firewall, but no packet was tried: {error}'
+        )
+    if flaws:
+        port_id, flaw = min(flaws.items())
+        return facts.failed(
+            f'{len(flaws)} port(s) defy their rules, such as {port_id}: '
+            f"{flaw}. Restart Neutron's agent"
+        )
     return facts.ok(
         'each port drops what it should, both ways and in both IP versions'
     )

@@ -1,0 +1,111 @@
+# SPDX-License-Identifier: Apache-2.0
+"""The BPF firewall's rules, connections and drops, from its maps alone."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from collections.abc import Sequence
+import dataclasses
+import time
+
+from os_vif_internalport.bpf import events
+from os_vif_internalport.bpf import layout
+from os_vif_internalport.bpf import programs
+from os_vif_internalport.bpf import table
+from os_vif_internalport.bpf.inspection import attached
+from os_vif_internalport.bpf.inspection import listing
+from os_vif_internalport.bpf.inspection import probes
+from os_vif_internalport.bpf.inspection import reading
+from os_vif_internalport.bpf.policy import uses
+from os_vif_internalport.contract import insight
+from os_vif_internalport.contract import protocols
+
+_LOOK_FOR_PORTS_S = 1
+
+
+class Bpf(insight.Insight):
+    def __init__(self, live: attached.Attached) -> None:
+        self._live, self._maps = live, live.maps
+        self._slots = self._maps.ids()
+        self._library = reading.Library(self._maps)
+
+    def port_ids(self) -> list[str]:
+        return list(self._slots)
+
+    def rules(self, port: str) -> list[insight.Rule]:
+        found, counts = (
+            self._maps.port(self._slots[port]),
+            uses.Uses(self._maps),
+        )
+        return [
+            dataclasses.replace(rule, connections=counts.count(found, rule_id))
+            for rule_id, rule in self._library.rules(found).items()
+        ]
+
+    def rules_aside(self, port: str) -> str | None:
+        mode = layout.Mode(self._maps.port(self._slots[port]).mode)
+        return {
+            layout.Mode.CLOSED: 'is closed: see "internalport status"',
+            layout.Mode.OPEN: 'has no port security, and passes everything',
+            layout.Mode.STATELESS: 'is stateless, so packets are counted',
+        }.get(mode)
+
+    def connections(
+        self, ports: Sequence[str], selection: insight.Selection
+    ) -> Iterator[insight.Connection]:
+        slots = {port: self._slots[port] for port in ports}
+        for found, _, _ in listing.connections(self._maps, slots, selection):
+            yield found
+
+    def end_connections(
+        self, ports: Sequence[str], selection: insight.Selection
+    ) -> Iterator[insight.Connection]:
+        loaded = programs.Programs(self._maps)
+        slots = {port: self._slots[port] for port in ports}
+        listed = listing.connections(self._maps, slots, selection)
+        for found, slot, entry in listed:
+            if loaded.end(table.Adoption(entry.flow, slot)):
+                yield found
+
+    def drops(self, port: str) -> dict[str, int]:
+        counts = self._maps.report(self._slots[port]).drops
+        return {cause.name.lower(): count for cause, count in counts.items()}
+
+    def follow_drops(
+        self, ports: Sequence[str]
+    ) -> Iterator[insight.Drop | insight.Missed]:
+        follower = events.Follower(self._maps, layout.EventKind.DROP)
+        while True:
+            # A port that is plugged anew may get another slot.
+            now = self._maps.ids()
+            slots = {now[port]: port for port in ports if port in now}
+            for _ in range(int(_LOOK_FOR_PORTS_S / events.POLL_S)):
+                for batch in follower.poll(slots):
+                    if batch.port_id == slots[batch.slot]:
+                        yield from _drops(batch)
+                time.sleep(events.POLL_S)
+
+    def flaws(self) -> dict[str, str]:
+        prober = probes.Prober(self._live)
+        found = {port: prober.flaw(port, s) for port, s in self._slots.items()}
+        return {port: flaw for port, flaw in found.items() if flaw}
+
+
+def _drops(batch: events.Batch) -> Iterator[insight.Drop | insight.Missed]:
+    if batch.missed:
+        yield insight.Missed(batch.port_id, batch.missed)
+    for event in batch.events:
+        flow = event.flow
+        ends: tuple[str | None, int | None, str | None, int | None]
+        protocol, ends = None, (None, None, None, None)
+        if flow.version:
+            protocol = protocols.protocol_name(flow.protocol)
+            ends = listing.ends(flow, event.direction, event.is_whole)
+        yield insight.Drop(
+            batch.port_id,
+            reading.DIRECTIONS[event.direction].value,
+            event.verdict.name.lower(),
+            protocol,
+            *ends,
+            event.frame[6:12].hex(':'),
+        )
