@@ -173,9 +173,13 @@ def _rule(stored: tries.Stored) -> insight.Rule:
         rule.protocol,
         ports=None if rule.ports == rules_.ALL_PORTS else rule.ports,
         source_ports=(
-            None if rule.source_ports == rules_.ALL_PORTS else rule.source_ports
+            None
+            if rule.source_ports == rules_.ALL_PORTS
+            else rule.source_ports
         ),
-        remote=_network(remote) if isinstance(remote, rules_.Network) else None,
+        remote=_network(remote)
+        if isinstance(remote, rules_.Network)
+        else None,
         remote_group_id=remote if isinstance(remote, str) else None,
         local=_network(rule.local) if rule.local else None,
         group_id=stored.group_id or None,
