@@ -71,12 +71,12 @@ class Drop(NamedTuple):
     port: str
     direction: str
     cause: str
-    protocol: str | None
-    source: str | None
-    source_port: int | None
-    destination: str | None
-    destination_port: int | None
-    source_mac: str
+    protocol: str | None = None
+    source: str | None = None
+    source_port: int | None = None
+    destination: str | None = None
+    destination_port: int | None = None
+    source_mac: str | None = None
 
 
 class Missed(NamedTuple):

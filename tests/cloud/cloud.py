@@ -25,7 +25,6 @@ FULL = bool(os.environ.get('INTERNALPORT_TEST_FULL'))
 PATIENCE = 6 if pathlib.Path('/run/cloud/vm').exists() else 1
 
 BPF = pathlib.Path('/run/cloud/bpf').exists()
-BPF_COMMAND = ('python', '-m', 'os_vif_internalport.bpf')
 
 OPEN_UDP_PORT = 5001
 CLOSED_UDP_PORT = 5002

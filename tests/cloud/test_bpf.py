@@ -35,9 +35,8 @@ class BpfTest(cloud.TestCase):
                 )
                 probed.wait_until_passing()
                 self.assertRegex(
-                    HOST.output(*cloud.BPF_COMMAND, 'show'),
-                    f'{cloud.device("tap", guest.port)}: stateful; '
-                    'connections: [1-9].*no_rule',
+                    HOST.output('internalport', 'connections'),
+                    f'{guest.port.id} ingress +tcp .* 22 +ESTABLISHED',
                 )
                 sessions.append(self.open_connection(guest))
                 HOST.service('restart', cloud.AGENT)
@@ -112,7 +111,7 @@ class WithoutBridgeFilteringTest(cloud.TestCase):
         self.assertIn('It passes', fate('egress', '--protocol=icmp'))
         for forged in ('address=192.0.2.9', 'mac=02:00:00:00:00:01'):
             said = fate('egress', '--protocol=icmp', f'--guest-{forged}')
-            self.assertIn("are not the port's", said)
+            self.assertIn("is not the port's source", said)
         self.assertTrue(self.guest.answers_ping())
         network = cloud.api().network
         for rule in network.security_group_rules(
@@ -122,5 +121,5 @@ class WithoutBridgeFilteringTest(cloud.TestCase):
         cloud.wait_until(
             lambda: not self.guest.answers_ping(), 'it is refused'
         )
-        self.assertIn('no rule of its security groups', fate(*ping))
+        self.assertIn('no ingress rule for IPv4 allows icmp', fate(*ping))
         self.guest.run('true')

@@ -229,9 +229,9 @@ class ConvertTest(ConvertTestCase):
 class KilledTest(ConvertTestCase):
     """Each of a guest's ports has its conversion killed at another step."""
 
-    # A conversion has 18 or 19 steps. These few leave the port guarded, down,
+    # A conversion has 16 or 17 steps. These few leave the port guarded, down,
     # hidden, swapped, and nearly done.
-    STEPS = range(1, 19) if cloud.FULL else (3, 7, 10, 11, 16)
+    STEPS = range(1, 17) if cloud.FULL else (3, 7, 10, 11, 14)
 
     def test_a_rerun_finishes_whatever_came_between(self):
         self.guest = self.useFixture(cloud.Guest(HOST, len(self.STEPS)))
@@ -251,7 +251,7 @@ class KilledTest(ConvertTestCase):
             'convert', '--to', kind, '--port', ports[0].id, '--dry-run'
         )
         step_count = len(plan.stdout.splitlines()) - 1
-        self.assertIn(step_count, (18, 19))
+        self.assertIn(step_count, (16, 17))
         killed = [
             f'{port.id}:{min(number, step_count - 1)}'
             for number, port in zip(self.STEPS, ports, strict=True)

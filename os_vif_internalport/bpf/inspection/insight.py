@@ -96,16 +96,19 @@ def _drops(batch: events.Batch) -> Iterator[insight.Drop | insight.Missed]:
         yield insight.Missed(batch.port_id, batch.missed)
     for event in batch.events:
         flow = event.flow
-        ends: tuple[str | None, int | None, str | None, int | None]
-        protocol, ends = None, (None, None, None, None)
-        if flow.version:
-            protocol = protocols.protocol_name(flow.protocol)
-            ends = listing.ends(flow, event.direction, event.is_whole)
-        yield insight.Drop(
+        drop = insight.Drop(
             batch.port_id,
             reading.DIRECTIONS[event.direction].value,
             event.verdict.name.lower(),
-            protocol,
-            *ends,
-            event.frame[6:12].hex(':'),
+            source_mac=event.frame[6:12].hex(':'),
         )
+        if flow.version:
+            ends = listing.ends(flow, event.direction, event.is_whole)
+            drop = drop._replace(
+                protocol=protocols.protocol_name(flow.protocol),
+                source=ends[0],
+                source_port=ends[1],
+                destination=ends[2],
+                destination_port=ends[3],
+            )
+        yield drop
