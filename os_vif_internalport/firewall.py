@@ -38,6 +38,13 @@ class Firewall:
                 return found
         raise exception.HostError('this host has no hybrid firewall')
 
+    def flaws(self) -> dict[str, str]:
+        """Try packets, and say by port where one defies the rules.
+
+        Raise HostError if they cannot be tried from here.
+        """
+        return {k: v for each in _BACKENDS for k, v in each.flaws().items()}
+
     def guard(self) -> bool:
         """Close every hybrid port that has no rules, now and later.
 

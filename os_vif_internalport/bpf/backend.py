@@ -14,6 +14,7 @@ from os_vif_internalport.bpf.inspection import attached
 from os_vif_internalport.bpf.inspection import auditor
 from os_vif_internalport.bpf.inspection import insight
 from os_vif_internalport.bpf.inspection import live
+from os_vif_internalport.bpf.inspection import probes
 from os_vif_internalport.contract import backend
 from os_vif_internalport.contract import verdict
 from os_vif_internalport.contract import view
@@ -40,7 +41,11 @@ class Bpf(backend.Backend):
 
     def insight(self) -> insight.Bpf | None:
         ids = attached.on_any_port()
-        return insight.Bpf(attached.Attached(ids)) if ids else None
+        return insight.Bpf(attached.Attached(ids).maps) if ids else None
+
+    def flaws(self) -> dict[str, str]:
+        ids = attached.on_any_port()
+        return probes.flaws(attached.Attached(ids)) if ids else {}
 
     def churns_nftables(self) -> bool:
         return live.has_heartbeat()

@@ -14,7 +14,7 @@ OPTIONS: list[cfg.Opt] = [
         min=64,
         max=1 << 26,
         help='The most connections that one port may have. Memory is taken '
-        "only for those that it has: up to 280 bytes of the kernel's each.",
+        "only for those that it has: up to 345 bytes of the kernel's each.",
     ),
     cfg.IntOpt(
         'bpf_connections_per_host',

@@ -12,6 +12,7 @@ from os_vif_internalport.cmd import packet_options
 from os_vif_internalport.cmd import seeing
 from os_vif_internalport.cmd import streaming
 from os_vif_internalport.contract import insight
+from os_vif_internalport.contract import protocols
 
 _WIDTHS = dict(
     zip(insight.Connection._fields, (36, 9, 8, 15, 11, 15, 16, 11, 7, 12, 0))
@@ -41,10 +42,10 @@ class Connections(seeing.Command):
         return parser
 
     def take_action(self, parsed_args: argparse.Namespace) -> None:
-        args = parsed_args
-        selection = insight.Selection(
-            args.address, args.protocol, args.dst_port
-        )
+        args, protocol = parsed_args, parsed_args.protocol
+        if args.address and protocol == protocols.ICMP[4]:
+            protocol = protocols.ICMP[args.address.version]
+        selection = insight.Selection(args.address, protocol, args.dst_port)
         narrowed = {
             k: str(v) for k, v in vars(selection).items() if v is not None
         }

@@ -46,6 +46,10 @@ class Backend(abc.ABC):
         """Return None if it is not there."""
         return None
 
+    def flaws(self) -> dict[str, str]:
+        """There are none to find if its view judges by packets already."""
+        return {}
+
     def lift_guard(self, timeout_s: float) -> None:
         return None
 

@@ -124,10 +124,3 @@ class Insight(abc.ABC):
     @abc.abstractmethod
     def follow_drops(self, ports: Sequence[str]) -> Iterator[Drop | Missed]:
         """Yield them as they happen, without end."""
-
-    def flaws(self) -> dict[str, str]:
-        """Try packets, and say by port where one defies the rules.
-
-        There is nothing to try where the view judges by packets already.
-        """
-        return {}

@@ -36,7 +36,7 @@ def look(at):
 
 def flaws(at):
     with at.inside():
-        return backend.Bpf().insight().flaws()
+        return backend.Bpf().flaws()
 
 
 class TestCase(crowd.CrowdTestCase):

@@ -10,11 +10,10 @@ import time
 
 from os_vif_internalport.bpf import events
 from os_vif_internalport.bpf import layout
+from os_vif_internalport.bpf import maps as maps_
 from os_vif_internalport.bpf import programs
 from os_vif_internalport.bpf import table
-from os_vif_internalport.bpf.inspection import attached
 from os_vif_internalport.bpf.inspection import listing
-from os_vif_internalport.bpf.inspection import probes
 from os_vif_internalport.bpf.inspection import reading
 from os_vif_internalport.bpf.policy import uses
 from os_vif_internalport.contract import insight
@@ -24,8 +23,8 @@ _LOOK_FOR_PORTS_S = 1
 
 
 class Bpf(insight.Insight):
-    def __init__(self, live: attached.Attached) -> None:
-        self._live, self._maps = live, live.maps
+    def __init__(self, maps: maps_.Maps) -> None:
+        self._maps = maps
         self._slots = self._maps.ids()
         self._library = reading.Library(self._maps)
 
@@ -84,11 +83,6 @@ class Bpf(insight.Insight):
                     if batch.port_id == slots[batch.slot]:
                         yield from _drops(batch)
                 time.sleep(events.POLL_S)
-
-    def flaws(self) -> dict[str, str]:
-        prober = probes.Prober(self._live)
-        found = {port: prober.flaw(port, s) for port, s in self._slots.items()}
-        return {port: flaw for port, flaw in found.items() if flaw}
 
 
 def _drops(batch: events.Batch) -> Iterator[insight.Drop | insight.Missed]:

@@ -41,7 +41,14 @@ _SAMPLE_TIMES_RULES = 20_000
 _LEAST_SAMPLE = 2
 
 
-class Prober:
+def flaws(live: attached.Attached) -> dict[str, str]:
+    """Return one for each port that has any."""
+    prober = _Prober(live)
+    found = {p: prober.flaw(p, slot) for p, slot in live.maps.ids().items()}
+    return {port: flaw for port, flaw in found.items() if flaw}
+
+
+class _Prober:
     def __init__(self, live: attached.Attached) -> None:
         self._any, self._maps = live, live.maps
         self._library = reading_.Library(live.maps)
@@ -51,7 +58,6 @@ class Prober:
             self._services[policy].append(service)
 
     def flaw(self, port_id: str, slot: int) -> str | None:
-        """Return the first that is found."""
         port, live = self._maps.port(slot), self._any
         qvb = hooks.devices(names.short_id(port_id)).qvb
         if ids := attached.program_ids(qvb) if qvb else None:

@@ -55,7 +55,7 @@ def no_port_is_open(seen: facts.Facts) -> facts.Finding:
                 + found[0],
             )
     try:
-        flaws = seen.host.firewall.insight().flaws() if ports else {}
+        flaws = seen.host.firewall.flaws()
     except exception.HostError as error:
         return facts.warning(
             f'each port has its firewall, but no packet was tried: {error}'
