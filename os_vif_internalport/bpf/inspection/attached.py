@@ -13,6 +13,7 @@ from os_vif_internalport.bpf import maps as maps_
 from os_vif_internalport.bpf.inspection import reading
 from os_vif_internalport.contract import protocols
 from os_vif_internalport.contract import query
+from os_vif_internalport.kernel import tc
 
 _OTHER_MAC = b'\2\0\0\0\0\1'
 _NO_NEXT_HEADER = 59
@@ -27,7 +28,7 @@ def program_ids(index: int) -> list[int]:
 
 def on_any_port() -> list[int]:
     # A bridge has one program for both.
-    found = map(program_ids, hooks.with_both_hooks())
+    found = map(program_ids, tc.with_clsact())
     return next((ids for ids in found if len(set(ids)) == 2), [])
 
 
