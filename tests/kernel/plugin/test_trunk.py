@@ -18,4 +18,7 @@ class MendedTest(test_traffic.TrafficTestCase):
         ip(f'link delete {port.qvb}')
         port.plug()
         self.assertEqual(row, self.row('Interface', port.qvo)['_uuid'])
-        self.assertTrue(self.ping(peer, guest.address))
+        # ping gives up with ARP, after 3 s, whatever its deadline.
+        self.eventually(
+            lambda: self.assertTrue(self.ping(peer, guest.address))
+        )
