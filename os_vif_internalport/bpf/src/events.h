@@ -14,6 +14,9 @@
 
 #define RING_EVENTS 64
 #define EVENT_BYTES 128
+/* The time of a probe, which leaves no trace. */
+#define PROBE_S 0
+#define RINGS (MAX_PORTS * EVENT_KINDS)
 
 /* A ring's key is its port's slot times EVENT_KINDS, plus one of these. */
 enum event_kind { EVENT_DROP, EVENT_ACCEPT, EVENT_KINDS };
@@ -45,15 +48,15 @@ struct use_key {
 } __attribute__((packed, aligned(4)));
 
 /* Followers write until which second, so one that dies soon costs nothing. */
-ARRAY(__u32, MAX_PORTS *EVENT_KINDS) followed2 SEC(".maps");
-ARRAY(__u64, MAX_PORTS *EVENT_KINDS) recorded2 SEC(".maps");
+ARRAY(__u32, RINGS) followed2 SEC(".maps");
+ARRAY(__u64, RINGS) recorded2 SEC(".maps");
 /* The owner is a port's name. The agent deletes those of rules that went. */
 TRIE(struct use_key, __u64) uses2 SEC(".maps");
 
 struct {
 	__uint(type, BPF_MAP_TYPE_HASH);
 	__uint(map_flags, BPF_F_NO_PREALLOC);
-	__uint(max_entries, MAX_PORTS *EVENT_KINDS);
+	__uint(max_entries, RINGS);
 	__type(key, __u32);
 	__type(value, struct ring);
 } rings2 SEC(".maps");
@@ -120,24 +123,25 @@ SEPARATE int record(struct __sk_buff *skb, __u32 direction, __u32 verdict,
 	return true;
 }
 
-SEPARATE int count_use(__u64 port_name, __u64 rule)
+INLINE void count_use(__u64 port_name, __u64 rule)
 {
 	struct use_key key = { ALL_BITS(key), port_name, rule };
 	__u64 *uses = bpf_map_lookup_elem(&uses2, &key), first = 1;
 
-	if (!uses)
-		return !bpf_map_update_elem(&uses2, &key, &first, BPF_NOEXIST);
-	__sync_fetch_and_add(uses, 1);
-	return true;
+	if (uses)
+		__sync_fetch_and_add(uses, 1);
+	else
+		bpf_map_update_elem(&uses2, &key, &first, BPF_NOEXIST);
 }
 
-/* For a packet that a rule has let pass, and no connection. */
-INLINE void note_use(struct __sk_buff *skb, const struct port *port,
-		     const struct packet *packet, __u64 rule, bool is_counted)
+/* For a packet that a rule has let pass. Returns whether to record it. */
+SEPARATE int note_use(const struct port *port, const struct packet *packet,
+		      __u64 rule, __u32 has_opened)
 {
-	if (is_counted && rule != BUILT_IN)
+	if (!port || !packet || packet->now_s == PROBE_S || rule == BUILT_IN)
+		return false;
+	if (has_opened || port->mode == MODE_STATELESS)
 		count_use(port->name, rule & ~LOGGED);
-	if (rule & LOGGED &&
-	    is_followed(ring_of(packet->slot, PASS), packet->now_s))
-		record(skb, packet->direction, PASS, rule & ~LOGGED);
+	return rule & LOGGED &&
+	       is_followed(ring_of(packet->slot, PASS), packet->now_s);
 }

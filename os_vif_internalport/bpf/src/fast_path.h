@@ -11,7 +11,7 @@
 #include "options.h"
 #include "tracking.h"
 
-enum finding { UNDECIDED, PASSES, IS_INVALID, IS_PROBE };
+enum finding { UNDECIDED, PASSES, IS_INVALID };
 
 INLINE bool is_current(const struct connection *entry,
 		       const struct packet *packet)

@@ -97,11 +97,10 @@ SEPARATE int judge_frame(struct __sk_buff *skb, const struct port *port,
 		return DROP_CLOSED;
 	if (packet.role == ROLE_LATER_FRAGMENT)
 		return judge_later_fragment(port, table, &packet);
-	if (mode != MODE_STATEFUL || finding != UNDECIDED)
+	if (mode != MODE_STATEFUL || finding == IS_INVALID)
 		packet.role = ROLE_NONE;
 
-	enum verdict verdict =
-		judge_packet(skb, port, table, &packet, finding == IS_PROBE);
+	enum verdict verdict = judge_packet(skb, port, table, &packet);
 
 	return packet.is_fragment ? note_first_fragment(table, &packet, verdict)
 				  : verdict;
@@ -137,8 +136,8 @@ INLINE int probe(struct __sk_buff *skb, enum direction direction)
 	__u32 slot = given;
 
 	skb->tc_classid = slot;
-	return judge_frame(skb, bpf_map_lookup_elem(&ports2, &slot), 0,
-			   direction, IS_PROBE);
+	return judge_frame(skb, bpf_map_lookup_elem(&ports2, &slot), PROBE_S,
+			   direction, IS_INVALID);
 }
 
 INLINE int filter(struct __sk_buff *skb, enum direction direction)
@@ -227,11 +226,32 @@ INLINE __u32 clock_s(void)
 	return bpf_ktime_get_coarse_ns() / NS_PER_S;
 }
 
+/* Apart from the search for room, with which it would overflow the stack. */
+SEPARATE int store_adopted(const struct table *table,
+			   const struct adoption *given, __u32 generation,
+			   __u32 has_room)
+{
+	struct connection fresh = {};
+
+	if (!table || !given)
+		return false;
+	fresh.flow = given->flow;
+	fresh.owner = owner_of(given->slot, NO_MAC);
+	/* It has yet to face the rules. */
+	fresh.judged = allowed_by(generation - 1);
+	fresh.born_s = clock_s();
+	fresh.expires_s = fresh.born_s + given->left_s;
+	fresh.flags = given->flags | ADOPTED;
+	fresh.state = given->state;
+	if (fresh.flow.protocol == TCP)
+		trust_windows(&fresh);
+	return store(table, &fresh, fresh.born_s, has_room);
+}
+
 /* Enters a connection of conntrack's, or of an older table. */
 SEC("tc")
 int adopt(struct __sk_buff *skb)
 {
-	struct connection fresh = {};
 	struct adoption given;
 
 	if (!GIVEN(skb, given))
@@ -239,33 +259,24 @@ int adopt(struct __sk_buff *skb)
 
 	struct port *port = bpf_map_lookup_elem(&ports2, &given.slot);
 	struct table *table = table_of(given.slot);
-	__u32 now_s = clock_s();
 
 	if (!port || !table)
 		return DROP_CLOSED;
-	fresh.flow = given.flow;
-	fresh.owner = owner_of(given.slot, NO_MAC);
-	/* It has yet to face the rules. */
-	fresh.judged = allowed_by(port->generation - 1);
-	fresh.expires_s = now_s + given.left_s;
-	fresh.born_s = now_s;
-	fresh.flags = given.flags | ADOPTED;
-	fresh.state = given.state;
-	if (fresh.flow.protocol == TCP)
-		trust_windows(&fresh);
 
-	struct connection *old = entry_at(key_of(table, &fresh.flow));
+	struct connection *old = entry_at(key_of(table, &given.flow));
 
 	/* One that has been answered here knows better. */
 	if (old && take(&old->lock)) {
-		if (is_entry_of(old, given.slot, &fresh.flow) &&
+		if (is_entry_of(old, given.slot, &given.flow) &&
 		    !(old->flags & REPLIED))
 			forget(old);
 		release(&old->lock, true);
 	}
-	if (!old && !make_room(table, given.slot, now_s))
+	if (!old && !make_room(table, given.slot, clock_s()))
 		return DROP_TABLE_FULL;
-	return store(table, &fresh, now_s, !old) ? PASS : DROP_TABLE_FULL;
+	return store_adopted(table, &given, port->generation, !old)
+		       ? PASS
+		       : DROP_TABLE_FULL;
 }
 
 /* Ends a connection, if it is there. The entry stays, so that no packet can

@@ -80,7 +80,7 @@ SEPARATE int judge_by_table(const struct port *port, const struct table *table,
 
 INLINE enum verdict judge_packet(struct __sk_buff *skb, const struct port *port,
 				 const struct table *table,
-				 struct packet *packet, bool is_probe)
+				 struct packet *packet)
 {
 	if (packet->option_bytes && packet->role != ROLE_NONE &&
 	    !read_options(skb, &packet->segment, packet->at,
@@ -99,19 +99,19 @@ INLINE enum verdict judge_packet(struct __sk_buff *skb, const struct port *port,
 
 	if (!rule)
 		return DROP_NO_RULE;
-	if (found == OPENS_NOTHING || packet->role != ROLE_OPENS) {
-		if (!is_probe)
-			note_use(skb, port, packet, rule,
-				 port->mode == MODE_STATELESS);
-		return PASS;
-	}
-	if (found == MAY_OPEN && !make_room(table, packet->slot, packet->now_s))
+
+	bool opens = found != OPENS_NOTHING && packet->role == ROLE_OPENS;
+
+	if (opens && found == MAY_OPEN &&
+	    !make_room(table, packet->slot, packet->now_s))
 		return DROP_TABLE_FULL;
-	if (!open_connection(table, packet, found == MAY_OPEN, rule))
+	if (opens && !open_connection(table, packet, found == MAY_OPEN, rule))
 		return DROP_TABLE_FULL;
-	note_use(skb, port, packet, rule, true);
 	/* What picks a connection up midway is also its first segment. */
-	if (packet->flow.protocol == TCP && packet->segment.type == SEG_ACK)
+	if (opens && packet->flow.protocol == TCP &&
+	    packet->segment.type == SEG_ACK)
 		judge_by_table(port, table, packet);
+	if (note_use(port, packet, rule, opens))
+		record(skb, packet->direction, PASS, rule & ~LOGGED);
 	return PASS;
 }

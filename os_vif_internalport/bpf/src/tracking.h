@@ -239,13 +239,33 @@ INLINE bool vouches(const struct port *port, struct connection *entry,
 
 /*
  * If an ICMP error goes to the sender of a connection's packet, gives the key
- * of that. The caller judges it, when this function's stack is free again.
+ * of that. Apart from its callers, so that the stack never has to hold both
+ * this and the reading of a packet, nor the quoted packet and its judging.
  */
+SEPARATE int match_quoted(const struct table *table, const struct packet *error,
+			  const struct flow *quoted, __u64 *key)
+{
+	__u32 difference = 0;
+
+	if (!table || !error || !quoted || !key)
+		return false;
+	if (error->direction == TO_GUEST)
+		for (int i = 0; i < 4; i++)
+			difference |= error->flow.local[i] ^ quoted->local[i];
+	else
+		for (int i = 0; i < 4; i++)
+			difference |= error->flow.remote[i] ^ quoted->remote[i];
+	*key = key_of(table, quoted);
+
+	struct connection *entry = entry_at(*key);
+
+	return !difference && entry && is_entry_of(entry, error->slot, quoted);
+}
+
 SEPARATE int find_quoted(struct __sk_buff *skb, const struct table *table,
 			 const struct packet *error, __u64 *key)
 {
 	struct packet quoted = {};
-	__u32 difference = 0;
 
 	if (!table || !error || !key)
 		return false;
@@ -253,25 +273,11 @@ SEPARATE int find_quoted(struct __sk_buff *skb, const struct table *table,
 	quoted.end = error->end;
 	quoted.direction = !error->direction;
 	quoted.is_quoted = true;
-	if (!(error->flow.version == 4 ? read_ipv4(skb, &quoted)
-				       : read_ipv6(skb, &quoted)) ||
-	    !read_transport(skb, &quoted) ||
-	    (quoted.role != ROLE_OPENS && quoted.role != ROLE_FOLLOWS))
-		return false;
-	if (error->direction == TO_GUEST)
-		for (int i = 0; i < 4; i++)
-			difference |=
-				error->flow.local[i] ^ quoted.flow.local[i];
-	else
-		for (int i = 0; i < 4; i++)
-			difference |=
-				error->flow.remote[i] ^ quoted.flow.remote[i];
-	*key = key_of(table, &quoted.flow);
-
-	struct connection *entry = entry_at(*key);
-
-	return !difference && entry &&
-	       is_entry_of(entry, error->slot, &quoted.flow);
+	return (error->flow.version == 4 ? read_ipv4(skb, &quoted)
+					 : read_ipv6(skb, &quoted)) &&
+	       read_transport(skb, &quoted) &&
+	       (quoted.role == ROLE_OPENS || quoted.role == ROLE_FOLLOWS) &&
+	       match_quoted(table, error, &quoted.flow, key);
 }
 
 INLINE bool is_related(struct __sk_buff *skb, const struct port *port,
