@@ -62,12 +62,15 @@ class _Forward(NamedTuple):
 
 
 @privileged.entrypoint
-def save() -> tuple[list[tuple[int, str]], str]:
+def save(with_counts: bool) -> tuple[list[tuple[int, str]], str]:
     """Return the tables of each IP version, and the ipsets."""
     kind = _kind_in_use()[0].program.removeprefix('iptables')
+    options = ['--counters'] if with_counts else []
     with futures.ThreadPoolExecutor() as pool:
         saved = {
-            version: pool.submit(privileged.run, f'{program}{kind}-save')
+            version: pool.submit(
+                privileged.run, f'{program}{kind}-save', *options
+            )
             for version, program in _programs().items()
         }
         ipsets = ''

@@ -151,6 +151,7 @@ class ExplainTest(guests.TestCase):
         self.assertRegex(said, 'It passes.\nDecided by: .*--dport 22 .*RETURN')
         self.assertLess(len(said.splitlines()), 7)
         said = explain(f'{inbound} 198.51.100.7')
+        self.assertIn(f'to {guest.addresses[4]} port 22\n', said)
         self.assertIn('198.51.100.7 is not a member\nIt is dropped.', said)
         said = explain(
             '--direction egress --address 198.51.100.7 '

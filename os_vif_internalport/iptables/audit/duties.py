@@ -69,6 +69,10 @@ class Chains:
         return self._named(_LETTERS[direction])
 
     @property
+    def exist(self) -> bool:
+        return any(map(self.own, query.Direction))
+
+    @property
     def pairs(self) -> list[rules.Rule]:
         """A rule for each MAC and network that the guest may send from."""
         return [
@@ -141,6 +145,23 @@ class Duties:
                 found = [*filter(self._is_fixed, found)]
             found.append(rule)
         return found
+
+    def of_groups(self, own: tables.Chain) -> list[rules.Rule]:
+        """Return the permits that come from its security groups."""
+        permits = self.permits(own)
+        known = [*map(is_for_known_connections, permits)]
+        return permits[known.index(True) + 1 :] if any(known) else permits
+
+    def is_for_servers(self, rule: rules.Rule) -> bool:
+        """Whether it names a DHCP server's packets, or a router's."""
+        client, server = _DHCP[self._version]
+        advertisement = _ROUTER_ADVERTISEMENT << 8
+        return rule.values(Field.ICMP) == (
+            (advertisement, advertisement + 255),
+        ) or (
+            rule.values(Field.SOURCE_PORT) == ranges.of(server)
+            and rule.values(Field.DESTINATION_PORT) == ranges.of(client)
+        )
 
     def _is_neutrons_own(self, rule: rules.Rule) -> bool:
         client, server = _DHCP[self._version]

@@ -5,7 +5,6 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from collections.abc import Sequence
-import ipaddress
 
 from os_vif_internalport import names
 from os_vif_internalport.contract import query
@@ -49,7 +48,7 @@ def of(
         rules=sum(count for _, count in met) / 2,
         own_rules=sum(count for is_own, count in met if is_own) / 2,
         has_shortcut={
-            _spelt(sources, family.version): _has_shortcut(
+            packet.network(sources[0], family.version): _has_shortcut(
                 family, port, sources, mac
             )
             for family, sources, mac in owned
@@ -67,16 +66,9 @@ def _sources(
         if (
             sources
             and macs
-            and not _spelt(sources, family.version).is_link_local
+            and not packet.network(sources[0], family.version).is_link_local
         ):
             yield sources, macs[0][0]
-
-
-def _spelt(sources: ranges.Ranges, version: int) -> verdict.Network:
-    first, last = sources[0]
-    bits = 32 if version == 4 else 128
-    kind = ipaddress.IPv4Network if version == 4 else ipaddress.IPv6Network
-    return kind((first, bits - (last - first).bit_length()), strict=False)
 
 
 def _follow(

@@ -204,9 +204,7 @@ class _Teller:
             yield f'a rule in {chain.name} of the table {table} drops it'
 
     def _unallowed(self, own: tables.Chain) -> Iterator[str]:
-        permits = self._family.duties.permits(own)
-        known = [*map(duties.is_for_known_connections, permits)]
-        groups = permits[known.index(True) + 1 :] if any(known) else permits
+        groups = self._family.duties.of_groups(own)
         yield 'no rule of its security groups allows it'
         for rule in groups[:_MAX_LISTED]:
             yield f'one allows {self._allowance(rule)}{self._near_miss(rule)}'

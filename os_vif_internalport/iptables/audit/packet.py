@@ -10,6 +10,7 @@ from typing import NamedTuple
 from os_vif_internalport import names
 from os_vif_internalport.contract import protocols
 from os_vif_internalport.contract import query
+from os_vif_internalport.contract import verdict
 
 
 class Field(enum.IntEnum):
@@ -65,3 +66,10 @@ def route(port: names.Port, direction: query.Direction) -> Route:
 def address_text(number: int, version: int) -> str:
     kind = ipaddress.IPv4Address if version == 4 else ipaddress.IPv6Address
     return str(kind(number))
+
+
+def network(span: tuple[int, int], version: int) -> verdict.Network:
+    first, last = span
+    bits = 32 if version == 4 else 128
+    kind = ipaddress.IPv4Network if version == 4 else ipaddress.IPv6Network
+    return kind((first, bits - (last - first).bit_length()), strict=False)

@@ -31,6 +31,11 @@ def opposite(ranges: Ranges) -> Ranges:
     return tuple(span for span in zip(starts, ends) if span[0] <= span[1])
 
 
+def is_negation(ranges: Ranges) -> bool:
+    """Nothing else reaches the greatest number there is."""
+    return ranges[-1][1] == EVERYTHING[0][1] and ranges != EVERYTHING
+
+
 def common(one: Ranges, other: Ranges) -> Ranges:
     found = []
     here = there = 0

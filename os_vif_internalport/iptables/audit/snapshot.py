@@ -25,7 +25,8 @@ class Tracking:
     """What the raw table tells connection tracking about a packet."""
 
     is_tracked: bool = True
-    has_zone: bool = False
+    #: As the rule spells it.
+    zone: str | None = None
 
 
 @dataclasses.dataclass(frozen=True)
@@ -88,7 +89,7 @@ class Family:
                 return Tracking(
                     is_tracked=rule.target == 'CT'
                     and '--notrack' not in options,
-                    has_zone='--zone' in options,
+                    zone=dict(zip(options, options[1:])).get('--zone'),
                 )
         return Tracking()
 

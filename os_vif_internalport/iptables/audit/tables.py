@@ -31,6 +31,8 @@ class Chain:
         #: Only a built-in chain has one.
         self.policy = policy
         self.texts: list[str] = []
+        #: The packets that each rule has matched, if they were saved.
+        self.counts: list[int] = []
         self._parse = parse
         self._last: tuple[object, Sequence[rules_.Rule]] = (None, ())
 
@@ -125,6 +127,10 @@ def read(saved: str, parse: Parser = rules_.parse) -> dict[str, Table]:
     chains: dict[str, Chain] = {}
     lines = iter(saved.split('\n'))
     for line in lines:
+        if line.startswith('['):
+            counters, _, line = line.partition(' ')
+            count = int(counters[1:].partition(':')[0])
+            chains[line.split(' ', 2)[1]].counts.append(count)
         if line.startswith('-A '):
             if '\\' in line or line.count('"') % 2:
                 line = _with_rest_of_comment(line, lines)

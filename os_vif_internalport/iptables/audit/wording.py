@@ -94,8 +94,14 @@ def group_test(test: rules.SetTest) -> str:
 
 
 def group(test: rules.SetTest) -> str:
+    found = group_id(test)
+    return f'remote group {found}...' if found else f'ipset {test.ipset}'
+
+
+def group_id(test: rules.SetTest) -> str | None:
+    """Return as much of it as the ipset's name has."""
     found = _GROUP.fullmatch(test.ipset)
-    return f'remote group {found[1]}...' if found else f'ipset {test.ipset}'
+    return found[1] if found else None
 
 
 def leak(
@@ -193,11 +199,7 @@ def _cause_within(
 
 def _test(test: rules.Test, version: int) -> str:
     field, values = test
-    # Only a negation reaches the greatest number there is.
-    is_negated = values[-1][1] == ranges.EVERYTHING[0][1] and (
-        values != ranges.EVERYTHING
-    )
-    if is_negated:
+    if is_negated := ranges.is_negation(values):
         values = ranges.opposite(values)
     listed = ', '.join(
         _span(field, first, last, version)
