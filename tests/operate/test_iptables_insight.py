@@ -2,6 +2,7 @@
 """What iptables shows of a port is what real packets have met."""
 
 import ipaddress
+import json
 import os
 import re
 
@@ -40,7 +41,9 @@ def udp(sport, dport):
     return inet.UDP(sport=sport, dport=dport)
 
 
-class InsightTest(guests.TestCase):
+class IndexedInsightTest(guests.TestCase):
+    firewall_driver = firewall.INDEXED
+
     def setUp(self):
         super().setUp()
         # The pair holds the other party's address too.
@@ -103,10 +106,6 @@ class InsightTest(guests.TestCase):
             seen.drops(self.own_id),
         )
         self.assertEqual({0}, {*seen.drops(self.peer_id).values()})
-        error = self.assertRaises(
-            exception.HostError, seen.follow_drops, [self.own_id]
-        )
-        self.assertIn('Leave out --follow', str(error))
         self.assertEqual(
             before, run('iptables', '-S') + run('iptables', '-t', 'raw', '-S')
         )
@@ -172,6 +171,28 @@ class InsightTest(guests.TestCase):
         self.assertTrue(guest.passes(False, FAR, tcp('A', 1000, 80)))
         self.assertEqual([ping, web], self.listed())
 
+
+class StockInsightTest(IndexedInsightTest):
+    firewall_driver = firewall.STOCK
+
+    def test_the_commands_name_whole_ids_and_say_what_is_unknown(self):
+        whole = self.guest.port.id
+        self.assertTrue(self.guest.passes(True, FAR, udp(2000, 53)))
+        self.assertFalse(self.guest.passes(True, FAR, udp(2000, 54)))
+        for command, field, value, lack in (
+            ('rules', 'port_range', '80:81', 'the security group of a rule'),
+            ('drops', 'frames', 1, 'last wrote the rule'),
+            ('connections --delete', 'source_port', 2000, 'takes a deleted'),
+        ):
+            done = self.internalport(f'{command} --port {whole} -f json')
+            row = json.loads(done.stdout)[0]
+            self.assertEqual((whole, value), (row['port'], row[field]))
+            self.assertIn(lack, done.stderr)
+        self.assertEqual([], self.listed())
+        done = self.internalport('drops --follow', 2)
+        self.assertIn('Leave out --follow', done.stderr)
+        self.assertEqual('', done.stdout)
+
     def test_it_calls_none_ended_that_is_not(self):
         for number in (1, 2):
             self.assertTrue(self.guest.passes(True, FAR, udp(number, 53)))
@@ -192,8 +213,3 @@ class InsightTest(guests.TestCase):
         finally:
             os.seteuid(0)
         self.assertIn('only root', str(error))
-
-
-class IndexedInsightTest(InsightTest):
-    firewall_driver = firewall.INDEXED
-    test_it_calls_none_ended_that_is_not = None
