@@ -76,7 +76,7 @@ def _plain(
     """Return None unless it says all that the rule does."""
     remote, local = _ENDS[direction]
     tests = [test for test in rule.tests if test.values != ranges.EVERYTHING]
-    spans = {
+    spans: dict[Field, tuple[int, int]] = {
         field: values[0]
         for field, values in tests
         if field not in (Field.SOURCE_MAC, Field.STATE)

@@ -66,7 +66,8 @@ class Zones:
     def end_connections(
         self, selection: insight.Selection
     ) -> Iterator[insight.Connection]:
-        entries, doubtful = self._entries(selection), {}
+        entries = self._entries(selection)
+        doubtful: dict[bytes, conntrack.Entry] = {}
         while batch := [*itertools.islice(entries, _ENDED_AT_ONCE)]:
             if conntrack.delete(each.name for each in batch) == len(batch):
                 yield from map(self._shown, batch)
