@@ -24,6 +24,7 @@ from pyroute2 import netns
 from benchmarks.harness import figures
 from benchmarks.harness import labs
 from benchmarks.harness import rounds
+from os_vif_internalport import names
 from os_vif_internalport.bench.lab.network import firewall
 from os_vif_internalport.bench.lab.sandbox import programs
 from os_vif_internalport.bpf import hooks
@@ -39,7 +40,7 @@ MIN_RATIO = 0.8
 CHURN = 0.01
 FIN, SYN, ACK = 1, 2, 16
 GUEST = firewall.Port(
-    '11111111-00',
+    '11111111-0000-4000-8000-000000000000',
     'net',
     'fa:16:3e:00:00:01',
     ['192.0.2.1'],
@@ -88,7 +89,7 @@ class Host:
         pathlib.Path(
             '/proc/sys/net/ipv6/conf/default/disable_ipv6'
         ).write_text('1')
-        short_id = GUEST.port_id
+        short_id = names.short_id(GUEST.port_id)
         programs.ip(
             f'link add qbr{short_id} up type bridge mcast_snooping 0',
             f'link add tap{short_id} up master qbr{short_id} type veth '
