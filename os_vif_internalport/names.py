@@ -17,6 +17,10 @@ class Port(NamedTuple):
     def of_short_id(cls, short_id: str) -> Port:
         return cls(f'qbr{short_id}', f'tap{short_id}', f'qvb{short_id}')
 
+    @property
+    def short_id(self) -> str:
+        return self.tap.removeprefix('tap')
+
 
 def short_id(port_id: str) -> str:
     """Return as much of the id as its devices' names hold."""

@@ -30,6 +30,7 @@ class Bpf(backend.Backend):
         f'{__package__}.driver.rehearsal',
         'bpf_hybrid loads on this kernel, and filters a port both ways',
         options.OPTIONS,
+        filters_subports=True,
     )
 
     def read(self, beneath: view.View) -> view.View:

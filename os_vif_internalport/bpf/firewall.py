@@ -25,6 +25,7 @@ from os_vif_internalport.bpf import takeover
 from os_vif_internalport.bpf.policy import rulebook
 from os_vif_internalport.bpf.policy import rules
 from os_vif_internalport.bpf.policy import uses
+from os_vif_internalport.contract import trunks as trunks_
 
 LOG = logging.getLogger(__name__)
 
@@ -42,19 +43,21 @@ class Firewall:
         self,
         connections_per_port: int,
         connections_per_host: int | None = None,
+        trunks: trunks_.Trunks | None = None,
     ) -> None:
         """Take over from the last agent, or fail and leave all as it was."""
         self._guard = guard.Guard(_LAST_WRITER_S)
         with contextlib.ExitStack() as undo:
             undo.callback(self._guard.close)
             self._ports = ports_.Ports(
-                self._guard, connections_per_port, connections_per_host
+                self._guard, connections_per_port, connections_per_host, trunks
             )
             self._takeover = takeover.Takeover(self._ports.programs)
             watch = reconciler.Reconciler(self._ports)
             self._ports.recover(self._takeover.short_ids)
             self._takeover.spare(self._ports.by_short_id)
             self._guard.place(self._ports.by_short_id, heartbeat.VALID_S)
+            self._guard.remark(self._ports.remarks())
             undo.pop_all()
         self.maps = self._ports.maps
         self._rulebook = self._ports.rulebook
@@ -88,6 +91,11 @@ class Firewall:
         with self._lock:
             self._apply(ports, members, taken_up)
 
+    def set_trunks(self, trunks: trunks_.Trunks) -> None:
+        with self._lock:
+            self._ports.trunks = trunks
+            self._join_trunks()
+
     def forget_members(self, remotes: Iterable[rules.Remote]) -> None:
         with self._lock:
             for remote in remotes:
@@ -101,6 +109,7 @@ class Firewall:
         with self._lock:
             closed = self._ports.close_unless_known(self._takeover.short_ids)
             self._guard.know(port.short_id for port in closed)
+            self._join_trunks()
             for port in closed:
                 ports_.wire(port)
             self._note_stale()
@@ -156,6 +165,7 @@ class Firewall:
         for port in self._ports.all() if failed else ():
             if self._rulebook.leads_to(port.ids, failed):
                 self._close(port)
+        self._join_trunks()
 
         self._takeover.adopt(changed)
         for port in changed:
@@ -165,6 +175,10 @@ class Firewall:
             ports_.wire(port)
         # And those that were opened meanwhile.
         self._takeover.adopt(changed)
+
+    def _join_trunks(self) -> None:
+        self._ports.join_trunks()
+        self._guard.remark(self._ports.remarks())
 
     def _change_members(
         self, changes: Iterable[rules.MemberChange]
@@ -234,6 +248,7 @@ class Firewall:
     def _tidy(self) -> None:
         with self._lock:
             left_out = self._ports.by_short_id.keys() - self._wanted.keys()
+            left_out -= self._ports.subports()
             if gone := [s for s in left_out if not ports_.exists(s)]:
                 self._remove(gone)
             if time.monotonic() > self._stale_at:
@@ -243,6 +258,7 @@ class Firewall:
                 self._uses.forget_rules_that_went()
             events.forget_unfollowed(self._ports.maps)
             self._ports.table.sweep()
+            self._guard.remark(self._ports.remarks())
 
     def _retry(self) -> None:
         with self._lock:

@@ -10,8 +10,11 @@ new ones. For each of the two, and for frames to qvb as for those from it::
     iifgroup != { FILTERED, UNBOUND } meta protocol != { arp, rarp } drop
 
 A new port is a trunk of every tenant's VLAN until the agent binds it, and the
-program passes tagged frames, as stock does. So those wait for the agent. ARP
-passes, as a guest that has just migrated announces itself before it has rules.
+program passes tagged frames where there is no port security. So those wait for
+the agent. ARP passes, as a guest that has just migrated announces itself
+before it has rules.
+
+The table also holds what the agent says of trunks, in a set that no rule uses.
 """
 
 from __future__ import annotations
@@ -27,6 +30,7 @@ from typing import NamedTuple
 
 import tenacity
 
+from os_vif_internalport.bpf import notices
 from os_vif_internalport.kernel import device_groups
 from os_vif_internalport.kernel import netlink
 from os_vif_internalport.kernel import nftables
@@ -36,9 +40,11 @@ _TABLE = nftables.Table(nftables.BRIDGE, 'internalport_bpf')
 _LOCK = nftables.Table(nftables.BRIDGE, 'internalport_bpf_writer')
 # Hosts have these names stored.
 _HEARTBEAT, _PORTS = 'lease', 'ports'
+_TRUNKS = 'trunks'
 _HOOKS = {'input': 1, 'forward': 2}
 _PRIORITY = -200
 _ETHERNET = struct.pack('=H', 1)
+_REMARK = struct.Struct('16s16s')
 _ARP, _RARP = b'\x08\x06', b'\x80\x35'
 
 
@@ -46,6 +52,7 @@ class State(NamedTuple):
     has_heartbeat: bool
     #: The short ids of the ports that it knows by name.
     short_ids: list[str]
+    remarks: list[notices.Remark]
 
 
 def read() -> State | None:
@@ -55,12 +62,17 @@ def read() -> State | None:
     except OSError:
         return None
     names: list[str] = []
+    remarks = []
     # Until the agent's restart, a host has the last release's table.
     with contextlib.suppress(FileNotFoundError):
         names += map(netlink.text, _TABLE.elements(_PORTS))
+        for key in _TABLE.elements(_TRUNKS):
+            halves = map(netlink.text, _REMARK.unpack(key))
+            remarks.append(notices.Remark(*halves))
     if not _TABLE.rules():
         return None
-    return State(has_heartbeat, [n[3:] for n in names if n.startswith('qvb')])
+    short_ids = [name[3:] for name in names if name.startswith('qvb')]
+    return State(has_heartbeat, short_ids, remarks)
 
 
 class Guard:
@@ -68,6 +80,7 @@ class Guard:
 
     def __init__(self, wait_s: float) -> None:
         self._short_ids: set[str] = set()
+        self._remarks: set[notices.Remark] = set()
         self._heartbeat_s = 0
         self._lock = threading.Lock()
         self._kernel = netlink.Channel(netlink.NETFILTER)
@@ -124,6 +137,17 @@ class Guard:
                 self._short_ids -= gone
                 self._change(*_TABLE.delete_elements(_PORTS, _names(gone)))
 
+    def remark(self, remarks: Iterable[notices.Remark]) -> None:
+        """Replace all that is said of trunks. Call ``place`` first."""
+        with self._lock:
+            old, self._remarks = self._remarks, set(remarks)
+            if old != self._remarks:
+                gone, new = old - self._remarks, self._remarks - old
+                self._change(
+                    *_TABLE.delete_elements(_TRUNKS, _keys(gone)),
+                    *_TABLE.add_elements(_TRUNKS, _keys(new)),
+                )
+
     def remove(self) -> None:
         self._commit(_TABLE.add(), _TABLE.delete())
 
@@ -144,6 +168,8 @@ class Guard:
             _HEARTBEAT, nftables.DEVICE_TYPES, has_timeouts=True
         )
         yield _TABLE.add_set(_PORTS, nftables.DEVICE_NAMES)
+        yield _TABLE.add_set(_TRUNKS, nftables.NAME_PAIRS)
+        yield from _TABLE.add_elements(_TRUNKS, _keys(self._remarks))
         yield from self._heartbeat()
         yield from _TABLE.add_elements(_PORTS, _names(self._short_ids))
         for chain, hook in _HOOKS.items():
@@ -184,6 +210,10 @@ def _rules() -> list[tuple[str, bytes]]:
             for rest in (nftables.is_tagged(), is_bare):
                 found.append(('forward', start + is_held + rest))
     return found
+
+
+def _keys(remarks: Iterable[notices.Remark]) -> list[bytes]:
+    return [_REMARK.pack(*map(os.fsencode, each)) for each in remarks]
 
 
 def _names(short_ids: Iterable[str]) -> list[bytes]:

@@ -22,6 +22,8 @@ INDEX_KEY = struct.Struct('=IQI')
 ADDRESS_KEY = struct.Struct('=IQ6sH16s')
 SERVICE_KEY = struct.Struct('=IQBBxB2s2x')
 USE_KEY = struct.Struct('=IQQ')
+#: Of src/trunk.h.
+VLAN_KEY = struct.Struct('=HH')
 
 
 class Direction(enum.IntEnum):
@@ -48,6 +50,7 @@ class Verdict(enum.IntEnum):
     FRAGMENT = 6
     TABLE_FULL = 7
     HOST = 8
+    VLAN = 9
 
 
 class TcpState(enum.IntEnum):

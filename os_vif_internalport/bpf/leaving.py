@@ -43,7 +43,10 @@ def leave(objection: Callable[[str], str | None]) -> Iterator[verdict.Release]:
         ports.recover()
         guard.place(ports.by_short_id)
         zones = conntrack.zones()
+        subports = ports.subports()
         for port in ports.all():
+            if port.short_id in subports:
+                continue
             reason = (
                 objection(port.short_id)
                 if ports_.exists(port.short_id)
@@ -55,6 +58,11 @@ def leave(objection: Callable[[str], str | None]) -> Iterator[verdict.Release]:
             count = _hand_over(ports, port, zones.get(port.short_id, 0))
             _free(ports, port)
             yield verdict.Release(port.short_id, None, count)
+        # A subport stays for as long as its parent does.
+        for short_id in subports - ports.subports():
+            _free(ports, ports.by_short_id[short_id])
+            yield verdict.Release(short_id, None)
+        guard.remark(ports.remarks())
         # An agent that stopped before its first rules had only marked these.
         for short_id in hooks.short_ids() - ports.by_short_id.keys():
             _unmark(short_id)

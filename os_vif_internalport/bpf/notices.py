@@ -3,12 +3,14 @@
 
 It says so in the name of the port's tc filters, where ``tc filter show`` and
 nova-compute can read it. The maps take a capability that Nova's helper lacks.
+A trunk's subport has no filters, so of that it says so in the guard's table.
 """
 
 from __future__ import annotations
 
 from collections.abc import Iterable
 import enum
+from typing import NamedTuple
 
 from os_vif_internalport.bpf import layout
 
@@ -56,6 +58,22 @@ class Refusal(Exception):
     def __init__(self, notice: Notice) -> None:
         super().__init__(notice.value)
         self.notice = notice
+
+
+class Remark(NamedTuple):
+    """One word on a trunk's parent or subport, of up to 15 characters."""
+
+    short_id: str
+    word: str
+
+
+def vlan_word(vlan: int | None) -> str:
+    """The program gives this port the frames of that VLAN. A parent's is 0."""
+    return f'vlan{vlan}'
+
+
+def word(notice: Notice) -> str:
+    return notice.name.lower()[:15]
 
 
 def filter_name(notices: Iterable[Notice] = ()) -> str:

@@ -8,9 +8,11 @@ names. It outlives the agent, in the maps and in the guard.
 from __future__ import annotations
 
 from collections.abc import Iterable
+from collections.abc import Iterator
 import errno
 import logging
 
+from os_vif_internalport import names
 from os_vif_internalport.bpf import attachment
 from os_vif_internalport.bpf import connections
 from os_vif_internalport.bpf import guard as guard_
@@ -21,8 +23,10 @@ from os_vif_internalport.bpf import migration
 from os_vif_internalport.bpf import notices
 from os_vif_internalport.bpf import programs
 from os_vif_internalport.bpf import table
+from os_vif_internalport.bpf import vlans
 from os_vif_internalport.bpf.policy import rulebook
 from os_vif_internalport.bpf.policy import rules
+from os_vif_internalport.contract import trunks as trunks_
 
 LOG = logging.getLogger(__name__)
 
@@ -35,9 +39,14 @@ class Ports:
         guard: guard_.Guard,
         per_port: int = table.PER_PORT,
         per_host: int | None = None,
+        trunks: trunks_.Trunks | None = None,
     ) -> None:
-        """Load the programs over the last agent's maps, and attach none."""
+        """Load the programs over the last agent's maps, and attach none.
+
+        Without ``trunks``, subports keep the VLAN ids that those maps have.
+        """
         self.guard = guard
+        self.trunks = trunks
         earlier = [*hooks.programs()]
         self._old = migration.Layout1.among(earlier)
         current = (maps_.Maps(p) for p in earlier if not migration.is_old(p))
@@ -50,6 +59,7 @@ class Ports:
             for short_id, slot in self.maps.ports().items()
         }
         self.rulebook = rulebook.Rulebook(self.maps, self.ids())
+        self._vlans = vlans.Vlans(self.maps)
 
     def recover(self, inherited: Iterable[str] = ()) -> None:
         """Put this release's programs on all that an earlier agent left."""
@@ -66,6 +76,7 @@ class Ports:
         # The maps go with the last device that has a program.
         state = guard_.read()
         self.close_unless_known(state.short_ids if state else ())
+        self.join_trunks()
         for short_id in self.by_short_id.keys() & set(inherited):
             self.by_short_id[short_id].is_inherited = True
         for short_id, port in self.by_short_id.items():
@@ -112,8 +123,41 @@ class Ports:
         port = attachment.Attachment(self.programs, short_id, slot)
         port.is_inherited = is_inherited
         port.set_rules(wanted, ids)
+        # From the next line on, another thread may give it its programs.
+        if short_id in map(names.short_id, self.trunks or ()):
+            self._vlans.add(vlans.Tag(slot, vlans.UNTAGGED), slot)
         self.by_short_id[short_id] = port
         return port
+
+    def join_trunks(self) -> None:
+        """Lead each VLAN id to its subport, if both ends have a slot."""
+        if self.trunks is None:
+            return
+        wanted = {}
+        for parent_id, subports in self.trunks.items():
+            if parent := self.by_short_id.get(names.short_id(parent_id)):
+                wanted[vlans.Tag(parent.slot, vlans.UNTAGGED)] = parent.slot
+                for port_id, vlan in subports:
+                    port = self.by_short_id.get(names.short_id(port_id))
+                    if port and vlan:
+                        wanted[vlans.Tag(parent.slot, vlan)] = port.slot
+        self._vlans.replace(wanted)
+
+    def subports(self) -> set[str]:
+        """Return the short ids of those that a parent's frames can reach."""
+        slots = {slot for tag, slot in self._vlans.slots.items() if tag.vlan}
+        return {port.short_id for port in self.all() if port.slot in slots}
+
+    def remarks(self) -> Iterator[notices.Remark]:
+        tags = {slot: tag for tag, slot in self._vlans.slots.items()}
+        for port in self.all():
+            if tag := tags.get(port.slot):
+                said = [*port.notices] if tag.vlan else []
+                for word in (
+                    notices.vlan_word(tag.vlan),
+                    *map(notices.word, said),
+                ):
+                    yield notices.Remark(port.short_id, word)
 
     def close_unless_known(
         self, short_ids: Iterable[str]
@@ -128,6 +172,7 @@ class Ports:
     def remove(self, short_id: str) -> None:
         if port := self.by_short_id.get(short_id):
             port.let_go()
+            self._vlans.forget(port.slot)
             self.maps.clear_port(port.slot)
             self.table.close(port.slot)
             del self.by_short_id[short_id]

@@ -36,32 +36,11 @@ class Command(command.Command):
 
     def get_parser(self, prog_name: str) -> Any:
         parser = super().get_parser(prog_name)
-        for option, what in (('file', 'a file'), ('dir', 'a directory')):
-            add_list(
-                parser,
-                f'--config-{option}',
-                'PATH',
-                f'{what} with the settings of nova-compute',
-                'where nova-compute looks',
-            )
-        add_list(
-            parser,
-            '--agent-config-file',
-            'PATH',
-            "a file with the settings of Neutron's agent, which serve where "
-            'there are none of nova-compute',
-            'the usual ones in /etc/neutron',
-        )
+        add_settings(parser)
         return parser
 
     def run(self, parsed_args: argparse.Namespace) -> int:
-        for library in ('oslo.privsep', 'oslo_privsep', 'ovsdbapp'):
-            logging.getLogger(library).setLevel(logging.WARNING)
-        self.service = service.load(
-            parsed_args.config_file,
-            parsed_args.config_dir,
-            parsed_args.agent_config_file,
-        )
+        self.service = load_service(parsed_args)
         self.settings = self.service.settings
         super().run(parsed_args)
         return app.FOUND_WRONG if self.found_wrong else 0
@@ -123,6 +102,33 @@ class PortByPort(Command):
 
     def _interrupt(self, number: int, frame: object) -> None:
         self.is_interrupted = True
+
+
+def add_settings(parser: Any) -> None:
+    for option, what in (('file', 'a file'), ('dir', 'a directory')):
+        add_list(
+            parser,
+            f'--config-{option}',
+            'PATH',
+            f'{what} with the settings of nova-compute',
+            'where nova-compute looks',
+        )
+    add_list(
+        parser,
+        '--agent-config-file',
+        'PATH',
+        "a file with the settings of Neutron's agent, which serve where "
+        'there are none of nova-compute',
+        'the usual ones in /etc/neutron',
+    )
+
+
+def load_service(args: argparse.Namespace) -> service.Service:
+    for library in ('oslo.privsep', 'oslo_privsep', 'ovsdbapp'):
+        logging.getLogger(library).setLevel(logging.WARNING)
+    return service.load(
+        args.config_file, args.config_dir, args.agent_config_file
+    )
 
 
 def add_list(

@@ -4,6 +4,7 @@
 from __future__ import annotations
 
 import argparse
+from collections.abc import Iterator
 from concurrent import futures
 import importlib.metadata
 import logging
@@ -12,8 +13,12 @@ from typing import Any
 
 from cliff import command
 
+from os_vif_internalport import exception
 from os_vif_internalport import firewall
 from os_vif_internalport.cmd import app
+from os_vif_internalport.cmd import host_command
+from os_vif_internalport.kernel import privileged
+from os_vif_internalport.operate import status
 
 
 class Rehearse(command.Command):
@@ -27,6 +32,7 @@ class Rehearse(command.Command):
             default=next(iter(firewall.DRIVERS)),
             help='the driver to try (default: %(default)s)',
         )
+        host_command.add_settings(parser)
         return parser
 
     def take_action(self, parsed_args: argparse.Namespace) -> int:
@@ -48,7 +54,33 @@ class Rehearse(command.Command):
         # are daemons too, and so let the process exit.
         threading.Thread(target=rehearse, daemon=True).start()
         objections = pending.result()
-        for said in objections or [driver.approval]:
-            line = app.as_text(f'With {release}, {said}.')
-            print(line, file=self.app.stdout)
+        said = objections or [driver.approval]
+        lines = [f'With {release}, {each}.' for each in said]
+        # Only now, or the driver would be given the agent's settings.
+        if driver.filters_subports:
+            lines += _subports_that_change(parsed_args)
+        for line in lines:
+            print(app.as_text(line), file=self.app.stdout)
         return app.FOUND_WRONG if objections else 0
+
+
+def _subports_that_change(args: argparse.Namespace) -> Iterator[str]:
+    # We are root, and have threads that a fork would lose.
+    privileged.context.set_client_mode(False)
+    try:
+        settings = host_command.load_service(args).settings
+        found = status.read(settings.host(host_command.MAX_LOOKING_S))
+    except (exception.Error, OSError) as error:
+        yield (
+            "Trunks' subports will be filtered, and this host's cannot be "
+            f'listed: {error}.'
+        )
+        return
+    for subport in found.subports:
+        if subport.may_be_open:
+            port_id, vlan = subport.now.wired
+            yield (
+                f'The subport {port_id}, VLAN {vlan} of the port '
+                f'{subport.now.parent.port.port_id}, will pass only what its '
+                'own security groups and addresses allow.'
+            )

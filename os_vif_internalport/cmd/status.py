@@ -42,13 +42,18 @@ class Status(host_command.Command, lister.Lister):
             self.app.LOG.warning('The firewall is not indexed: %s', flat)
         if lapse := found.firewall.lapse:
             self.app.LOG.warning('%s: %s', lapse[0].value, lapse[1])
-        self.found_wrong = bool(blind or flat or lapse) or any(
-            port.problems for port in found.ports
+        self.found_wrong = (
+            bool(blind or flat or lapse)
+            or any(each.problems for each in found.ports)
+            or any(each.problems for each in found.subports)
         )
         has_veths = any(p.now.kind is identity.Kind.VETH for p in found.ports)
         reason = status.host_keeps_veths(host, found) if has_veths else None
         rows = [_row(port, reason, parsed_args) for port in found.ports]
-        columns = (*_COLUMNS, 'veth_because')
+        rows += (_subport_row(each, parsed_args) for each in found.subports)
+        columns: tuple[str, ...] = (*_COLUMNS, 'veth_because')
+        if host_command.is_for_programs(parsed_args):
+            columns += ('parent',)
         return host_command.with_origin(columns, rows, parsed_args)
 
 
@@ -58,7 +63,6 @@ def _row(
     args: argparse.Namespace,
 ) -> Sequence[Any]:
     now = port.now
-    problems = [str(problem) for problem in port.problems]
     reason = suitability.of_port(now) or host_reason
     why = reason.text if reason and now.kind is identity.Kind.VETH else None
     row = (
@@ -68,8 +72,27 @@ def _row(
         now.mtu,
         now.vlan,
     )
+    return _cells(row, port.problems, why, None, args)
+
+
+def _subport_row(
+    subport: status.Subport, args: argparse.Namespace
+) -> Sequence[Any]:
+    parent, (port_id, vlan) = subport.now.parent, subport.now.wired
+    row = (port_id, parent.instance_id, status.SUBPORT, None, vlan)
+    return _cells(row, subport.problems, None, parent.port.port_id, args)
+
+
+def _cells(
+    row: Sequence[Any],
+    found: Sequence[status.Problem],
+    why: str | None,
+    parent_id: str | None,
+    args: argparse.Namespace,
+) -> Sequence[Any]:
+    problems = [str(problem) for problem in found]
     if host_command.is_for_programs(args):
-        return (*row, problems, why)
+        return (*row, problems, why, parent_id)
     return (
         *(app.as_text('' if each is None else str(each)) for each in row),
         host_command.cell(problems, args),

@@ -27,6 +27,7 @@ class Driver(NamedTuple):
     approval: str
     #: In the agent's ``[securitygroup]``.
     options: Sequence[cfg.Opt] = ()
+    filters_subports: bool = False
 
 
 class Backend(abc.ABC):

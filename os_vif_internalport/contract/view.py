@@ -8,6 +8,7 @@ from typing import Protocol
 
 from os_vif_internalport import names
 from os_vif_internalport.contract import query
+from os_vif_internalport.contract import trunks
 from os_vif_internalport.contract import verdict
 
 
@@ -45,6 +46,10 @@ class View(Protocol):
 
     def judge(self, port: names.Port) -> verdict.Verdict: ...
 
+    def judge_subport(
+        self, parent: names.Port, subport: trunks.Subport
+    ) -> verdict.Verdict: ...
+
     def explain(
         self, port: names.Port, question: query.Question
     ) -> query.Explanation: ...
@@ -72,6 +77,11 @@ class Blind:
 
     def judge(self, port: names.Port) -> verdict.Verdict:
         return verdict.Verdict(verdict.Filtering.UNKNOWN, self.blind_because)
+
+    def judge_subport(
+        self, parent: names.Port, subport: trunks.Subport
+    ) -> verdict.Verdict:
+        return self.judge(parent)
 
     def explain(
         self, port: names.Port, question: query.Question

@@ -19,6 +19,7 @@ DORMANT, OWNED = 1, 2
 DROP, ACCEPT = 0, 1
 #: The types of a set's keys, by which nft prints them, and their sizes.
 DEVICE_TYPES, DEVICE_NAMES = (21, 2), (41, 16)
+NAME_PAIRS = (41 << 6 | 41, 32)
 
 _BEGIN, _END = 16, 17
 _SUBSYSTEM = 10

@@ -54,10 +54,12 @@ class Metrics:
         self._repairs.labels('failed').inc(failed)
 
     def count_ports(self, found: status.Status) -> None:
+        ports = [(p.now.kind or _NO_LINK, p.problems) for p in found.ports]
+        ports += ((status.SUBPORT, each.problems) for each in found.subports)
         counts: collections.Counter[tuple[str, str]] = collections.Counter(
-            (port.now.kind or _NO_LINK, health)
-            for port in found.ports
-            for health in {p.fault.value for p in port.problems} or {_HEALTHY}
+            (link, health)
+            for link, problems in ports
+            for health in {p.fault.value for p in problems} or {_HEALTHY}
         )
         in_force = found.firewall.layout
         for layout in verdict.Layout:
@@ -65,7 +67,7 @@ class Metrics:
         reason, _ = found.firewall.lapse or (None, '')
         for lapse in verdict.Lapse:
             self._lapse.labels(lapse.value).set(lapse is reason)
-        for link in (*identity.Kind, _NO_LINK):
+        for link in (*identity.Kind, status.SUBPORT, _NO_LINK):
             for health in (_HEALTHY, *(each.value for each in status.Fault)):
                 self._ports.labels(link, health).set(counts[link, health])
 

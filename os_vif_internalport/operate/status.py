@@ -3,6 +3,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from collections.abc import Iterator
 from collections.abc import Sequence
 from concurrent import futures
@@ -20,6 +21,9 @@ from os_vif_internalport.wiring import observed
 from os_vif_internalport.wiring import plan
 from os_vif_internalport.wiring import suitability
 from os_vif_internalport.wiring import survey
+
+#: In place of a kind of link.
+SUBPORT = 'subport'
 
 _REPAIR = '"internalport repair"'
 _REMOVE_ORPHANS = '"internalport repair --remove-orphans"'
@@ -65,9 +69,23 @@ class Port:
 
 
 @dataclasses.dataclass(frozen=True)
+class Subport:
+    """Its problems are not its parent's, and no repair is tried for them."""
+
+    now: survey.Subport
+    problems: tuple[Problem, ...]
+
+    @property
+    def may_be_open(self) -> bool:
+        faults = (Fault.UNFILTERED, Fault.UNKNOWN)
+        return any(problem.fault in faults for problem in self.problems)
+
+
+@dataclasses.dataclass(frozen=True)
 class Status:
     ports: tuple[Port, ...]
     firewall: view.View
+    subports: tuple[Subport, ...] = ()
 
 
 def read(
@@ -79,17 +97,20 @@ def read(
     with futures.ThreadPoolExecutor(1) as pool:
         # Other processes do most of this, so the two can overlap.
         pending = pool.submit(host.firewall.read)
-        found = survey.select(survey.survey(host), port_ids, instance_ids)
+        everything = survey.with_subports(host)
+        found = survey.select(everything, port_ids, instance_ids)
         firewall = pending.result()
     busy = locks.held()
-    ports = []
+    ports, subports = [], []
     for now in found:
+        if isinstance(now, survey.Subport):
+            subports.append(_subport(now, firewall))
+            continue
         # These stand in the way of no conversion, or a tenant could stop one.
         harms = firewall.judge(now.port.in_firewall).harms if now.row else ()
         seen = [*problems(now, firewall, now.port.qvb in busy)]
-        seen += (Problem(Fault(harm.value), why) for harm, why in harms)
-        ports.append(Port(now, tuple(seen)))
-    return Status(tuple(ports), firewall)
+        ports.append(Port(now, (*seen, *_of_harms(harms))))
+    return Status(tuple(ports), firewall, tuple(subports))
 
 
 def host_keeps_veths(
@@ -141,7 +162,9 @@ def problems(
             f'run {_REPAIR}, which will {listed}',
             f'it remains to {listed}',
         )
-    yield from _of_filtering(now, firewall)
+    yield from _of_verdict(
+        firewall.judge(now.port.in_firewall), bool(firewall.bypassed_because)
+    )
     if now.kind is identity.Kind.INTERNAL and now.is_limited_by_tc:
         yield Problem(
             Fault.WRONG_DIRECTION,
@@ -149,6 +172,17 @@ def problems(
             'does not make its link a veth, run "internalport convert --to '
             f'veth --port {now.port.port_id}"',
         )
+
+
+def _subport(now: survey.Subport, firewall: view.View) -> Subport:
+    found = firewall.judge_subport(now.parent.port.in_firewall, now.wired)
+    advice = found.advice or f'See its parent, {now.parent.port.port_id}'
+    seen = _of_verdict(dataclasses.replace(found, advice=advice))
+    return Subport(now, (*seen, *_of_harms(found.harms)))
+
+
+def _of_harms(harms: Iterable[tuple[verdict.Harm, str]]) -> list[Problem]:
+    return [Problem(Fault(harm.value), why) for harm, why in harms]
 
 
 def _of_remains(now: observed.Observed, has_row: bool) -> Iterator[Problem]:
@@ -184,14 +218,13 @@ def _of_remains(now: observed.Observed, has_row: bool) -> Iterator[Problem]:
         )
 
 
-def _of_filtering(
-    now: observed.Observed, firewall: view.View
+def _of_verdict(
+    found: verdict.Verdict, is_bypassed: bool = False
 ) -> Iterator[Problem]:
-    found = firewall.judge(now.port.in_firewall)
     if found.filtering is verdict.Filtering.UNKNOWN:
         yield Problem(Fault.UNKNOWN, found.reason)
     elif found.filtering is verdict.Filtering.OPEN:
-        if firewall.bypassed_because:
+        if is_bypassed:
             yield Problem(Fault.UNFILTERED, found.reason)
         else:
             yield _advised(Fault.UNFILTERED, found.reason, 'Run', found.advice)

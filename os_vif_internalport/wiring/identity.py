@@ -6,6 +6,7 @@ import enum
 import uuid
 
 from os_vif_internalport import names
+from os_vif_internalport.contract import trunks
 
 
 class Kind(str, enum.Enum):
@@ -73,7 +74,7 @@ class Identity:
 
     @property
     def is_trunk_parent(self) -> bool:
-        return self.ovs_bridge.startswith('tbr-')
+        return self.ovs_bridge.startswith(trunks.BRIDGE_PREFIX)
 
     def row_name(self, kind: Kind) -> str:
         """The name of the Port and the Interface in OVSDB."""

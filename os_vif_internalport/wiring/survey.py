@@ -5,20 +5,54 @@ from __future__ import annotations
 
 import collections
 from collections.abc import Sequence
+import dataclasses
+from typing import TypeVar
+from typing import Union
 
 from os_vif_internalport import exception
 from os_vif_internalport import names
+from os_vif_internalport.contract import trunks
 from os_vif_internalport.host import host as host_
 from os_vif_internalport.host import notes
+from os_vif_internalport.host import ovsdb
 from os_vif_internalport.host import rows
 from os_vif_internalport.kernel import links
 from os_vif_internalport.wiring import identity
 from os_vif_internalport.wiring import observed
 
 
+@dataclasses.dataclass(frozen=True)
+class Subport:
+    """A trunk's. It has no devices but its parent's."""
+
+    parent: observed.Observed
+    wired: trunks.Subport
+
+
+T = TypeVar('T', bound=Union[observed.Observed, Subport])
+
+
 def survey(host: host_.Host) -> list[observed.Observed]:
     """Observe all ports. One whose id is lost has its short id for an id."""
+    return _ports(host, host.copy_ovsdb())
+
+
+def with_subports(host: host_.Host) -> list[observed.Observed | Subport]:
     database = host.copy_ovsdb()
+    ports, wired = _ports(host, database), trunks.read(database.root)
+    return [
+        *ports,
+        *(
+            Subport(now, each)
+            for now in ports
+            for each in wired.get(now.port.port_id, ())
+        ),
+    ]
+
+
+def _ports(
+    host: host_.Host, database: ovsdb.Database
+) -> list[observed.Observed]:
     all_rows, all_notes = rows.read_all(database), notes.read(database)
     all_links = links.read_all()
 
@@ -65,10 +99,10 @@ def survey(host: host_.Host) -> list[observed.Observed]:
 
 
 def select(
-    found: Sequence[observed.Observed],
+    found: Sequence[T],
     port_ids: Sequence[str],
     instance_ids: Sequence[str] = (),
-) -> list[observed.Observed]:
+) -> list[T]:
     """Return the ports that are named, or all if none is.
 
     A port's name is its id, its short id, or the name of one of its devices.
@@ -77,8 +111,7 @@ def select(
     named |= {each.lower(): 'instance' for each in instance_ids}
     chosen, unknown = [], set(named)
     for now in found:
-        port_id = now.port.port_id
-        own = {port_id, names.short_id(port_id), now.instance_id}
+        own = _names(now)
         unknown -= own
         if not named or own & named.keys():
             chosen.append(now)
@@ -88,6 +121,14 @@ def select(
             f'this host has no {listed}: "internalport status" lists its ports'
         )
     return chosen
+
+
+def _names(now: observed.Observed | Subport) -> set[str | None]:
+    if isinstance(now, Subport):
+        port_id, now = now.wired.port_id, now.parent
+    else:
+        port_id = now.port.port_id
+    return {port_id, names.short_id(port_id), now.instance_id}
 
 
 def bare(name: str) -> str:

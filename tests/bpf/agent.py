@@ -12,6 +12,7 @@ import traceback
 
 from neutron import privileged
 from neutron.agent import firewall as drivers
+from neutron.agent.common import ovs_lib
 from neutron.agent.linux import iptables_firewall  # noqa: F401 (before a fork)
 from oslo_config import cfg
 import psutil
@@ -29,10 +30,12 @@ class AgentError(Exception):
 
 
 class Agent:
-    def __init__(self, driver, namespace=None, prepare=None, **options):
+    def __init__(
+        self, driver, namespace=None, prepare=None, ovsdb=None, **options
+    ):
         """``prepare`` runs in the agent first, and may name another driver."""
         self._pipe, theirs = FORK.Pipe()
-        arguments = (theirs, driver, namespace, prepare, options)
+        arguments = (theirs, driver, namespace, prepare, ovsdb, options)
         self._process = FORK.Process(target=_run, args=arguments)
         self._process.start()
         self.pid = self._process.pid
@@ -87,7 +90,7 @@ def _namespace(pid):
         return pathlib.Path(f'/proc/{pid}/ns/net').readlink()
 
 
-def _run(pipe, name, namespace, prepare, options):
+def _run(pipe, name, namespace, prepare, ovsdb, options):
     with _answering(pipe):
         if namespace:
             netns.setns(namespace)
@@ -97,7 +100,11 @@ def _run(pipe, name, namespace, prepare, options):
             cfg.CONF.set_override(option, value, 'SECURITYGROUP')
         attachment.TAP_SETTLES_S = 0
         name = (prepare and prepare()) or name
-        driver = drivers.load_firewall_driver_class(name)()
+        given = {}
+        if ovsdb:
+            cfg.CONF.set_override('ovsdb_connection', ovsdb, 'OVS')
+            given['integration_bridge'] = ovs_lib.OVSBridge('br-int')
+        driver = drivers.load_firewall_driver_class(name)(**given)
     while True:
         # Under eventlet, only this lets the driver's threads run.
         select.select([pipe], [], [])

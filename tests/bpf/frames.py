@@ -40,8 +40,8 @@ def ethernet(source_mac, kind, payload, is_multicast=False):
     return destination + source + struct.pack('!H', kind) + payload
 
 
-def tagged(frame, vlan):
-    return frame[:12] + struct.pack('!HH', 0x8100, vlan) + frame[12:]
+def tagged(frame, vlan, kind=0x8100):
+    return frame[:12] + struct.pack('!HH', kind, vlan) + frame[12:]
 
 
 def ip(source, target, protocol, payload, extras=(), fragment=None):

@@ -59,6 +59,8 @@ class Host(fixtures.Fixture):
     def _setUp(self):
         namespaces.require_inside()
         self.name, self._ends, self.agent = str(uuid.uuid4()), {}, None
+        #: For each subport, the parent and the VLAN id that its steps take.
+        self.tags = {}
         netns.create(self.name)
         self.addCleanup(netns.remove, self.name)
         self.addCleanup(self._close)
@@ -143,13 +145,18 @@ class Host(fixtures.Fixture):
 
     def follow(self, cloud):
         """Return when the agent's apply has."""
-        for port_id in (*cloud.ports, *cloud.trusted):
+        plugged = [
+            each
+            for each in (*cloud.ports, *cloud.trusted)
+            if each not in self.tags
+        ]
+        for port_id in plugged:
             if (port_id, 'tap', 0) not in self._ends:
                 self.plug(port_id)
         self.agent.tell(cloud)
         self.agent.wait()
         if self._driver == BPF:
-            self.await_shortcuts([*cloud.ports, *cloud.trusted])
+            self.await_shortcuts(plugged)
 
     def call(self, function):
         """Have the agent call it with its driver."""
@@ -215,6 +222,9 @@ class Host(fixtures.Fixture):
         os.sched_setaffinity(0, [cpus[lane % len(cpus)]])
         counts = []
         for port_id, is_from_guest, sent in steps:
+            if port_id in self.tags:
+                port_id, vlan = self.tags[port_id]
+                sent = [frames.tagged(frame, vlan) for frame in sent]
             ends = [self._ends[port_id, each, lane] for each in ('tap', 'qvb')]
             source, sink = ends if is_from_guest else ends[::-1]
             for frame in sent:

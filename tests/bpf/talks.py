@@ -101,6 +101,7 @@ class Talker:
             'dhcp': self._dhcp,
             'discovery': self._discovery,
             'not ip': self._not_ip,
+            'tagged': self._tagged,
         }
 
     def any(self):
@@ -319,12 +320,14 @@ class Talker:
         return [talk.say(talk.icmp, frames.icmp(kind, data=bytes(16)))]
 
     def _not_ip(self, talk):
+        kind = self._chance.choice((0x0806, 0x8035, 0x88B5))
+        frame = frames.ethernet(talk.ends[0].mac, kind, bytes(46))
+        return [talk.udp()._replace(frames=[frame])]
+
+    def _tagged(self, talk):
         step = talk.udp()
-        if self._chance.random() < 0.5:
-            frame = frames.tagged(step.frames[0], 100)
-        else:
-            kind = self._chance.choice((0x0806, 0x8035, 0x88B5))
-            frame = frames.ethernet(talk.ends[0].mac, kind, bytes(46))
+        kind = self._chance.choice((0x8100, 0x88A8))
+        frame = frames.tagged(step.frames[0], 100, kind)
         return [step._replace(frames=[frame])]
 
 

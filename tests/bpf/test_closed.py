@@ -9,7 +9,6 @@ import socket
 import fixtures
 
 from os_vif_internalport.bpf import hooks
-from os_vif_internalport.kernel import device_groups
 from os_vif_internalport.kernel import tc
 from tests.bpf import case
 from tests.bpf import cloud as cloud_
@@ -80,7 +79,9 @@ class ClosedTest(case.GuestTestCase):
 
     def test_tagged_frames_pass_once_the_agent_has_taken_the_device_up(self):
         """Until then, a new port is a trunk of every tenant's VLAN."""
-        port_id = self.cloud.add_port('web')
+        port_id, other = self.cloud.add_port(), self.cloud.add_port()
+        for each in (port_id, other):
+            self.cloud.ports[each].is_secured = False
         self.host.plug(port_id)
         self.assertEqual(case.CLOSED, self.passes_tagged(port_id))
         self.host.follow(self.cloud)
@@ -88,21 +89,20 @@ class ClosedTest(case.GuestTestCase):
 
         # As in a hard reboot between two of the agent's looks.
         self.host.make_anew(port_id, 'qvb')
-        host.wait_for(lambda: self.probe(port_id) == case.FILTERED)
-        self.cloud.rules['web'].pop()
+        host.wait_for(lambda: self.probe(port_id) == case.OPEN)
+        self.cloud.ports[port_id].addresses.append('192.0.2.99')
         self.host.follow(self.cloud)
         self.assertEqual(case.CLOSED, self.passes_tagged(port_id))
 
         self.host.start_agent(host.BPF)
         self.assertEqual(case.CLOSED, self.passes_tagged(port_id))
-        self.assertEqual(case.OPEN, self.passes_tagged(self.port_id))
+        self.assertEqual(case.OPEN, self.passes_tagged(other))
         self.host.follow(self.cloud)
         self.assertEqual(case.OPEN, self.passes_tagged(port_id))
 
-    def test_a_trunks_parent_that_was_mended_passes_tagged_frames(self):
-        self.host.make_anew(self.port_id, 'qvb', device_groups.TAKEN_UP)
-        host.wait_for(lambda: self.passes_tagged(self.port_id) == case.OPEN)
-        self.assertFiltered()
+    def test_none_passes_a_port_with_port_security(self):
+        self.assertEqual(case.CLOSED, self.passes_tagged(self.port_id))
+        self.assertEqual({'VLAN': 4}, self.host.drops(self.port_id))
 
     def test_a_known_port_that_is_remade_is_closed_with_no_agent(self):
         connections = self.connect_both_ways()

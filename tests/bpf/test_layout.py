@@ -28,6 +28,7 @@ KEYS = {
         'service_key',
         'bits owner direction version protocol port',
     ),
+    'VLAN_KEY': ('vlan_key', 'parent vlan'),
 }
 PREFIXES = {'Mode': 'MODE_', 'Verdict': 'DROP_', 'EventKind': 'EVENT_'}
 SPELLINGS = {
@@ -63,7 +64,7 @@ def of_structures():
 
 
 def of_keys():
-    every = [structure for structure, _ in KEYS.values() if structure]
+    every = [its for its, names in KEYS.values() if its and 'bits' in names]
     for name, found in members(lambda f: isinstance(f, struct.Struct)):
         structure, names = KEYS[name]
         places, offset = [], 0

@@ -83,7 +83,7 @@ def rounds(stock, seed, count, size):
         stock.run('conntrack -F')
         talker = talks.Talker(cloud)
         batches = [
-            converse(stock, talker, size),
+            converse(stock, talker, cloud, size),
             [spoil(stock, talker, size // 2)],
         ]
         opened, lasting = open_connections(stock, talker, cloud, size // 8)
@@ -102,15 +102,24 @@ def go_on(stock, cloud, opening, more):
     ]
 
 
-def converse(stock, talker, size):
+def converse(stock, talker, cloud, size):
     lanes = [[] for _ in host.LANES]
     for kind, lane, steps in (talker.any() for _ in range(size)):
         lanes[lane] += ((kind, step) for step in steps)
     counts = stock.send(*([step for _, step in lane] for lane in lanes))
     return [
-        [Expected(*each, bool(count)) for each, count in zip(lane, arrived)]
+        [expect(cloud, *each, bool(n)) for each, n in zip(lane, arrived)]
         for lane, arrived in zip(lanes, counts)
     ]
+
+
+def expect(cloud, kind, step, passes_stock):
+    """Stock passes any tag. Ours passes a stray one only at an open port."""
+    if kind != 'tagged':
+        return Expected(kind, step, passes_stock)
+    assert passes_stock, step
+    port = cloud.ports.get(step.port_id)
+    return Expected(kind, step, not (port and port.is_secured))
 
 
 def spoil(stock, talker, size):
@@ -202,7 +211,7 @@ class VerdictTest(testtools.TestCase):
         self.assertEqual('', '\n\n'.join(found))
         self.assertGreater(frame_count, 1_000_000 if host.FULL else 30_000)
         self.assertEqual({True}, seen.pop('not ip'))
-        self.assertEqual(15, len(seen))
+        self.assertEqual(16, len(seen))
         self.assertEqual(dict.fromkeys(seen, {True, False}), seen)
 
     def test_a_planted_fault_shows(self):

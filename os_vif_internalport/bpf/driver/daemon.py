@@ -41,12 +41,17 @@ def start(
     connections_per_port: int,
     connections_per_host: int | None,
     metrics_file: str | None,
+    trunks: str,
 ) -> None:
     if _running:
         return
     if agent_pid != os.getpid():
         _end_with(agent_pid)
-    started = firewall.Firewall(connections_per_port, connections_per_host)
+    started = firewall.Firewall(
+        connections_per_port,
+        connections_per_host,
+        reader_.trunks(json.loads(trunks)),
+    )
     _running.append(_Running(started, reader_.Reader()))
     if metrics_file:
         metrics.publish(started.reports, started.maps, metrics_file)
@@ -72,6 +77,11 @@ def _apply(changes: str) -> None:
         [*map(reader_.member_change, given['members'])],
         {*map(names.short_id, given['taken_up'])},
     )
+
+
+@privsep.entrypoint
+def set_trunks(trunks: str) -> None:
+    _running[0].firewall.set_trunks(reader_.trunks(json.loads(trunks)))
 
 
 @privsep.entrypoint

@@ -11,9 +11,10 @@ from collections.abc import Iterable
 from collections.abc import Iterator
 from collections.abc import Mapping
 import contextlib
+import itertools
+import json
 import os
 import threading
-import time
 from typing import Any
 
 from neutron.agent import firewall
@@ -27,6 +28,8 @@ from os_vif_internalport.bpf import hooks
 from os_vif_internalport.bpf import options
 from os_vif_internalport.bpf.driver import changes
 from os_vif_internalport.bpf.driver import daemon
+from os_vif_internalport.bpf.driver import trunk_watch
+from os_vif_internalport.contract import trunks
 from os_vif_internalport.kernel import device_groups
 
 LOG = logging.getLogger(__name__)
@@ -54,7 +57,7 @@ _NEEDLESS = (
 class BpfHybridFirewallDriver(firewall.FirewallDriver):  # type: ignore[misc]
     OVS_HYBRID_PLUG_REQUIRED = True
 
-    def __init__(self) -> None:
+    def __init__(self, integration_bridge: Any = None) -> None:
         cfg.CONF.register_opts(options.OPTIONS, options.GROUP)
         self._ports: dict[str, dict[str, Any]] = {}
         self.trusted_ports: set[str] = set()
@@ -65,12 +68,15 @@ class BpfHybridFirewallDriver(firewall.FirewallDriver):  # type: ignore[misc]
         self._has_taken_over = False
         #: The last apply failed, or went to a daemon that has died since.
         self._is_behind = False
+        #: As the daemon has them, or None if it may have any.
+        self._trunks: trunks.Trunks | None = None
         # Without security groups, the agent gives no port any rules.
         self._is_enabled = cfg.CONF.SECURITYGROUP.enable_security_group
         if not self._is_enabled:
             if count := daemon.free_all_ports():
                 LOG.warning('%d ports are no longer filtered', count)
             return
+        self._watch = trunk_watch.Watch(integration_bridge, self._send_trunks)
         self._start()
         threading.Thread(target=self._supervise, daemon=True).start()
 
@@ -89,7 +95,7 @@ class BpfHybridFirewallDriver(firewall.FirewallDriver):  # type: ignore[misc]
                 self._set_port(port)
         # Stock ignores a port that the agent left out when it came, and so
         # leaves it open. Here it would stay closed, or keep old rules.
-        elif hooks.devices(names.short_id(port['device'])).qvb:
+        elif self._is_plugged(port['device']):
             self.prepare_port_filter(port)
 
     def remove_port_filter(self, port: dict[str, Any]) -> None:
@@ -149,6 +155,13 @@ class BpfHybridFirewallDriver(firewall.FirewallDriver):  # type: ignore[misc]
             if self._is_enabled and self._before_batch is None:
                 self._apply()
 
+    def _is_plugged(self, port_id: str) -> bool:
+        with self._lock:
+            subports = itertools.chain(*(self._trunks or {}).values())
+        return bool(hooks.devices(names.short_id(port_id)).qvb) or any(
+            each.port_id == port_id for each in subports
+        )
+
     def _set_port(self, port: dict[str, Any]) -> None:
         self._ports[port['device']] = port
         fields = {k: port[k] for k in _FIELDS if port.get(k) is not None}
@@ -156,12 +169,14 @@ class BpfHybridFirewallDriver(firewall.FirewallDriver):  # type: ignore[misc]
 
     def _start(self) -> None:
         conf = cfg.CONF.SECURITYGROUP
+        self._trunks = self._watch.read()
         try:
             daemon.start(
                 os.getpid(),
                 conf.bpf_connections_per_port,
                 conf.bpf_connections_per_host,
                 conf.bpf_metrics_file,
+                json.dumps(self._trunks),
             )
         except OSError as error:
             raise RuntimeError(
@@ -172,9 +187,12 @@ class BpfHybridFirewallDriver(firewall.FirewallDriver):  # type: ignore[misc]
     def _supervise(self) -> None:
         """Or a dead daemon would stay so until some port changed."""
         while True:
-            time.sleep(_SUPERVISION_S)
+            is_rewired = self._watch.changed.wait(_SUPERVISION_S)
             try:
                 with self._lock:
+                    if is_rewired or self._trunks is None:
+                        self._watch.changed.clear()
+                        self._send_trunks()
                     self._revive()
                     if self._is_behind and self._before_batch is None:
                         self._apply()
@@ -188,9 +206,18 @@ class BpfHybridFirewallDriver(firewall.FirewallDriver):  # type: ignore[misc]
             self._has_taken_over, self._is_behind = False, True
             self._start()
 
+    def _send_trunks(self) -> None:
+        with self._lock:
+            self._revive()
+            sent, self._trunks = self._trunks, None
+            if (now := self._watch.read()) != sent:
+                daemon.set_trunks(json.dumps(now))
+            self._trunks = now
+
     def _apply(self) -> None:
-        self._revive()
         self._is_behind = True
+        # The agent binds a subport only after this.
+        self._send_trunks()
         if message := self._changes.message():
             try:
                 daemon.apply(message)

@@ -19,6 +19,7 @@ from os_vif_internalport import names
 from os_vif_internalport.bpf import layout
 from os_vif_internalport.bpf import notices
 from os_vif_internalport.bpf.policy import rules
+from os_vif_internalport.contract import trunks as trunks_
 
 LOG = logging.getLogger(__name__)
 
@@ -77,6 +78,13 @@ class Reader:
                 its = [self._groups.get(name) for name in named]
                 found[names.short_id(port_id)] = _port(port_id, fields, its)
         return found
+
+
+def trunks(given: Fields) -> trunks_.Trunks:
+    return {
+        parent_id: [trunks_.Subport(*each) for each in subports]
+        for parent_id, subports in given.items()
+    }
 
 
 def remote(given: Sequence[str]) -> rules.Remote:

@@ -15,11 +15,16 @@ import functools
 from typing import NamedTuple
 
 from os_vif_internalport import names
+from os_vif_internalport.bpf import notices
+from os_vif_internalport.bpf import vlans
 from os_vif_internalport.contract import query
+from os_vif_internalport.contract import trunks
 from os_vif_internalport.contract import verdict
 from os_vif_internalport.contract import view
 
 Filtering = verdict.Filtering
+Harm = verdict.Harm
+Notice = notices.Notice
 
 DRIVER = 'bpf_hybrid'
 
@@ -27,15 +32,19 @@ _LEAVE = '"internalport leave"'
 _START_OR_LEAVE = (
     f"Start Neutron's agent, or run {_LEAVE} if that has another driver now"
 )
+_HARMS = {
+    Notice.REFUSED_RULES: Harm.REFUSED,
+    Notice.STALE: Harm.STALE,
+    Notice.TABLE_FULL: Harm.TABLE_FULL,
+}
 
 
 class Hooks(NamedTuple):
     """What shows at a qvb that has the program."""
 
-    has_rules: bool
+    said: frozenset[Notice]
     #: What others have attached, that runs first.
     ahead: tuple[str, ...]
-    harms: tuple[tuple[verdict.Harm, str], ...]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -48,6 +57,8 @@ class Bpf:
     known: Set[str]
     #: The agent runs this firewall, so the guard holds any other too.
     has_heartbeat: bool
+    #: What the agent says of trunks, or None if its table is gone.
+    remarks: Set[notices.Remark] | None
     beneath: view.View
     #: Has the program itself judge a packet, by the live maps.
     ask: Callable[[names.Port, query.Question], query.Explanation]
@@ -97,14 +108,10 @@ class Bpf:
                     Filtering.OPEN,
                     f'{found.ahead[0]} runs before the BPF firewall at '
                     f'{port.qvb}, and can pass anything',
-                    found.has_rules,
+                    Notice.NO_RULES not in found.said,
                     advice='Remove it, or have its owner attach it after ours',
                 )
-            return verdict.Verdict(
-                Filtering.FILTERED,
-                has_rules=found.has_rules,
-                harms=found.harms,
-            )
+            return _filtered(found.said)
         if self._is_held(port):
             advice = (
                 'Its qvb was made anew, and the BPF firewall keeps it '
@@ -121,6 +128,41 @@ class Bpf:
             Filtering.OPEN,
             f'{port.qvb} has no BPF program, and no guard holds it',
             advice="Start or restart Neutron's agent",
+        )
+
+    def judge_subport(
+        self, parent: names.Port, subport: trunks.Subport
+    ) -> verdict.Verdict:
+        if parent.qvb not in self.filtered and not self._is_held(parent):
+            return self.beneath.judge_subport(parent, subport)
+        found = self.judge(parent)
+        if parent.qvb not in self.filtered or not found.is_filtered:
+            return found
+        if self.remarks is None:
+            return verdict.Verdict(
+                Filtering.UNKNOWN,
+                'nftables has been flushed of what the agent said of it. '
+                "Start Neutron's agent",
+            )
+        if not self._has(parent.short_id, notices.vlan_word(vlans.UNTAGGED)):
+            return verdict.Verdict(
+                Filtering.OPEN,
+                f"the program at {parent.qvb} does not know it for a trunk's",
+                advice="After an upgrade, restart Neutron's agent",
+            )
+        short_id = names.short_id(subport.port_id)
+        if not self._has(short_id, notices.vlan_word(subport.vlan)):
+            return verdict.Verdict(
+                Filtering.FILTERED,
+                advice="If that lasts while Neutron's agent runs, update the "
+                'port in any way',
+            )
+        return _filtered(
+            {
+                each
+                for each in Notice
+                if self._has(short_id, notices.word(each))
+            }
         )
 
     def explain(
@@ -146,3 +188,17 @@ class Bpf:
     def _is_held(self, port: names.Port) -> bool:
         is_named = self.has_heartbeat or port.qvb in self.known
         return is_named and port.qvb not in self.exempt
+
+    def _has(self, short_id: str, word: str) -> bool:
+        return notices.Remark(short_id, word) in (self.remarks or ())
+
+
+def _filtered(said: Set[Notice]) -> verdict.Verdict:
+    harms = tuple(
+        (_HARMS.get(each, Harm.CLOSED), each.value)
+        for each in Notice
+        if each in said and each not in (Notice.TCX, Notice.NO_RULES)
+    )
+    return verdict.Verdict(
+        Filtering.FILTERED, has_rules=Notice.NO_RULES not in said, harms=harms
+    )

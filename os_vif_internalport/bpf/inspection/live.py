@@ -10,21 +10,13 @@ from os_vif_internalport.bpf import hooks
 from os_vif_internalport.bpf import notices
 from os_vif_internalport.bpf.inspection import asking
 from os_vif_internalport.bpf.inspection import auditor as audit
-from os_vif_internalport.contract import verdict
 from os_vif_internalport.contract import view
 from os_vif_internalport.kernel import device_groups
 from os_vif_internalport.kernel import links
 from os_vif_internalport.kernel import privileged
 from os_vif_internalport.kernel import tc
 
-Harm = verdict.Harm
 Notice = notices.Notice
-
-_HARMS = {
-    Notice.REFUSED_RULES: Harm.REFUSED,
-    Notice.STALE: Harm.STALE,
-    Notice.TABLE_FULL: Harm.TABLE_FULL,
-}
 
 
 class State(NamedTuple):
@@ -33,6 +25,8 @@ class State(NamedTuple):
     short_ids: frozenset[str]
     #: Of the devices that have our program on both hooks, by index.
     hooked: dict[int, audit.Hooks]
+    #: What the agent says of trunks, or None if its table is gone.
+    remarks: frozenset[notices.Remark] | None
 
 
 @privileged.entrypoint
@@ -48,7 +42,7 @@ def has_heartbeat() -> bool:
 def state() -> State | None:
     """Return None on a host that does not have this firewall."""
     found = _read_guard()
-    has_heartbeat, short_ids = found or (False, [])
+    has_heartbeat, short_ids, said = found or (False, [], [])
     hooked = {
         index: seen
         for index in tc.with_clsact()
@@ -56,7 +50,10 @@ def state() -> State | None:
     }
     if not (found or hooked):
         return None
-    return State(has_heartbeat, frozenset(short_ids), hooked)
+    remarks = frozenset(notices.Remark(*each) for each in said)
+    return State(
+        has_heartbeat, frozenset(short_ids), hooked, remarks if found else None
+    )
 
 
 def read(beneath: view.View) -> view.View:
@@ -77,6 +74,7 @@ def read(beneath: view.View) -> view.View:
         },
         known={f'qvb{short_id}' for short_id in found.short_ids},
         has_heartbeat=found.has_heartbeat,
+        remarks=found.remarks,
         beneath=beneath,
         ask=asking.ask,
     )
@@ -98,9 +96,4 @@ def read_hooks(index: int) -> audit.Hooks | None:
             return None
     if Notice.TCX in said:
         ahead.append('a tcx program')
-    harms = tuple(
-        (_HARMS.get(each, Harm.CLOSED), each.value)
-        for each in Notice
-        if each in said - {Notice.TCX, Notice.NO_RULES}
-    )
-    return audit.Hooks(Notice.NO_RULES not in said, tuple(ahead), harms)
+    return audit.Hooks(frozenset(said), tuple(ahead))

@@ -158,7 +158,7 @@ INLINE enum finding try_fast_path(struct __sk_buff *skb,
 	const struct ipv4 *ip = (void *)(long)skb->data + ETH_HLEN;
 	const struct ipv6 *ip6 = (void *)ip;
 
-	if (port->mode != MODE_STATEFUL || skb->vlan_present)
+	if (port->mode != MODE_STATEFUL)
 		return UNDECIDED;
 	if (type == bpf_htons(ETH_P_IP)) {
 		if ((void *)(ip + 1) > end || ip->version_and_words != 0x45 ||

@@ -13,12 +13,12 @@
 #include "fast_path.h"
 #include "fragments.h"
 #include "judge.h"
+#include "trunk.h"
 
 /* No helper that is reserved for the GPL is called. */
 char licence[] SEC("license") = "Apache-2.0";
 
 #define NS_PER_S 1000000000
-#define VLAN_ID 0xfff
 #define LOOPBACK 1
 #define GO_ON TC_ACT_UNSPEC
 
@@ -70,17 +70,12 @@ SEPARATE int judge_frame(struct __sk_buff *skb, const struct port *port,
 		begin_packet(skb, port, ethernet.source, now_s, direction);
 	__u16 type = bpf_ntohs(ethernet.type);
 	__u8 mode = ONCE(port->mode);
-	/* Open vSwitch takes a tag of VLAN 0 for none, so it hides nothing. */
-	bool is_tagged = skb->vlan_present && skb->vlan_tci & VLAN_ID;
 
 	/* As under the guard, ARP is left to the agent's flows. */
-	if (mode == MODE_CLOSED && (is_tagged || type != ETH_P_ARP))
+	if (mode == MODE_CLOSED && type != ETH_P_ARP)
 		return DROP_CLOSED;
-	if (is_tagged)
-		return PASS;
 	if (!is_ip(&ethernet))
-		return mode != MODE_OPEN && (type == ETH_P_8021Q ||
-					     type == ETH_P_8021AD)
+		return mode != MODE_OPEN && is_tag(ethernet.type)
 			       ? DROP_MALFORMED
 			       : PASS;
 	if (!(type == ETH_P_IP ? read_ipv4(skb, &packet)
@@ -157,6 +152,13 @@ INLINE int filter(struct __sk_buff *skb, enum direction direction)
 
 	if (!read_ethernet(skb, &ethernet))
 		return drop(skb, direction, now_s, DROP_MALFORMED);
+	if (skb->vlan_present) {
+		slot = slot_by_tag(skb, port, ethernet.type);
+		port = bpf_map_lookup_elem(&ports2, &slot);
+		if (!port)
+			return drop(skb, direction, now_s, DROP_VLAN);
+		skb->tc_classid = slot;
+	}
 
 	enum finding finding =
 		direction == TO_GUEST

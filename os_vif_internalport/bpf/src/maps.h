@@ -42,6 +42,7 @@ enum verdict {
 	DROP_FRAGMENT,
 	DROP_TABLE_FULL,
 	DROP_HOST,
+	DROP_VLAN,
 	VERDICTS
 };
 

@@ -13,6 +13,7 @@ import functools
 
 from os_vif_internalport import names
 from os_vif_internalport.contract import query
+from os_vif_internalport.contract import trunks
 from os_vif_internalport.contract import verdict
 from os_vif_internalport.contract import view
 from os_vif_internalport.iptables.audit import decision
@@ -107,6 +108,20 @@ class Iptables:
             self._verdicts[port] = self._judge(port)
         return self._verdicts[port]
 
+    def judge_subport(
+        self, parent: names.Port, subport: trunks.Subport
+    ) -> verdict.Verdict:
+        # Neutron writes its rules, for devices that do not exist.
+        port = names.Port.of_short_id(names.short_id(subport.port_id))
+        paths = [_Path(f, port, d) for f in self._families for d in Direction]
+        if all(path.is_exempt for path in paths):
+            return verdict.Verdict(Filtering.FILTERED, has_rules=True)
+        return verdict.Verdict(
+            Filtering.OPEN,
+            "iptables does not filter a trunk's subports",
+            advice='firewall_driver = bpf_hybrid does',
+        )
+
     def explain(
         self, port: names.Port, question: query.Question
     ) -> query.Explanation:
@@ -171,9 +186,13 @@ class _Path:
     def is_taken_up(self) -> bool:
         return self._is_taken_up('FORWARD')
 
+    @property
+    def is_exempt(self) -> bool:
+        return not self._own and self.is_taken_up
+
     def flaws(self, checks_sources: bool) -> Iterator[_Flaw]:
         family, own = self._family, self._own
-        if self.is_taken_up and not own:
+        if self.is_exempt:
             return
         trackings = {
             family.tracking(self._route, each) for each in self._usual()

@@ -66,6 +66,14 @@ def no_port_is_open(seen: facts.Facts) -> facts.Finding:
             f'{len(flaws)} port(s) defy their rules, such as {port_id}: '
             f"{flaw}. Restart Neutron's agent"
         )
+    # As under stock's iptables. It is no reason to stop a switch.
+    subports = seen.status.subports
+    if doubtful := [each for each in subports if each.may_be_open]:
+        first = doubtful[0]
+        return facts.warning(
+            f"{len(doubtful)} of {len(subports)} trunks' subports may be "
+            f'open, such as {first.now.wired.port_id}: {first.problems[0]}'
+        )
     return facts.ok(
         'each port drops what it should, both ways and in both IP versions'
     )
