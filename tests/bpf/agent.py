@@ -2,7 +2,6 @@
 """Drives a firewall as Neutron's agent does, until it is killed."""
 
 import contextlib
-import copy
 import importlib.metadata
 import multiprocessing
 import pathlib
@@ -21,6 +20,7 @@ from pyroute2 import netns
 from os_vif_internalport.bench.lab.network import firewall
 from os_vif_internalport.bpf import attachment
 from os_vif_internalport.bpf import options as bpf_options
+from tests import neutron_agent
 
 FORK = multiprocessing.get_context('fork')
 
@@ -113,7 +113,7 @@ def _run(pipe, name, namespace, prepare, ovsdb, options):
             if callable(told):
                 told(driver)
             else:
-                _follow(driver, told)
+                neutron_agent.tell(driver, told)
 
 
 @contextlib.contextmanager
@@ -124,20 +124,3 @@ def _answering(pipe):
         pipe.send(traceback.format_exc())
     else:
         pipe.send(None)
-
-
-def _follow(driver, cloud):
-    with driver.defer_apply():
-        for group, rules in cloud.rules.items():
-            driver.update_security_group_rules(group, copy.deepcopy(rules))
-        for group, members in cloud.members().items():
-            driver.update_security_group_members(group, members)
-        for port_id in driver.ports.keys() - cloud.ports.keys():
-            driver.remove_port_filter(driver.ports[port_id])
-        for port_id in cloud.ports:
-            if port_id in driver.ports:
-                driver.update_port_filter(cloud.device(port_id))
-            else:
-                driver.prepare_port_filter(cloud.device(port_id))
-        driver.remove_trusted_ports({*driver.trusted_ports} - {*cloud.trusted})
-        driver.process_trusted_ports(cloud.trusted)

@@ -9,6 +9,7 @@ import uuid
 from neutron.db import securitygroups_rpc_base
 from neutron_lib import constants
 
+from tests import neutron_agent
 from tests.bpf import frames
 
 STATELESS, ADDRESS_GROUP, HUGE = 'stateless', 'addresses', 'huge'
@@ -119,6 +120,9 @@ class Cloud:
             'port_security_enabled': port.is_secured,
             'security_groups': port.groups,
             'security_group_rules': [],
+            'security_group_source_groups': neutron_agent.source_groups(
+                self.rules, port.groups
+            ),
             'allowed_address_pairs': [
                 {'mac_address': PAIR_MAC, 'ip_address': network}
                 for network in PAIR_NETWORKS

@@ -7,13 +7,9 @@ and are looked for at the far end of the other.
 
 import concurrent.futures
 import contextlib
-import ctypes
-import itertools
 import os
 import pathlib
 import shutil
-import socket
-import struct
 import subprocess
 import sys
 import time
@@ -29,6 +25,7 @@ from os_vif_internalport.bpf import hooks
 from os_vif_internalport.bpf import maps
 from os_vif_internalport.bpf import programs as bpf_programs
 from os_vif_internalport.bpf import table
+from tests import wire
 from tests.bpf import agent
 from tests.bpf import frames
 
@@ -37,11 +34,6 @@ FULL = bool(os.environ.get('INTERNALPORT_TEST_FULL'))
 PATIENCE_S = 120
 LANES = (0, 1)
 AgentError = agent.AgentError
-
-# Neither firewall stops ARP, so this shows that all before it is through.
-_END = frames.ethernet('02:00:00:00:00:02', 0x0806, bytes(46))
-_MARKS = itertools.count()
-_SO_ATTACH_FILTER, _SO_RCVBUFFORCE = 26, 33
 
 
 class Step(NamedTuple):
@@ -63,7 +55,7 @@ class Host(fixtures.Fixture):
         self.tags = {}
         netns.create(self.name)
         self.addCleanup(netns.remove, self.name)
-        self.addCleanup(self._close)
+        self.addCleanup(wire.close, self._ends.values())
         self.addCleanup(self.kill_agent)
         with self.inside():
             net = pathlib.Path('/proc/sys/net')
@@ -87,10 +79,8 @@ class Host(fixtures.Fixture):
             return programs.run(*command.split())
 
     def plug(self, port_id):
-        self.run(
-            f'ip link add qbr{port_id[:11]} up type bridge ageing_time 0 '
-            'mcast_snooping 0'
-        )
+        with self.inside():
+            wire.add_bridge(port_id[:11])
         for prefix in ('tap', 'qvb'):
             self.make_anew(port_id, prefix)
 
@@ -101,28 +91,14 @@ class Host(fixtures.Fixture):
             self._ends.pop(key).close()
 
     def make_anew(self, port_id, prefix, group=0):
-        short_id = port_id[:11]
-        near, far = prefix + short_id, prefix[0] + short_id
         if (port_id, prefix, 0) in self._ends:
-            self.run(f'ip link del {near}')
-        self.run(
-            f'ip link add {near} up master qbr{short_id} group {group} '
-            'type veth '
-            f'peer {far}'
-        )
-        self.run(f'ip link set {far} up')
+            self.run(f'ip link del {prefix}{port_id[:11]}')
         with self.inside():
+            far = wire.add_veth(prefix, port_id[:11], group)
             for lane in LANES:
                 if old := self._ends.get((port_id, prefix, lane)):
                     old.close()
-                self._ends[port_id, prefix, lane] = _listen(far, lane)
-        # The bridge forwards only once the kernel has noticed the carrier.
-        wait_for(
-            lambda: (
-                self.run(f'ip link show {near}')
-                and 'forwarding' in self.run(f'bridge link show dev {near}')
-            )
-        )
+                self._ends[port_id, prefix, lane] = wire.End(far, lane)
 
     def start_agent(
         self, driver, cloud=None, bpf_object=None, prepare=None, **options
@@ -227,15 +203,8 @@ class Host(fixtures.Fixture):
                 sent = [frames.tagged(frame, vlan) for frame in sent]
             ends = [self._ends[port_id, each, lane] for each in ('tap', 'qvb')]
             source, sink = ends if is_from_guest else ends[::-1]
-            for frame in sent:
-                _put(source, frame, lane)
-            counts.append(_count_arrivals(source, sink, lane))
+            counts.append(len(source.send(sent, sink)))
         return counts
-
-    def _close(self):
-        # Each takes a grace period of the kernel's.
-        with concurrent.futures.ThreadPoolExecutor(32) as threads:
-            threads.map(socket.socket.close, self._ends.values())
 
 
 def compile_with(folder, name, right, wrong):
@@ -255,35 +224,3 @@ def wait_for(condition):
         if time.monotonic() > deadline:
             raise AssertionError('waited in vain')
         time.sleep(0.02)
-
-
-def _put(source, frame, lane):
-    source.send(frame[:5] + bytes([lane]) + frame[6:])
-
-
-def _count_arrivals(source, sink, lane):
-    count = 0
-    # A device sends nothing for a moment, when it gets a qdisc.
-    for _ in range(PATIENCE_S):
-        end = _END + next(_MARKS).to_bytes(8, 'big')
-        _put(source, end, lane)
-        with contextlib.suppress(socket.timeout):
-            while (frame := sink.recv(4096))[6:] != end[6:]:
-                count += frame[6:12] != end[6:12]
-            return count
-    raise AssertionError('the port passes no ARP')
-
-
-def _listen(device, lane):
-    """Hear only the frames that are sent to this lane's MAC address."""
-    end = socket.socket(socket.AF_PACKET, socket.SOCK_RAW)
-    # The destination's last four bytes: all of the frame if they are the lane.
-    code = [(0x20, 0, 0, 2), (0x15, 0, 1, lane), (6, 0, 0, 4096), (6, 0, 0, 0)]
-    packed = b''.join(struct.pack('HBBI', *each) for each in code)
-    buffer = ctypes.create_string_buffer(packed)
-    program = struct.pack('HP', len(code), ctypes.addressof(buffer))
-    end.setsockopt(socket.SOL_SOCKET, _SO_ATTACH_FILTER, program)
-    end.setsockopt(socket.SOL_SOCKET, _SO_RCVBUFFORCE, 1 << 24)
-    end.bind((device, 3))
-    end.settimeout(1)
-    return end

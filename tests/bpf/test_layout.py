@@ -23,6 +23,11 @@ KEYS = {
     'KEY_HEAD': (None, 'bits owner'),
     'INDEX_KEY': ('index_key', 'bits owner index'),
     'ADDRESS_KEY': ('address_key', 'bits owner subset version address'),
+    'LISTED': (
+        'connection',
+        'flow.local flow.remote flow.local_port flow.remote_port '
+        'flow.protocol flow.version judged expires_s flags state rule born_s',
+    ),
     'USE_KEY': ('use_key', 'bits owner rule'),
     'SERVICE_KEY': (
         'service_key',

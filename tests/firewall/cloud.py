@@ -9,6 +9,8 @@ from scapy.layers import inet
 from scapy.layers import inet6
 from scapy.layers import l2
 
+from tests import neutron_agent
+
 STATELESS = 'stateless'
 GROUPS = ('web', 'db', 'open', STATELESS)
 SERVICES = (22, 80, 443)
@@ -41,7 +43,10 @@ class Cloud:
             self.add_port()
         self.add_trusted_port()
 
-    def members(self, group):
+    def members(self):
+        return {group: self.members_of(group) for group in self.rules}
+
+    def members_of(self, group):
         return {
             f'IPv{version}': [
                 (port.addresses[version], None)
@@ -53,12 +58,6 @@ class Cloud:
 
     def device(self, port_id):
         port = self.ports[port_id]
-        remote = {
-            rule['remote_group_id']
-            for group in port.groups
-            for rule in self.rules[group]
-            if 'remote_group_id' in rule
-        }
         return {
             'device': port_id,
             'device_owner': 'compute:nova',
@@ -67,7 +66,9 @@ class Cloud:
             'fixed_ips': list(port.addresses.values()),
             'port_security_enabled': port.is_secured,
             'security_groups': port.groups,
-            'security_group_source_groups': sorted(remote),
+            'security_group_source_groups': neutron_agent.source_groups(
+                self.rules, port.groups
+            ),
             'allowed_address_pairs': [
                 {'mac_address': port.mac, 'ip_address': address}
                 for address in (*SPARE.values(), '::ffff:192.0.2.251')

@@ -5,19 +5,15 @@ Each port is its Linux bridge with a tap and a qvb. Frames are sent into the
 far end of one, and looked for at the far end of the other.
 """
 
-import copy
 import logging
 import multiprocessing
 import os
 import pathlib
 import re
 import shutil
-import socket
-import threading
 import traceback
 import uuid
 
-import eventlet
 from neutron.agent import firewall as drivers
 from neutron.agent.linux import ip_conntrack
 from oslo_config import cfg
@@ -27,10 +23,9 @@ from os_vif_internalport.bench.lab.network import firewall
 from os_vif_internalport.bench.lab.sandbox import namespaces
 from os_vif_internalport.bench.lab.sandbox import programs
 from os_vif_internalport.iptables.driver import vlan_guard
+from tests import neutron_agent
+from tests import wire
 
-_ALL_PROTOCOLS = 3
-# iptables never sees this type of frame, so it always gets through.
-_END = bytes.fromhex('020000000001 020000000002 88b5') + bytes(50)
 _IP_TYPES = (b'\x08\x00', b'\x86\xdd')
 
 
@@ -123,30 +118,9 @@ class Host:
 
     def tell(self, cloud):
         """Do as the agent does when it is told of a change."""
-        driver, known = self.driver, self._known
-        with driver.defer_apply():
-            for group, rules in cloud.rules.items():
-                if known and rules != known.rules.get(group):
-                    driver.security_group_updated('sg_rule', [group])
-                if known and cloud.members(group) != known.members(group):
-                    driver.security_group_updated('sg_member', [group])
-                driver.update_security_group_rules(group, copy.deepcopy(rules))
-                driver.update_security_group_members(
-                    group, cloud.members(group)
-                )
-            for port_id in driver.ports.keys() - cloud.ports.keys():
-                driver.remove_port_filter(driver.ports[port_id])
-            for port_id in cloud.ports:
-                if port_id in driver.ports:
-                    driver.update_port_filter(cloud.device(port_id))
-                else:
-                    driver.prepare_port_filter(cloud.device(port_id))
-            driver.remove_trusted_ports(
-                {*driver.trusted_ports} - {*cloud.trusted}
-            )
-            driver.process_trusted_ports(cloud.trusted)
+        neutron_agent.tell(self.driver, cloud, self._known)
         self._known = cloud
-        self._await_conntrack()
+        neutron_agent.await_conntrack(self.driver)
 
     def send(self, frames):
         """Return what comes out, for each port's id, direction and frame."""
@@ -157,12 +131,10 @@ class Host:
         for port_id, is_egress, frame in frames:
             guest, switch = self._ends[port_id]
             source, sink = (guest, switch) if is_egress else (switch, guest)
-            source.send(frame)
-            source.send(_END)
             arrived.append(
                 [
                     each
-                    for each in iter(lambda s=sink: s.recv(2048), _END)
+                    for each in source.send([frame], sink)
                     if each[12:14] in _IP_TYPES and each[6:12] == frame[6:12]
                 ]
             )
@@ -213,43 +185,8 @@ class Host:
         return function(self.driver, *arguments)
 
     def _wire(self, port_id):
-        short_id = port_id[:11]
-        qbr = f'qbr{short_id}'
-        programs.ip(
-            f'link add {qbr} up type bridge ageing_time 0 mcast_snooping 0',
-            f'link add tap{short_id} up master {qbr} type veth peer '
-            f'name g{short_id}',
-            f'link add qvb{short_id} up master {qbr} type veth peer '
-            f'name o{short_id}',
-            f'link set g{short_id} up',
-            f'link set o{short_id} up',
-        )
-        self._ends[port_id] = [_listen(prefix + short_id) for prefix in 'go']
-        # The bridge forwards only once the kernel has noticed both carriers.
-        for name in (f'tap{short_id}', f'qvb{short_id}'):
-            while 'forwarding' not in programs.run(
-                'bridge', 'link', 'show', 'dev', name
-            ):
-                programs.run('ip', 'link', 'show', name)
-
-    def _await_conntrack(self):
-        done = threading.Event()
-
-        class Last:
-            device_info_list, rule = [], {}
-
-            @property
-            def remote_ips(self):
-                done.set()
-
-        self.driver.ipconntrack._queue.put(Last())
-        while not done.is_set():
-            # Up to Neutron 26 the worker is a green thread.
-            eventlet.sleep(0.002)
-
-
-def _listen(device):
-    end = socket.socket(socket.AF_PACKET, socket.SOCK_RAW)
-    end.bind((device, _ALL_PROTOCOLS))
-    end.settimeout(20)
-    return end
+        wire.add_bridge(port_id[:11])
+        self._ends[port_id] = [
+            wire.End(wire.add_veth(prefix, port_id[:11]))
+            for prefix in ('tap', 'qvb')
+        ]

@@ -88,7 +88,7 @@ def reaches_the_hypervisor(port_id, port):
         service.bind((HYPERVISOR, 9))
         service.settimeout(0.5)
         with socket.socket(socket.AF_PACKET, socket.SOCK_RAW) as guest:
-            guest.sendto(frame, (f'g{short_id}', 0))
+            guest.sendto(frame, (f't{short_id}', 0))
         try:
             service.recv(1)
         except socket.timeout:

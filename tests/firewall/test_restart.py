@@ -23,10 +23,10 @@ FRIENDS = '0f21e4d5-0000-4000-8000-000000000000'
 class Cloud(cloud_.Cloud):
     """With a group whose members are on other hosts."""
 
-    def members(self, group):
+    def members_of(self, group):
         if group == FRIENDS:
             return {f'IPv{v}': [(FRIEND[v], None)] for v in (4, 6)}
-        return super().members(group)
+        return super().members_of(group)
 
 
 def remove(driver, port_id):

@@ -4,9 +4,9 @@
 import contextlib
 import dataclasses
 import itertools
+import json
 import pathlib
 import random
-import socket
 import uuid
 
 from scapy.layers import inet
@@ -16,15 +16,13 @@ from scapy.layers import l2
 from os_vif_internalport import conf
 from os_vif_internalport import names
 from tests import compute_host
+from tests import neutron_agent
+from tests import wire as wire_
 from tests.compute_host import ip
 from tests.operate import commands
 
 REMOTE_MAC = 'fa:16:3e:ff:ff:ff'
 REMOTE = {4: '198.51.100.7', 6: '2001:db8:1::7'}
-
-_ALL_PROTOCOLS = 3
-# iptables never sees this type of frame, so it always gets through.
-_END = bytes.fromhex('020000000001 020000000002 88b5') + bytes(50)
 
 
 def rule(direction, version, protocol=None, ports=(None, None), **more):
@@ -52,17 +50,14 @@ class Wire:
     """The far ends of a bridge's two devices."""
 
     def __init__(self, guest_end, switch_end):
-        self._ends = [_listen(guest_end), _listen(switch_end)]
+        self._ends = [wire_.End(guest_end), wire_.End(switch_end)]
 
     def passes(self, is_egress, sent, arriving=None):
         source, sink = self._ends if is_egress else self._ends[::-1]
-        source.send(sent)
-        source.send(_END)
-        return (arriving or sent) in list(iter(lambda: sink.recv(2048), _END))
+        return (arriving or sent) in source.send([sent], sink)
 
     def close(self):
-        for end in self._ends:
-            end.close()
+        wire_.close(self._ends)
 
 
 @dataclasses.dataclass
@@ -117,16 +112,15 @@ class TestCase(commands.TestCase):
             compute_host.run('sysctl', f'net.ipv6.conf.{name}.disable_ipv6=1')
         ip(f'link set {device} master {bridge} up')
         ip(f'link set {guest_end} up')
-        self.eventually(self.assert_forwarding, bridge)
+        self.await_forwarding(bridge)
         return self.enterContext(
             contextlib.closing(Wire(guest_end, switch_end))
         )
 
-    def assert_forwarding(self, bridge):
-        # The kernel notices a carrier at once only if it is asked.
-        ip(f'link show master {bridge}')
-        states = compute_host.run('bridge', 'link', 'show')
-        self.assertEqual(2, states.count(f'{bridge} state forwarding'))
+    def await_forwarding(self, bridge):
+        first, second = json.loads(ip(f'-json link show master {bridge}'))
+        for each in (first, second):
+            wire_.await_forwarding(each['ifname'])
 
     def secure(self, groups):
         """Do as the agent does, given the rules of each group by its id."""
@@ -155,7 +149,6 @@ class TestCase(commands.TestCase):
 
 
 def _device(guest, groups):
-    rules = [each for group in guest.groups for each in groups[group]]
     return {
         'device': guest.port.id,
         'device_owner': 'compute:nova',
@@ -164,18 +157,11 @@ def _device(guest, groups):
         'fixed_ips': list(guest.addresses.values()),
         'port_security_enabled': guest.is_secured,
         'security_groups': guest.groups,
-        'security_group_source_groups': sorted(
-            {each.get('remote_group_id') for each in rules} - {None}
+        'security_group_source_groups': neutron_agent.source_groups(
+            groups, guest.groups
         ),
         'allowed_address_pairs': [
             {'mac_address': guest.port.mac, 'ip_address': address}
             for address in guest.pairs
         ],
     }
-
-
-def _listen(device):
-    end = socket.socket(socket.AF_PACKET, socket.SOCK_RAW)
-    end.bind((device, _ALL_PROTOCOLS))
-    end.settimeout(20)
-    return end

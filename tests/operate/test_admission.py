@@ -33,7 +33,7 @@ class AdmissionTestCase(guests.TestCase):
 
     def reaches(self, port, guest=None):
         """Return the IP versions in which a connection to it gets through."""
-        self.eventually(self.assert_forwarding, (guest or self.guest).port.qbr)
+        self.await_forwarding((guest or self.guest).port.qbr)
         return {
             version
             for version, remote in guests.REMOTE.items()

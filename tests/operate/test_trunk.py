@@ -5,6 +5,7 @@ from scapy.layers import l2
 
 from os_vif_internalport.bench.lab.network import firewall
 from tests import compute_host
+from tests import wire as wire_
 from tests.compute_host import ip
 from tests.operate import commands
 from tests.operate import guests
@@ -28,7 +29,8 @@ class MendedTest(commands.TestCase):
         ip(f'link delete {port.qvb}')
         self.internalport('repair')
         self.assertWired(port, 'veth')
-        self.eventually(self.assertForwards, port)
+        for name in (port.tap, port.qvb):
+            wire_.await_forwarding(name)
         wire = guests.Wire('guest', port.qvo)
         self.addCleanup(wire.close)
         # A packet socket is given a frame without its tag.
@@ -37,11 +39,6 @@ class MendedTest(commands.TestCase):
             wire.passes(direction, TAGGED, untagged)
             for direction in (True, False)
         ]
-
-    def assertForwards(self, port):
-        for name in (port.tap, port.qvb):
-            found = compute_host.links()[name]['linkinfo']['info_slave_data']
-            self.assertEqual('forwarding', found['state'])
 
     def test_a_trunks_subports_pass(self):
         self.assertEqual([True] * 2, self.passes_once_mended('tbr-1'))
