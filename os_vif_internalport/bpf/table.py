@@ -70,6 +70,10 @@ class Entry(ctypes.Structure):
     ]
 
 
+#: What a listing needs of an entry. ctypes would take twice as long.
+LISTED = struct.Struct('=16s16sHHBB10xII56xBB14xQI4x')
+
+
 class Share(ctypes.Structure):
     """``struct table``."""
 
@@ -217,12 +221,13 @@ def revoked_by(port: layout.Port) -> int:
 
 def entries(maps: maps_.Maps, slot: int) -> Iterator[Entry]:
     """Yield every entry of a port, the expired ones too."""
-    return (entry for _, entry in entries_of(maps, {slot}))
+    found = packed_entries(maps, {slot})
+    return (Entry.from_buffer_copy(entry) for _, entry in found)
 
 
-def entries_of(
+def packed_entries(
     maps: maps_.Maps, slots: Collection[int]
-) -> Iterator[tuple[int, Entry]]:
+) -> Iterator[tuple[int, bytes]]:
     if not any(fill(maps, slot)[0] for slot in slots):
         return
     size = ctypes.sizeof(Entry)
@@ -231,7 +236,7 @@ def entries_of(
         owners = memoryview(batch).cast('H')[first :: size // 2]
         for index, slot in enumerate(owners):
             if slot in slots:
-                yield slot, Entry.from_buffer_copy(batch, index * size)
+                yield slot, batch[index * size : (index + 1) * size]
 
 
 def _share(maps: maps_.Maps, slot: int) -> Share:

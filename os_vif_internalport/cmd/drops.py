@@ -57,6 +57,7 @@ class Drops(seeing.Command, lister.Lister):
     def _follow(self, seen: sight.Sight, as_json: bool) -> None:
         out, labels = self.app.stdout, origin.labels()
         drops = seen.firewall.follow_drops(list(seen.ports))
+        line = streaming.liner(_WIDTHS)
         if not as_json:
             streaming.table(out, _WIDTHS, ())
             out.flush()
@@ -69,5 +70,5 @@ class Drops(seeing.Command, lister.Lister):
             elif isinstance(each, insight.Missed):
                 out.write(f'{time} {each.port} missed {each.missed} drops\n')
             else:
-                out.write(streaming.line(_WIDTHS, (time, *each)))
+                out.write(line((time, *each)))
             out.flush()

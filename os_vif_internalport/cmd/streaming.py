@@ -3,6 +3,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from collections.abc import Iterable
 from collections.abc import Mapping
 from collections.abc import Sequence
@@ -22,24 +23,32 @@ def add_format(parser: Any) -> None:
     )
 
 
-def line(widths: Mapping[str, int], row: Sequence[object]) -> str:
+def liner(widths: Mapping[str, int]) -> Callable[[Sequence[object]], str]:
     """A cell that is too wide pushes the rest of its line along."""
-    cells = ['-' if each is None else str(each) for each in row]
-    return ' '.join(map(str.ljust, cells, widths.values())).rstrip() + '\n'
+    form = ' '.join(f'%-{width}s' for width in widths.values()) + '\n'
+
+    def line(row: Sequence[object]) -> str:
+        if None in row:
+            row = ['-' if each is None else each for each in row]
+        return form % tuple(row)
+
+    return line
 
 
 def table(
     out: TextIO, widths: Mapping[str, int], rows: Iterable[Sequence[object]]
 ) -> None:
-    for row in itertools.chain([list(widths)], rows):
-        out.write(line(widths, row))
+    lines = map(liner(widths), itertools.chain([list(widths)], rows))
+    while some := ''.join(itertools.islice(lines, _AT_ONCE)):
+        out.write(some)
 
 
 def json_list(
     out: TextIO, columns: Sequence[str], rows: Iterable[Sequence[object]]
 ) -> None:
     labels, start = origin.labels(), ''
-    objects = (dict(zip(columns, row), **labels) for row in rows)
+    names, rest = (*columns, *labels), tuple(labels.values())
+    objects = (dict(zip(names, (*row, *rest))) for row in rows)
     out.write('[')
     while some := list(itertools.islice(objects, _AT_ONCE)):
         out.write(start + json.dumps(some)[1:-1])

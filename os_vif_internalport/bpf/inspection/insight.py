@@ -63,7 +63,9 @@ class Bpf(insight.Insight):
         slots = {port: self._slots[port] for port in ports}
         listed = listing.connections(self._maps, slots, selection)
         for found, slot, entry in listed:
-            if loaded.end(table.Adoption(entry.flow, slot)):
+            if loaded.end(
+                table.Adoption(layout.Flow.from_buffer_copy(entry), slot)
+            ):
                 yield found
 
     def drops(self, port: str) -> dict[str, int]:
@@ -97,7 +99,8 @@ def _drops(batch: events.Batch) -> Iterator[insight.Drop | insight.Missed]:
             source_mac=event.frame[6:12].hex(':'),
         )
         if flow.version:
-            ends = listing.ends(flow, event.direction, event.is_whole)
+            fields = table.LISTED.unpack(bytes(table.Entry(flow)))[:6]
+            ends = listing.ends(fields, event.direction, event.is_whole)
             drop = drop._replace(
                 protocol=protocols.protocol_name(flow.protocol),
                 source=ends[0],

@@ -5,8 +5,10 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from collections.abc import Mapping
+from collections.abc import Sequence
 import socket
 import time
+from typing import Any
 from typing import NamedTuple
 
 from os_vif_internalport.bpf import layout
@@ -16,9 +18,8 @@ from os_vif_internalport.bpf.inspection import reading
 from os_vif_internalport.contract import insight
 from os_vif_internalport.contract import protocols
 
-#: With the size of an address, by IP version.
-FAMILIES = {4: (socket.AF_INET, 4), 6: (socket.AF_INET6, 16)}
-
+# With the size of an address, by IP version.
+_FAMILIES = {4: (socket.AF_INET, 4), 6: (socket.AF_INET6, 16)}
 _DIRECTIONS = [each.value for each in reading.DIRECTIONS]
 _PROTOCOLS = [protocols.protocol_name(number) for number in range(256)]
 _TCP_STATES = [each.name for each in layout.TcpState]
@@ -37,61 +38,61 @@ class _Port(NamedTuple):
 
 def connections(
     maps: maps_.Maps, slots: Mapping[str, int], selection: insight.Selection
-) -> Iterator[tuple[insight.Connection, int, table.Entry]]:
+) -> Iterator[tuple[insight.Connection, int, bytes]]:
     """Yield each that is alive, with its slot and its entry."""
     library, ports = reading.Library(maps), {}
     for port_id, slot in slots.items():
         port = maps.port(slot)
         groups = {id_: r.group_id for id_, r in library.rules(port).items()}
         ports[slot] = _Port(port_id, table.revoked_by(port), groups)
-    address = str(selection.address) if selection.address else None
-    if selection.address:
-        # As the kernel's are spelt, which differs for ::ffff:192.0.2.1.
-        family, _ = FAMILIES[selection.address.version]
-        address = socket.inet_ntop(family, selection.address.packed)
-    for slot, entry in table.entries_of(maps, ports):
-        now_s, its = int(time.monotonic()), ports[slot]
+    address = selection.address
+    packed = address.packed.ljust(16, b'\0') if address else b''
+    for slot, entry in table.packed_entries(maps, ports):
+        # This is quick, and leaves few for the exact test.
+        if packed not in entry:
+            continue
+        fields = table.LISTED.unpack(entry)
+        judged, expires_s, flags, state, rule, born_s = fields[6:]
+        (port_id, revoked, groups), now_s = ports[slot], int(time.monotonic())
+        protocol, version = fields[4:6]
         if (
-            entry.expires_s >= now_s
-            and entry.judged != its.revoked
-            and not entry.flags & _ENDED
-            and selection.protocol in (None, entry.flow.protocol)
+            expires_s < now_s
+            or judged == revoked
+            or flags & _ENDED
+            or selection.protocol not in (None, protocol)
+            or (address and address.version != version)
+            or (address and packed not in fields[:2])
         ):
-            found = _connection(its, entry, now_s)
-            if address in (None, found.source, found.destination) and (
-                selection.destination_port in (None, found.destination_port)
-            ):
-                yield found, slot, entry
+            continue
+        found = insight.Connection(
+            port_id,
+            _DIRECTIONS[flags & 1],
+            _PROTOCOLS[protocol],
+            *ends(fields[:6], flags & 1),
+            _TCP_STATES[state]
+            if protocol == protocols.TCP
+            else _STATES[flags >> 1 & 3],
+            now_s - born_s,
+            expires_s - now_s,
+            groups.get(rule),
+        )
+        if selection.destination_port in (None, found.destination_port):
+            yield found, slot, entry
 
 
 def ends(
-    flow: layout.Flow, direction: int, has_ports: bool = True
+    flow: Sequence[Any], direction: int, has_ports: bool = True
 ) -> tuple[str, int | None, str, int | None]:
-    """Return the source and its port, then the destination and its port."""
-    family, size = FAMILIES[flow.version]
-    packed = bytes(flow)
-    local = socket.inet_ntop(family, packed[:size])
-    remote = socket.inet_ntop(family, packed[16 : 16 + size])
-    local_port = remote_port = None
-    if has_ports and flow.protocol in protocols.WITH_PORTS:
-        local_port, remote_port = flow.local_port, flow.remote_port
+    """Return the source and its port, then the destination and its port.
+
+    The flow is given as the first of its fields.
+    """
+    local, remote, local_port, remote_port, protocol, version = flow
+    family, size = _FAMILIES[version]
+    local = socket.inet_ntop(family, local[:size])
+    remote = socket.inet_ntop(family, remote[:size])
+    if not (has_ports and protocol in protocols.WITH_PORTS):
+        local_port = remote_port = None
     if direction:
         return remote, remote_port, local, local_port
     return local, local_port, remote, remote_port
-
-
-def _connection(
-    port: _Port, entry: table.Entry, now_s: int
-) -> insight.Connection:
-    flow, flags = entry.flow, entry.flags
-    is_tcp = flow.protocol == protocols.TCP
-    return insight.Connection(
-        port.id,
-        _DIRECTIONS[flags & 1],
-        _PROTOCOLS[flow.protocol],
-        *ends(flow, flags & 1),
-        _TCP_STATES[entry.state] if is_tcp else _STATES[flags >> 1 & 3],
-        max(now_s - entry.born_s, 0),
-        entry.expires_s - now_s,
-        port.groups.get(entry.rule),
-    )
