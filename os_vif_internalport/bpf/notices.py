@@ -13,6 +13,7 @@ import enum
 from typing import NamedTuple
 
 from os_vif_internalport.bpf import layout
+from os_vif_internalport.contract import verdict
 
 MAX_RULES = 10_000
 MAX_GROUPS = layout.MAX_POLICIES - 1
@@ -42,11 +43,7 @@ class Notice(enum.Enum):
         "some of its rules cannot be read, and allow nothing: see the agent's "
         'log'
     )
-    STALE = (
-        'it has the rules that the last agent gave it. This one has left it '
-        'out, as with a "migrating_to" in its binding, so no change of its '
-        'groups reaches it. Any update of the port ends that'
-    )
+    STALE = verdict.STALE_BECAUSE
     TABLE_FULL = (
         'new connections were refused within the last minute. It has reached '
         'bpf_connections_per_port, or the host its own limit'

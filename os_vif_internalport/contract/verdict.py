@@ -29,6 +29,13 @@ class Harm(enum.Enum):
     TABLE_FULL = 'table-full'
 
 
+STALE_BECAUSE = (
+    'it has the rules that the last agent gave it. This one has left it '
+    'out, as with a "migrating_to" in its binding, so no change of its '
+    'groups reaches it. Any update of the port ends that'
+)
+
+
 class Lapse(enum.Enum):
     """Why a firewall that is in force no longer follows Neutron."""
 

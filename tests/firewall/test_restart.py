@@ -39,10 +39,10 @@ def leave_zones(count):
     ip_conntrack.MAX_CONNTRACK_ZONES = ip_conntrack.ZONE_START + count - 1
 
 
-def is_sound(short_id):
+def judge(short_id):
     privileged.context.set_client_mode(False)
     port = names.Port(*(prefix + short_id for prefix in ('qbr', 'tap', 'qvb')))
-    return hosts_firewall.Firewall(60).read().judge(port).is_sound
+    return hosts_firewall.Firewall(60).read().judge(port)
 
 
 class RestartTestCase(test_guard.HostTestCase):
@@ -120,9 +120,12 @@ class LatePortTest(RestartTestCase):
             self.assertEqual(zones, self.zones())
             self.assertEqual({'indexed'}, {*self.host.states()})
             self.assertEqual([], self.host.apply_again())
-        self.assertTrue(self.host.call(is_sound, LATE[:11]))
+        kept = self.host.call(judge, LATE[:11])
+        self.assertTrue(kept.is_sound)
+        self.assertEqual(['stale'], [harm.value for harm, _ in kept.harms])
 
         self.host.follow(self.cloud)
+        self.assertEqual((), self.host.call(judge, LATE[:11]).harms)
         self.assertGoesOn()
         self.assertEqual(zones, self.zones())
         self.cloud.rules['late'] = self.cloud.rules['late'][::2]

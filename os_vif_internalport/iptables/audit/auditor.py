@@ -33,6 +33,8 @@ DRIVER = 'iptables_hybrid_indexed'
 
 # Our firewall driver's word on each table is the comment of this chain's rule.
 _MARKER = '-x-state'
+# And this one names the ports that keep an earlier agent's rules.
+_STALE = '-stale'
 _FLAT = 'internalport: flat: '
 
 _Flaw = tuple[Filtering, str]
@@ -141,7 +143,10 @@ class Iptables:
         ]
         filtering, reason = self._worst(paths)
         has_rules = all(path.is_taken_up for path in paths)
-        return verdict.Verdict(filtering, reason, has_rules)
+        harms = [(verdict.Harm.STALE, verdict.STALE_BECAUSE)]
+        if f'left out: {port.short_id}' not in self._stale:
+            harms.clear()
+        return verdict.Verdict(filtering, reason, has_rules, tuple(harms))
 
     def _worst(self, paths: Sequence[_Path]) -> _Flaw:
         if reason := self.bypassed_because:
@@ -159,11 +164,18 @@ class Iptables:
 
     @functools.cached_property
     def _marks(self) -> list[str]:
+        return self._comments(_MARKER)
+
+    @functools.cached_property
+    def _stale(self) -> set[str]:
+        return set(self._comments(_STALE))
+
+    def _comments(self, suffix: str) -> list[str]:
         return [
             rule.comment
             for family in self._families
             for table in family.tables.values()
-            if (chain := table.chains.get(f'{family.prefix}{_MARKER}'))
+            if (chain := table.chains.get(f'{family.prefix}{suffix}'))
             for rule in chain.rules
         ]
 

@@ -29,6 +29,7 @@ LOG = logging.getLogger(__name__)
 _ZONE = re.compile(r'-j CT --zone (\d+)')
 # A port's zone is set by its tap, and by its qvb in two ways.
 _RAW_RULE_COUNT = 3
+_STALE = 'stale'
 
 
 @dataclasses.dataclass
@@ -97,12 +98,25 @@ class Inheritance:
                     for chain, found in share.entries.items()
                     for rule in found
                 ]
+        if table == table_.Table(4, 'filter') and self._ports:
+            chains[_STALE] = self._listed()
         # Each stretch of rules that do the same costs a packet one more tree.
         entries.sort(key=lambda entry: entry[1].action == rules.ACCEPT)
         return [
             *(line for lines in chains.values() for line in lines),
             *(f'-A {chain} {rule.text}' for chain, rule in entries),
             *wanted,
+        ]
+
+    def _listed(self) -> list[str]:
+        """Return a chain that no packet meets, where "status" finds them."""
+        chain = self._prefix + _STALE
+        return [
+            f':{chain}',
+            *(
+                f'-A {chain} -m comment --comment "left out: {short_id}"'
+                for short_id in sorted(self._ports)
+            ),
         ]
 
     def _give_up(self, short_id: str, cause: str) -> None:
