@@ -14,6 +14,7 @@ from os_vif_internalport.cmd import host_command
 from os_vif_internalport.cmd import packet_options
 from os_vif_internalport.contract import protocols
 from os_vif_internalport.contract import query
+from os_vif_internalport.contract import view
 from os_vif_internalport.operate import origin
 from os_vif_internalport.wiring import survey
 
@@ -87,15 +88,19 @@ class Explain(host_command.Command):
         asked = question(parsed_args)
         self.service.start_privsep()
         host = self.settings.host(host_command.MAX_LOOKING_S)
-        [now] = survey.select(survey.survey(host), [parsed_args.port])
+        [now] = survey.select(survey.with_subports(host), [parsed_args.port])
         firewall = host.firewall.read()
         if firewall.blind_because:
             raise exception.HostError(firewall.blind_because)
-        told = firewall.explain(now.port.in_firewall, asked)
+        if isinstance(now, survey.Subport):
+            parent = now.parent.port.in_firewall
+            told = view.explain_subport(firewall, parent, now.wired, asked)
+        else:
+            told = firewall.explain(now.port.in_firewall, asked)
         self.found_wrong = told.fate is query.Fate.UNKNOWN
         if parsed_args.format == 'json':
             fields = {
-                'port': now.port.port_id,
+                'port': survey.id_of(now),
                 **vars(told),
                 **origin.labels(),
             }

@@ -39,7 +39,7 @@ class Rules(seeing.Command, lister.Lister):
         seen, rows = self.look(parsed_args), []
         self.remark(seen.firewall.rules_lack)
         for name, port_id in seen.ports.items():
-            if aside := seen.firewall.rules_aside(name):
+            if aside := seen.rules_aside(name):
                 self.remark(f'Port {port_id} {aside}')
             rows += [_row(port_id, rule) for rule in seen.firewall.rules(name)]
         if not host_command.is_for_programs(parsed_args):

@@ -91,3 +91,26 @@ class Blind:
 
     def effort(self, port: names.Port) -> None:
         return None
+
+
+def explain_subport(
+    firewall: View,
+    parent: names.Port,
+    subport: trunks.Subport,
+    question: query.Question,
+) -> query.Explanation:
+    found = firewall.judge_subport(parent, subport)
+    if found.is_sound:
+        # Firewalls know a port by its tap's name, though it may have no tap.
+        own = names.Port.of_short_id(names.short_id(subport.port_id))
+        return firewall.explain(parent._replace(tap=own.tap), question)
+    fate = query.Fate.UNKNOWN
+    if found.is_filtered:
+        fate = query.Fate.DROPPED
+    elif (
+        found.filtering is verdict.Filtering.OPEN
+        and firewall.judge(parent).is_sound
+    ):
+        fate = query.Fate.PASSED
+    reason = found.reason or 'no rules have been given to the subport'
+    return query.Explanation(fate, 'any packet', (reason,), '')

@@ -123,12 +123,13 @@ def select(
     return chosen
 
 
+def id_of(now: observed.Observed | Subport) -> str:
+    return now.wired.port_id if isinstance(now, Subport) else now.port.port_id
+
+
 def _names(now: observed.Observed | Subport) -> set[str | None]:
-    if isinstance(now, Subport):
-        port_id, now = now.wired.port_id, now.parent
-    else:
-        port_id = now.port.port_id
-    return {port_id, names.short_id(port_id), now.instance_id}
+    plugged = now.parent if isinstance(now, Subport) else now
+    return {id_of(now), names.short_id(id_of(now)), plugged.instance_id}
 
 
 def bare(name: str) -> str:

@@ -55,6 +55,12 @@ class SubportTest(commands.TestCase):
             r'subport (\S+), VLAN (\d+) of the port (\S+),', said
         )
 
+    def explain(self, port_id, number):
+        return self.internalport(
+            f'explain --port {port_id} --direction ingress --protocol tcp '
+            f'--address 198.51.100.7 --dst-port {number}'
+        ).stdout
+
     def test_under_iptables_one_is_unfiltered_and_stops_nothing(self):
         self.agent.kill()
         self.internalport('leave')
@@ -68,6 +74,10 @@ class SubportTest(commands.TestCase):
             'ports{health="unfiltered",link="subport"} 1',
             self.internalport('metrics').stdout,
         )
+        said = self.internalport(f'rules --port {self.secured}').stderr
+        self.assertRegex(said, f'{self.secured} may pass more .* subports')
+        self.assertRegex(self.explain(self.secured, 22), 'subports\nIt passes')
+        self.assertIn('It passes', self.explain(self.open, 22))
         # The check for the agent's OpenFlow connection fails in any case.
         checks = self.listing('check --firewall', 'check', 1)
         self.assertEqual('ok', checks['ports']['result'])
@@ -78,6 +88,7 @@ class SubportTest(commands.TestCase):
     def test_under_bpf_each_is_listed_as_what_it_is(self):
         self.tell(self.cloud.without(self.secured))
         self.assertFaults('', 'blocked', '')
+        self.assertIn('It is dropped', self.explain(self.secured, 80))
         self.tell(self.cloud)
         [row] = self.listing(f'status --port {self.secured}', 'port').values()
         self.assertEqual(
@@ -88,6 +99,10 @@ class SubportTest(commands.TestCase):
             ],
         )
         self.assertEqual([], self.changing())
+        self.assertRegex(self.explain(self.secured, 80), 'odd.*\nIt passes')
+        self.assertIn('It is dropped', self.explain(self.secured, 22))
+        rules = self.listing(f'rules --port {self.secured}', 'security_group')
+        self.assertEqual(self.secured, rules['odd']['port'])
         self.cloud.rules['odd'] = [WEB] * 10_001
         self.tell(self.cloud)
         self.assertFaults('', 'closed', '')
