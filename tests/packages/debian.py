@@ -6,6 +6,7 @@ import functools
 import hashlib
 import os
 import pathlib
+import re
 import shutil
 import subprocess
 import tempfile
@@ -15,9 +16,16 @@ import fixtures
 CHECKOUT = pathlib.Path(__file__).parents[2]
 PACKAGING = CHECKOUT / 'packaging'
 
+
+def _build_depends():
+    control = (PACKAGING / 'debian/control').read_text()
+    field = re.search(r'^Build-Depends:\n((?: .*\n)+)', control, re.M)[1]
+    return re.findall(r'^ ([^ ,]+)', field.replace('-compat', ''), re.M)
+
+
 BUILDER = (
-    *('build-essential', 'git', 'rpm', 'selinux-policy-dev'),
-    *('python3-all', 'python3-pbr', 'python3-setuptools'),
+    *_build_depends(),
+    *('build-essential', 'git', 'lintian', 'rpm', 'selinux-policy-dev'),
 )
 COMPUTE_HOST = (
     *('neutron-openvswitch-agent', 'nova-compute', 'nova-compute-qemu'),

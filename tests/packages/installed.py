@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: Apache-2.0
-"""What test_rpm.py runs on its compute host, in its lab.
+"""What test_deb.py and test_rpm.py run on their compute host, in its lab.
 
 Python, Neutron, Nova and Open vSwitch are Debian's, and so are the settings.
 """
@@ -113,6 +113,13 @@ class Life:
         self.assertFalse(COMMAND.exists())
         self.assertFiltered()
         self.assertGoOn(*connections)
+
+
+class DebTest(Life, case.GuestTestCase):
+    filters_bridges = True
+    settings_folder = '/etc/neutron/agent.conf.d'
+    upgrade = 'apt-get install --yes ./new/*.deb'
+    remove = f'apt-get remove --yes {NAME}'
 
 
 class RpmTest(Life, case.GuestTestCase):

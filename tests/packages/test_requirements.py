@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: Apache-2.0
-"""The rpm asks for what requirements.txt does, at the same bounds."""
+"""Both packages ask for what requirements.txt does, at the same bounds."""
 
 import re
 
@@ -21,6 +21,11 @@ class RequirementsTest(testtools.TestCase):
         wanted = bounds(debian.CHECKOUT / 'requirements.txt', r'^(\S+)>=(.*)')
         self.assertIn('os-vif', wanted)
         self.assertEqual(wanted, bounds(debian.PACKAGING / name, pattern))
+
+    def test_deb(self):
+        self.assertAgrees(
+            'debian/control', r'^ python3-(\S+) \(>= (?:\d:)?(.*)\)'
+        )
 
     def test_rpm(self):
         self.assertAgrees(
