@@ -108,7 +108,8 @@ class RehearsalTest(case.GuestTestCase):
     def test_it_gives_the_verifiers_reason(self):
         from_package = bpf_programs.OBJECT.read_bytes()
         path = pathlib.Path(self.useFixture(fixtures.TempDir()).path, 'bad.o')
-        path.write_bytes(from_package.replace(EXIT, JUMP_OUT))
+        # The code comes first. Later tables may have the same bytes.
+        path.write_bytes(from_package.replace(EXIT, JUMP_OUT, 1))
         said = self.rehearse(1, OTHER_OBJECT.format(str(path)))
         self.assertRegex(said, 'would not start: .*jump out of range')
 
