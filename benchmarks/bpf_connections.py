@@ -74,6 +74,38 @@ def frame(client: int, step: tuple, window: int = 65535) -> bytes:
     )
 
 
+def wire(namespace: str) -> list[socket.socket]:
+    """Return a socket that sends to the guest, and one that sends as it."""
+    netns.setns(namespace)
+    pathlib.Path('/proc/sys/net/ipv6/conf/default/disable_ipv6').write_text(
+        '1'
+    )
+    short_id = names.short_id(GUEST.port_id)
+    programs.ip(
+        f'link add qbr{short_id} up type bridge mcast_snooping 0',
+        f'link add tap{short_id} up master qbr{short_id} type veth peer guest',
+        f'link add qvb{short_id} up master qbr{short_id} type veth '
+        'peer switch',
+        *('link set guest up', 'link set switch up'),
+    )
+    ends = []
+    for name in ('switch', 'guest'):
+        ends.append(socket.socket(socket.AF_PACKET, socket.SOCK_RAW))
+        ends[-1].bind((name, 0))
+    return ends
+
+
+def send_rate(end: socket.socket, frames: list[bytes]) -> float:
+    """Return the median rate of its bursts, which ignores other work."""
+    send, times = end.send, []
+    for at in range(0, len(frames), BURST):
+        burst, start = frames[at : at + BURST], time.perf_counter()
+        for each in burst:
+            send(each)
+        times.append(time.perf_counter() - start)
+    return BURST / statistics.median(times)
+
+
 class Outcome(NamedTuple):
     lost: int
     #: With the one that shows that the port filters.
@@ -85,26 +117,8 @@ class Outcome(NamedTuple):
 
 class Host:
     def __init__(self, count: int) -> None:
-        netns.setns(f'host{count}')
-        pathlib.Path(
-            '/proc/sys/net/ipv6/conf/default/disable_ipv6'
-        ).write_text('1')
-        short_id = names.short_id(GUEST.port_id)
-        programs.ip(
-            f'link add qbr{short_id} up type bridge mcast_snooping 0',
-            f'link add tap{short_id} up master qbr{short_id} type veth '
-            'peer guest',
-            f'link add qvb{short_id} up master qbr{short_id} type veth '
-            'peer switch',
-            *('link set guest up', 'link set switch up'),
-        )
+        self._ends = wire(f'host{count}')
         firewall.secure('bpf_hybrid', [GUEST])
-        while not hooks.attached(hooks.devices(short_id).tap, *hooks.TAP):
-            time.sleep(0.1)
-        self._ends = []
-        for name in ('switch', 'guest'):
-            self._ends.append(socket.socket(socket.AF_PACKET, socket.SOCK_RAW))
-            self._ends[-1].bind((name, 0))
         self._maps = maps.Maps(next(hooks.programs()))
         self._chance = random.Random(count)
         self._open = range(count)
@@ -115,7 +129,6 @@ class Host:
         self._talk(self._open, *OPENING)
 
     def turn(self) -> float:
-        """Return the median rate of its bursts, which ignores other work."""
         old, churn = self._open, int(CHURN * len(self._open))
         self._talk(old[:churn], *CLOSING)
         self._open = range(old.start + churn, old.stop + churn)
@@ -125,14 +138,8 @@ class Host:
             frame(client, ANSWER, self._chance.randrange(1024, 65536))
             for client in self._chance.choices(self._open, k=PACKETS)
         ]
-        send, times = self._ends[True].send, []
-        for at in range(0, PACKETS, BURST):
-            burst, start = frames[at : at + BURST], time.perf_counter()
-            for each in burst:
-                send(each)
-            times.append(time.perf_counter() - start)
         self._sent += PACKETS
-        return BURST / statistics.median(times)
+        return send_rate(self._ends[True], frames)
 
     def finish(self) -> Outcome:
         self._talk(self._open, ANSWER)

@@ -31,6 +31,7 @@ class Bpf(backend.Backend):
         'bpf_hybrid loads on this kernel, and filters a port both ways',
         options.OPTIONS,
         filters_subports=True,
+        log_extension='bpf_log',
     )
 
     def read(self, beneath: view.View) -> view.View:

@@ -101,6 +101,10 @@ class Firewall:
             for remote in remotes:
                 self._rulebook.forget_members(remote)
 
+    def slot_of(self, short_id: str) -> int | None:
+        port = self._ports.by_short_id.get(short_id)
+        return port.slot if port else None
+
     def reports(self) -> list[maps_.Report]:
         return [self._ports.maps.report(p.slot) for p in self._ports.all()]
 

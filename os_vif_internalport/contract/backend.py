@@ -28,6 +28,8 @@ class Driver(NamedTuple):
     #: In the agent's ``[securitygroup]``.
     options: Sequence[cfg.Opt] = ()
     filters_subports: bool = False
+    #: The agent's extension that serves Neutron's log API with it, if any.
+    log_extension: str = ''
 
 
 class Backend(abc.ABC):

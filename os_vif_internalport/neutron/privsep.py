@@ -7,8 +7,27 @@ from typing import cast
 from typing import TypeVar
 
 from neutron import privileged
+from oslo_privsep import comm
 
 F = TypeVar('F', bound=Callable[..., Any])
+
+
+_read_message = comm.Deserializer.__next__
+
+
+def _read_or_end(self: comm.Deserializer) -> Any:
+    """A daemon that dies with a call unread resets the connection.
+
+    oslo.privsep expects only an end of file. That call would wait for ever,
+    and no new daemon would be started.
+    """
+    try:
+        return _read_message(self)
+    except ConnectionResetError:
+        raise StopIteration from None
+
+
+comm.Deserializer.__next__ = _read_or_end  # type: ignore[method-assign]
 
 
 def entrypoint(function: F) -> F:

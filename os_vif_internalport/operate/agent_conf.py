@@ -46,8 +46,12 @@ _NOT_HYBRID = (
 class AgentConf:
     integration_bridge: str
     firewall_driver: str | None
-    has_qos: bool
+    extensions: Sequence[str]
     limits_with_meters: bool
+
+    @property
+    def has_qos(self) -> bool:
+        return 'qos' in self.extensions
 
     @property
     def our_driver(self) -> str:
@@ -93,6 +97,6 @@ def read(files: Sequence[str]) -> AgentConf | None:
     return AgentConf(
         integration_bridge=conf.OVS.integration_bridge,
         firewall_driver=conf.SECURITYGROUP.firewall_driver,
-        has_qos='qos' in conf.agent.extensions,
+        extensions=conf.agent.extensions,
         limits_with_meters=conf.OVS.qos_meter_bandwidth,
     )

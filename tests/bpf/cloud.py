@@ -115,6 +115,7 @@ class Cloud:
             'device': port_id,
             'device_owner': 'compute:nova',
             'network_id': 'net',
+            'project_id': 'tenant',
             'mac_address': port.mac,
             'fixed_ips': port.addresses,
             'port_security_enabled': port.is_secured,

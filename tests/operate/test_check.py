@@ -72,6 +72,18 @@ class CheckTest(commands.TestCase):
         conf = GOOD_AGENT.replace('iptables_hybrid', path)
         self.assertEqual({}, self.check(conf))
 
+    def test_an_extension_that_would_log_nothing_gets_a_warning(self):
+        for extension, driver, result, said in (
+            ('log', 'bpf_hybrid', 'warning', 'replace it with bpf_log'),
+            ('bpf_log', 'iptables_hybrid', 'warning', '= bpf_hybrid'),
+            ('bpf_log', 'bpf_hybrid', 'ok', 'set to serve logs'),
+        ):
+            conf = GOOD_AGENT.replace('qos', extension)
+            found = self.check(conf.replace('iptables_hybrid', driver))
+            self.assertEqual(result, found.get('logging', 'ok'))
+            self.assertSays('logging', said)
+            self.assertNotIn('agent_extensions', found)
+
     def test_a_limit_fails_only_on_an_internal_port_and_meters_warn(self):
         limit = 'ingress_policing_rate=1000'
         self.switch.vsctl(

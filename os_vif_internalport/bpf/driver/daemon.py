@@ -22,6 +22,8 @@ from os_vif_internalport.bpf import firewall
 from os_vif_internalport.bpf import leaving
 from os_vif_internalport.bpf import metrics
 from os_vif_internalport.bpf.driver import reader as reader_
+from os_vif_internalport.bpf.driver.log import recorder as recorder_
+from os_vif_internalport.bpf.driver.log import shares
 from os_vif_internalport.neutron import privsep
 
 _AGENT_POLL_S = 0.2
@@ -33,6 +35,7 @@ class _Running(NamedTuple):
 
 
 _running: list[_Running] = []
+_recorders: list[recorder_.Recorder] = []
 
 
 @privsep.entrypoint
@@ -52,6 +55,7 @@ def start(
         connections_per_host,
         reader_.trunks(json.loads(trunks)),
     )
+    _recorders.append(recorder_.Recorder(started))
     _running.append(_Running(started, reader_.Reader()))
     if metrics_file:
         metrics.publish(started.reports, started.maps, metrics_file)
@@ -71,6 +75,7 @@ def apply(changes: str) -> None:
 
 def _apply(changes: str) -> None:
     given, (started, reader) = json.loads(changes), _running[0]
+    _recorders[0].change(given['ports'])
     started.forget_members(map(reader_.remote, given['forgotten']))
     started.apply(
         reader.ports(given['ports'], given['groups']),
@@ -82,6 +87,14 @@ def _apply(changes: str) -> None:
 @privsep.entrypoint
 def set_trunks(trunks: str) -> None:
     _running[0].firewall.set_trunks(reader_.trunks(json.loads(trunks)))
+
+
+@privsep.entrypoint
+def collect_log(per_second: int, burst: int) -> recorder_.Collected:
+    # A new daemon has none, until the driver has started it.
+    if not _recorders:
+        return [], []
+    return _recorders[0].collect(shares.Limits(per_second, burst))
 
 
 @privsep.entrypoint

@@ -29,6 +29,8 @@ from os_vif_internalport.bpf import options
 from os_vif_internalport.bpf.driver import changes
 from os_vif_internalport.bpf.driver import daemon
 from os_vif_internalport.bpf.driver import trunk_watch
+from os_vif_internalport.bpf.driver.log import catalogue
+from os_vif_internalport.bpf.driver.log import recorder
 from os_vif_internalport.contract import trunks
 from os_vif_internalport.kernel import device_groups
 
@@ -62,6 +64,7 @@ class BpfHybridFirewallDriver(firewall.FirewallDriver):  # type: ignore[misc]
         self._ports: dict[str, dict[str, Any]] = {}
         self.trusted_ports: set[str] = set()
         self._changes = changes.Changes()
+        self._logs = catalogue.Catalogue()
         self._lock = threading.RLock()
         #: While a batch is open, the groups that were known before it.
         self._before_batch: set[str | changes.Remote] | None = None
@@ -137,6 +140,17 @@ class BpfHybridFirewallDriver(firewall.FirewallDriver):  # type: ignore[misc]
     def security_group_updated(self, *args: Any, **kwargs: Any) -> None:
         """Nothing to note: any change has connections face the rules again."""
 
+    def set_logs(self, logs: catalogue.Catalogue) -> None:
+        with self._changing():
+            self._logs = logs
+            for port in self.ports.values():
+                self._set_port(port)
+
+    def collect_log(self, per_second: int, burst: int) -> recorder.Collected:
+        # Or two threads might each replace a dead daemon.
+        with self._lock:
+            return daemon.collect_log(per_second, burst)
+
     def filter_defer_apply_on(self) -> None:
         with self._lock:
             self._before_batch = self._changes.known()
@@ -165,6 +179,7 @@ class BpfHybridFirewallDriver(firewall.FirewallDriver):  # type: ignore[misc]
     def _set_port(self, port: dict[str, Any]) -> None:
         self._ports[port['device']] = port
         fields = {k: port[k] for k in _FIELDS if port.get(k) is not None}
+        fields |= self._logs.fields_of(port)
         self._changes.ports.set(port['device'], fields)
 
     def _start(self) -> None:

@@ -159,6 +159,7 @@ def _port(
         sources,
         sum(each.refused for each in its),
         port_id,
+        logged_groups=frozenset(given.get('logged_groups', ())),
     )
 
 

@@ -48,6 +48,7 @@ FOR_THE_FIREWALL = (
     Check('firewall_index', filtering.driver_is_in_force),
     Check('bridge_filtering', filtering.bridges_are_filtered),
     Check('security_groups', filtering.no_port_is_open, must_be_known=True),
+    Check('logging', filtering.logs_can_be_served),
     Check('ports', linking.ports_are_healthy),
 )
 FOR_SWITCHING = (

@@ -2,6 +2,7 @@
 """Do security groups hold?"""
 
 from os_vif_internalport import exception
+from os_vif_internalport import firewall
 from os_vif_internalport.contract import verdict
 from os_vif_internalport.contract import view
 from os_vif_internalport.operate import status
@@ -77,6 +78,31 @@ def no_port_is_open(seen: facts.Facts) -> facts.Finding:
     return facts.ok(
         'each port drops what it should, both ways and in both IP versions'
     )
+
+
+def logs_can_be_served(seen: facts.Facts) -> facts.Finding:
+    if not seen.agent:
+        return facts.ok(f'it is not looked at, as {facts.NO_AGENT_CONF}')
+    ours = {
+        driver.log_extension: driver.name
+        for driver in firewall.DRIVERS.values()
+        if driver.log_extension
+    }
+    if 'log' in seen.agent.extensions and seen.agent.may_be_hybrid:
+        choices = (f'{name}, with {driver}' for name, driver in ours.items())
+        return facts.warning(
+            "Neutron's extension log serves only its native firewall, and "
+            'logs nothing here. In [agent] extensions, replace it with '
+            + ' or '.join(choices)
+        )
+    for name in ours.keys() & seen.agent.extensions:
+        if seen.agent.our_driver != ours[name]:
+            return facts.warning(
+                f'the extension {name} logs nothing, as it needs '
+                f'firewall_driver = {ours[name]}'
+            )
+        return facts.ok(f'the agent is set to serve logs, with {name}')
+    return facts.ok('the agent is not set to log packets')
 
 
 def _as_finding(review: verdict.Review) -> facts.Finding:

@@ -35,6 +35,7 @@ for name in setup_develop install_package sudo async_wait; do
 done
 function pip_uninstall { echo "$PIP_VIRTUAL_ENV/bin/pip uninstall $1"; }
 function ip { :; }
+function neutron_service_plugin_class_add { echo "service plugin $1"; }
 function openstack { echo "openstack $*" >&2; echo image-id; }
 TOP_DIR=$PWD DATA_DIR=$PWD/data NOVA_BIN_DIR=$PWD ENABLED_SERVICES=$SERVICES
 NOVA_CONF=$PWD/nova.conf NOVA_CPU_CONF=$PWD/nova-cpu.conf
@@ -45,6 +46,7 @@ INTERNALPORT_KERNEL_ROOT=$PWD
 function uname { echo "${LINUX:-6.12.0-1}"; }
 function ldconfig { echo "libbpf.so.${LIBBPF:-1} (libc6) => /lib/libbpf"; }
 function enable_plugin { :; }
+function plugin_agent_add_l2_agent_extension { L2_AGENT_EXTENSIONS+=,$1; }
 source <(sed '/^\\[\\[post\\|^\\[\\[test/Q; /^\\[\\[/d' local.conf)
 source "$PLUGIN/override-defaults"
 source "$PLUGIN/settings"
@@ -203,6 +205,15 @@ class PluginTest(testtools.TestCase):
         found = self.changes('tempest.conf', 'phase stack test-config')
         self.assertEqual('true', found['qos'])
 
+    def test_logging_takes_the_service_plugin_and_our_extension(self):
+        self.local_conf('INTERNALPORT_LOGGING=True L2_AGENT_EXTENSIONS=fdb')
+        said = self.run_stack(
+            'phase stack pre-install; phase stack post-config'
+        )
+        self.assertIn('service plugin log\n', said)
+        found = self.settings('ml2_conf.ini')
+        self.assertEqual(['fdb,bpf_log'], found['agent', 'extensions'])
+
     def test_the_stock_firewall_can_be_chosen(self):
         self.local_conf('INTERNALPORT_FIREWALL=iptables_hybrid')
         found = self.changes('ml2_conf.ini', 'phase stack post-config')
@@ -285,6 +296,8 @@ class PluginTest(testtools.TestCase):
             ('Q_ML2_PLUGIN_MECHANISM_DRIVERS=ovn,logger', '=openvswitch'),
             ('Q_USE_SECGROUP=False', 'Q_USE_SECGROUP=True'),
             ('INTERNALPORT_FIREWALL=openvswitch', '=bpf_hybrid'),
+            ('INTERNALPORT_LOGGING=yes', 'INTERNALPORT_LOGGING=True'),
+            ('INTERNALPORT_LOGGING=True LIBBPF=0', 'indexed cannot log'),
             ('VIRT_DRIVER=fake', 'VIRT_DRIVER=libvirt'),
             ('INTERNALPORT_SERVERS=jail', 'no servers jail'),
             ('INTERNALPORT_LINK_TYPE=patch', 'no link type patch'),

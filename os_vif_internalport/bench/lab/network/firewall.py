@@ -136,7 +136,7 @@ def secure(driver_name: str, ports: Iterable[Port]) -> None:
     heartbeat.VALID_S = _BPF_HEARTBEAT_S
     Firewall(driver_name).apply(ports)
     if driver_name == BPF:
-        _await_shortcuts()
+        await_shortcuts()
     if driver_name == INDEXED:
         saved = programs.run('iptables-save')
         states = re.findall('internalport: ([^"]*)', saved)
@@ -160,7 +160,7 @@ def secure(driver_name: str, ports: Iterable[Port]) -> None:
     stop=tenacity.stop_after_attempt(240),
     reraise=True,
 )
-def _await_shortcuts() -> None:
+def await_shortcuts() -> None:
     for found in map(hooks.devices, hooks.short_ids()):
         if found.tap and not hooks.attached(found.tap, *hooks.TAP):
             raise errors.LabError('a tap has not got its BPF program')
