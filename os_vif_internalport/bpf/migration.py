@@ -86,7 +86,8 @@ class Layout1:
         return rules.Filter(
             layout.Mode(mode),
             tuple(self._groups[policy] for policy in policies),
-            frozenset(self._addresses[sources]),
+            # Each stands there a second time, for any MAC.
+            frozenset(s for s in self._addresses[sources] if any(s.mac)),
             refused,
         )
 

@@ -7,8 +7,8 @@ limits, and runs the sweep for ports that open no connections.
 
 from __future__ import annotations
 
-from collections.abc import Collection
 from collections.abc import Iterator
+from collections.abc import Mapping
 import ctypes
 import enum
 import logging
@@ -221,20 +221,26 @@ def revoked_by(port: layout.Port) -> int:
 
 def entries(maps: maps_.Maps, slot: int) -> Iterator[Entry]:
     """Yield every entry of a port, the expired ones too."""
-    found = packed_entries(maps, {slot})
+    found = packed_entries(maps, {slot: maps.port(slot).id})
     return (Entry.from_buffer_copy(entry) for _, entry in found)
 
 
 def packed_entries(
-    maps: maps_.Maps, slots: Collection[int]
+    maps: maps_.Maps, port_ids: Mapping[int, bytes]
 ) -> Iterator[tuple[int, bytes]]:
-    if not any(fill(maps, slot)[0] for slot in slots):
+    """Yield those of each slot, for as long as it has that port."""
+    if not any(fill(maps, slot)[0] for slot in port_ids):
         return
     size = ctypes.sizeof(Entry)
     first = (Entry.owner.offset + MAC_BITS // 8) // 2
     for batch in maps.by_name['connections2'].values():
         owners = memoryview(batch).cast('H')[first :: size // 2]
-        for index, slot in enumerate(owners):
+        slots = {
+            slot
+            for slot in port_ids.keys() & owners
+            if maps.port(slot).id == port_ids[slot]
+        }
+        for index, slot in enumerate(owners) if slots else ():
             if slot in slots:
                 yield slot, batch[index * size : (index + 1) * size]
 

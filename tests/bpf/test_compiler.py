@@ -172,7 +172,11 @@ class CompilerTest(testtools.TestCase):
         port = layout.Port(*ids, mode=layout.Mode.STATELESS, unchecked=0x50)
         loaded.maps.put_port(0, port)
 
-        stored = [*tries.rules_in_force(loaded.maps, port)]
+        stored = [
+            each
+            for policy in tries.policies_in(loaded.maps, port.policies)
+            for each in tries.rules_of(loaded.maps, policy)
+        ]
         self.assertEqual(given, {each[1:] for each in stored})
         self.assertEqual(len(given), len({each.id for each in stored}))
         size = sum(len([*loaded.maps.by_name[name]]) for name in tries.NAMES)

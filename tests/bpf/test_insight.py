@@ -154,6 +154,27 @@ class ConnectionsTest(TestCase):
             self.host.start_agent(host.BPF, self.cloud)
         self.assertEqual([True] * 3, self.host.passes(*session.handshake()))
 
+    def test_those_that_are_ended_give_their_room(self):
+        self.host.start_agent(
+            host.BPF, self.cloud, bpf_connections_per_port=64
+        )
+        self.assertEqual(64, self.say(range(64), *crowd.HANDSHAKE))
+        self.assertEqual(0, self.say(range(64, 128), *crowd.HANDSHAKE))
+        ended = look(self.host).end_connections([self.port_id], ALL)
+        self.assertEqual(64, len([*ended]))
+        self.assertEqual(64, self.say(range(64, 128), *crowd.HANDSHAKE))
+
+    def test_the_next_port_in_a_slot_is_not_taken_for_the_last(self):
+        seen, first = look(self.host), self.port_id
+        self.cloud = self.cloud.without(first)
+        self.host.follow(self.cloud)
+        self.port_id = self.cloud.add_port('web')
+        self.host.follow(self.cloud)
+        self.assertEqual([0], [*self.host.maps().ids().values()])
+        connection = self.connect(80)
+        self.assertEqual([], [*seen.end_connections([first], ALL)])
+        self.assertGoOn(connection)
+
 
 class DropsTest(TestCase):
     def follower(self, kind=layout.EventKind.DROP):
@@ -218,6 +239,14 @@ class ProbesTest(TestCase):
         self.assertEqual(before, traces())
         self.assertFiltered()
         self.assertNotEqual(before, traces())
+
+    def test_no_address_pair_makes_them_fail(self):
+        port = self.cloud.ports[self.port_id]
+        del port.addresses[1:]
+        self.patch(cloud_, 'PAIR_MAC', '03:bf:c0:00:02:f8')
+        port.has_pair = True
+        self.host.start_agent(host.BPF, self.cloud)
+        self.assertEqual({}, flaws(self.host))
 
     def test_they_find_a_lookup_that_is_lost(self):
         said = self.damage(tries.SERVICES, lambda trie, key: trie.discard(key))

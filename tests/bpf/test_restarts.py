@@ -14,6 +14,7 @@ import sys
 
 import fixtures
 
+from os_vif_internalport.bpf import backend
 from os_vif_internalport.bpf import firewall
 from os_vif_internalport.bpf import libbpf
 from os_vif_internalport.bpf.policy import compiler
@@ -143,6 +144,8 @@ class UpgradeTest(case.GuestTestCase):
         for _ in range(2):
             self.assertEqual(2, len(self.host.maps().ports()))
             self.assertEqual(before, verdicts())
+            with self.host.inside():
+                self.assertEqual({}, backend.Bpf().flaws())
             self.assertGoOn(*connections)
             self.assertEqual([False], self.goes_on(revoked))
             self.host.follow(self.cloud)

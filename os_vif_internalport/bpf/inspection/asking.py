@@ -147,7 +147,7 @@ def _reasons(
         if more := len(rules[_MOST_NAMED:]):
             yield f'so do {more} more'
     elif packet.is_special:
-        yield 'every port allows DHCP and neighbour discovery'
+        yield 'every port allows DHCP, neighbour discovery and ICMPv6 outwards'
     else:
         yield 'no stored rule allows it: see "internalport check"'
 

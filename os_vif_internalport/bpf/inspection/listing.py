@@ -47,7 +47,8 @@ def connections(
         ports[slot] = _Port(port_id, table.revoked_by(port), groups)
     address = selection.address
     packed = address.packed.ljust(16, b'\0') if address else b''
-    for slot, entry in table.packed_entries(maps, ports):
+    ids = {slot: port.id.encode() for slot, port in ports.items()}
+    for slot, entry in table.packed_entries(maps, ids):
         # This is quick, and leaves few for the exact test.
         if packed not in entry:
             continue

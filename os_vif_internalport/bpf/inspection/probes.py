@@ -53,81 +53,74 @@ class _Prober:
         self._any, self._maps = live, live.maps
         self._library = reading_.Library(live.maps)
         self._programs: dict[tuple[int, ...], attached.Attached] = {}
+        self._tried: set[int] = set()
         self._services = collections.defaultdict(list)
         for policy, service in tries.services(live.maps):
             self._services[policy].append(service)
 
     def flaw(self, port_id: str, slot: int) -> str | None:
-        port, live = self._maps.port(slot), self._any
+        reading, live = reading_.Reading(self._library, slot), self._any
+        if reading.port.id.decode() != port_id:
+            return None
         qvb = hooks.devices(names.short_id(port_id)).qvb
         if ids := attached.program_ids(qvb) if qvb else None:
             if tuple(ids) not in self._programs:
                 self._programs[tuple(ids)] = attached.Attached(ids)
             live = self._programs[tuple(ids)]
-            if port.qvb != qvb:
+            if reading.port.qvb != qvb and self._is_unchanged(reading):
                 return 'its maps name another device, so it passes nothing'
-        reading = reading_.Reading(self._library, slot)
-        for packet, expected in self._probes(reading):
-            found = live.judge(slot, packet)
-            # The agent may have changed the port or a group meanwhile.
-            if found != expected and self._is_settled(reading, packet, found):
-                did = 'drops' if found else 'passes'
-                says = 'forbid' if expected else 'allow'
-                return (
-                    f'it {did} {asking.describe(packet)}, which its rules '
-                    f'{says}'
-                    + f' for another cause than "{found.name.lower()}"'
-                    * bool(found and expected)
-                )
+        for packet in dict.fromkeys(self._packets(reading)):
+            if live.judge(slot, packet) != _expected(reading, packet):
+                # The agent may have changed a group or the port meanwhile.
+                self._library.is_member.cache_clear()
+                found = live.judge(slot, packet)
+                expected = _expected(reading, packet)
+                if found != expected and self._is_unchanged(reading):
+                    return _words(packet, found, expected)
         return None
 
-    def _is_settled(
-        self, old: reading_.Reading, packet: reading_.Packet, found: Verdict
-    ) -> bool:
-        now = self._maps.port(old.slot)
-        return bytes(now) == bytes(old.port) and (
-            packet.is_special or found != _expected(old, packet)
-        )
-
-    def _probes(
-        self, reading: reading_.Reading
-    ) -> Iterator[tuple[reading_.Packet, Verdict]]:
-        for packet in dict.fromkeys(self._packets(reading)):
-            is_odd = packet.remote.version == 6 and (
-                packet.protocol in _EXTENSIONS
-            )
-            if not (packet.is_special or is_odd):
-                yield packet, _expected(reading, packet)
-        if reading.port.mode in (layout.Mode.STATEFUL, layout.Mode.STATELESS):
-            for version, (source, destination) in _DHCP_REPLY.items():
-                plain = _plain(reading, Direction.EGRESS, version)
-                rogue = plain._replace(
-                    protocol=protocols.UDP,
-                    source_port=source,
-                    destination_port=destination,
-                )
-                yield rogue, Verdict.SERVER
+    def _is_unchanged(self, reading: reading_.Reading) -> bool:
+        return bytes(self._maps.port(reading.slot)) == bytes(reading.port)
 
     def _packets(self, reading: reading_.Reading) -> Iterator[reading_.Packet]:
         for version, stranger in _STRANGERS.items():
             outward = _plain(reading, Direction.EGRESS, version)
+            source, destination = _DHCP_REPLY[version]
             yield outward
             yield outward._replace(guest=stranger - 1)
             yield outward._replace(mac=_FOREIGN_MAC)
+            yield outward._replace(
+                protocol=protocols.UDP,
+                source_port=source,
+                destination_port=destination,
+            )
             yield _plain(reading, Direction.INGRESS, version)
-        most = max(
-            _SAMPLE_TIMES_RULES // (len(reading.rules) + 50), _LEAST_SAMPLE
-        )
-        for rule in random.sample(
-            reading.rules, min(most, len(reading.rules))
-        ):
-            yield from self._round(reading, rule)
+        for packet in self._for_new_policies(reading):
+            is_odd = packet.remote.version == 6 and (
+                packet.protocol in _EXTENSIONS
+            )
+            if not (packet.is_special or is_odd):
+                yield packet
+
+    def _for_new_policies(
+        self, reading: reading_.Reading
+    ) -> Iterator[reading_.Packet]:
+        """Ports share a policy's very lookups, so one port proves them."""
+        policies = {*tries.policies_in(self._maps, reading.port.policies)}
+        policies -= self._tried
+        self._tried |= policies
+        rules = [r for p in policies for r in self._library.policy(p).values()]
         services = [
             service
-            for policy in tries.policies_in(self._maps, reading.port.policies)
+            for policy in policies
             for service in self._services[policy]
             if service.direction < layout.PORTLESS
         ]
+        most = max(
+            _SAMPLE_TIMES_RULES // (len(reading.rules) + 50), _LEAST_SAMPLE
+        )
+        for rule in random.sample(rules, min(most, len(rules))):
+            yield from self._round(reading, rule)
         for service in random.sample(services, min(most, len(services))):
             yield _at(reading, service)
 
@@ -157,9 +150,20 @@ def _expected(reading: reading_.Reading, packet: reading_.Packet) -> Verdict:
         return Verdict.CLOSED
     if reading.port.mode == layout.Mode.OPEN:
         return Verdict.PASS
-    if packet.direction is Direction.EGRESS and not reading.may_send(packet):
-        return Verdict.SPOOFED
+    if packet.direction is Direction.EGRESS:
+        if not reading.may_send(packet):
+            return Verdict.SPOOFED
+        # The one such probe is a DHCP server's answer.
+        if packet.is_special:
+            return Verdict.SERVER
     return Verdict.PASS if reading.allowing(packet) else Verdict.NO_RULE
+
+
+def _words(packet: reading_.Packet, found: Verdict, expected: Verdict) -> str:
+    said = f'it {"drops" if found else "passes"} {asking.describe(packet)}'
+    if found and expected:
+        return f'{said} as {found.name.lower()}, not {expected.name.lower()}'
+    return f'{said}, which its rules {"forbid" if expected else "allow"}'
 
 
 def _plain(

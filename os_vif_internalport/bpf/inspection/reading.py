@@ -66,19 +66,20 @@ class Library:
 
     def __init__(self, maps: maps_.Maps) -> None:
         self.maps = maps
-        self._policies: dict[int, dict[int, insight.Rule]] = {}
+        self.policy = functools.cache(self._policy)
+        self.is_member = functools.cache(self._is_member)
 
     def rules(self, port: layout.Port) -> dict[int, insight.Rule]:
         """Return them by their ids."""
         found = {}
         for policy in tries.policies_in(self.maps, port.policies):
-            if policy not in self._policies:
-                stored = tries.rules_of(self.maps, policy)
-                self._policies[policy] = {s.id: _rule(s) for s in stored}
-            found.update(self._policies[policy])
+            found.update(self.policy(policy))
         return found
 
-    def is_member(self, group_id: str, address: query.Address) -> bool:
+    def _policy(self, policy: int) -> dict[int, insight.Rule]:
+        return {s.id: _rule(s) for s in tries.rules_of(self.maps, policy)}
+
+    def _is_member(self, group_id: str, address: query.Address) -> bool:
         owner = tries.remote_id(rules_.Remote(group_id, address.version))
         key = tries.member_key(owner, rules_.network(str(address)))
         return self.maps.by_name[tries.ADDRESSES].get(key) is not None
@@ -138,7 +139,15 @@ class Reading:
         ]
 
     def allowing(self, packet: Packet) -> list[insight.Rule]:
-        return [rule for rule, missed in self.misses(packet) if not missed]
+        return [
+            rule
+            for rule in self.rules
+            # This only spares most rules the whole reading.
+            if _holds(rule.ports, packet.destination_port)
+            and rule.direction is packet.direction
+            and rule.version == packet.remote.version
+            and not self._misses(rule, packet)
+        ]
 
     def _misses(self, rule: insight.Rule, packet: Packet) -> set[Miss]:
         if rule.protocol not in (None, packet.protocol):

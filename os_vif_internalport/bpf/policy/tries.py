@@ -139,11 +139,6 @@ def rules_of(maps: maps_.Maps, policy: int) -> Iterator[Stored]:
         yield Stored(found.id, found.group.decode(), rule)
 
 
-def rules_in_force(maps: maps_.Maps, port: layout.Port) -> Iterator[Stored]:
-    for policy in policies_in(maps, port.policies):
-        yield from rules_of(maps, policy)
-
-
 def sources_of(maps: maps_.Maps, port: layout.Port) -> Iterator[rules.Source]:
     for value in _values(maps, SOURCES, port.sources, 0):
         found = layout.Source.from_buffer_copy(value)

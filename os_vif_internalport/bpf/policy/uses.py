@@ -4,6 +4,7 @@
 from __future__ import annotations
 
 import collections
+import functools
 
 from os_vif_internalport.bpf import layout
 from os_vif_internalport.bpf import maps as maps_
@@ -24,17 +25,21 @@ class Uses:
 
     def forget_rules_that_went(self) -> None:
         ports = map(self._maps.port, self._maps.ids().values())
-        by_name = {port.name: port for port in ports}
-        now = {name: port.policies for name, port in by_name.items()}
+        now = {port.name: port.policies for port in ports}
         if now == self._tidied:
             return
         counted = collections.defaultdict(set)
         for _, name, rule_id in map(layout.USE_KEY.unpack, self._counts):
             if name not in now or now[name] != self._tidied.get(name):
                 counted[name].add(rule_id)
+        # Many ports have the same policies.
+        ids_of = functools.cache(self._rule_ids)
         for name, rule_ids in counted.items():
-            port = by_name.get(name, layout.Port())
-            kept = {each.id for each in tries.rules_in_force(self._maps, port)}
-            for rule_id in rule_ids - kept:
+            for policy in tries.policies_in(self._maps, now.get(name, 0)):
+                rule_ids = rule_ids - ids_of(policy)
+            for rule_id in rule_ids:
                 self._counts.discard(layout.USE_KEY.pack(_BITS, name, rule_id))
         self._tidied = now
+
+    def _rule_ids(self, policy: int) -> set[int]:
+        return {each.id for each in tries.rules_of(self._maps, policy)}

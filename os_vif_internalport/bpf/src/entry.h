@@ -111,6 +111,8 @@ INLINE void forget(struct connection *entry)
 /* No new connection may push such a one out. */
 INLINE bool is_established(const struct connection *entry)
 {
+	if (entry->flags & ENDED)
+		return false;
 	if (entry->flow.protocol != TCP)
 		return entry->flags & ASSURED;
 	return entry->flags & REPLIED && entry->state >= ESTABLISHED &&

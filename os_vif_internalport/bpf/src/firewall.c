@@ -306,7 +306,7 @@ int end(struct __sk_buff *skb)
 		       !has_expired(entry, now_s);
 
 	if (is_live) {
-		entry->flags |= ENDED | ASSURED;
+		entry->flags |= ENDED;
 		entry->judged |= REVOKED;
 		if (entry->expires_s < now_s + BRIEF_S)
 			entry->expires_s = now_s + BRIEF_S;
