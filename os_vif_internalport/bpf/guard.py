@@ -41,7 +41,7 @@ _LOCK = nftables.Table(nftables.BRIDGE, 'internalport_bpf_writer')
 # Hosts have these names stored.
 _HEARTBEAT, _PORTS = 'lease', 'ports'
 _TRUNKS = 'trunks'
-_HOOKS = {'input': 1, 'forward': 2}
+_HOOKS = {'input': nftables.INPUT, 'forward': nftables.FORWARD}
 _PRIORITY = -200
 _ETHERNET = struct.pack('=H', 1)
 _REMARK = struct.Struct('16s16s')
@@ -149,7 +149,7 @@ class Guard:
                 )
 
     def remove(self) -> None:
-        self._commit(_TABLE.add(), _TABLE.delete())
+        self._commit(*_TABLE.delete())
 
     def _change(self, *changes: netlink.Request) -> None:
         try:
@@ -162,8 +162,7 @@ class Guard:
         self._kernel.ask(*nftables.transaction(*changes))
 
     def _whole(self) -> Iterator[netlink.Request]:
-        # Adding it first makes it no error if it is not there.
-        yield from (_TABLE.add(), _TABLE.delete(), _TABLE.add())
+        yield from (*_TABLE.delete(), _TABLE.add())
         yield _TABLE.add_set(
             _HEARTBEAT, nftables.DEVICE_TYPES, has_timeouts=True
         )

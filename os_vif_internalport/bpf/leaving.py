@@ -9,8 +9,7 @@ import contextlib
 import errno
 import socket
 
-import tenacity
-
+from os_vif_internalport import waiting
 from os_vif_internalport.bpf import attachment
 from os_vif_internalport.bpf import connections
 from os_vif_internalport.bpf import guard as guard_
@@ -70,23 +69,18 @@ def leave(objection: Callable[[str], str | None]) -> Iterator[verdict.Release]:
             guard.remove()
 
 
-@tenacity.retry(
-    retry=tenacity.retry_if_exception_type(BlockingIOError),
-    stop=tenacity.stop_after_delay(heartbeat.VALID_S + 1),
-    wait=tenacity.wait_fixed(0.5),
-    reraise=True,
-)
 def _await_end_of_layout_1() -> None:
     """An agent that writes that takes no lock. Only its heartbeat shows it."""
-    state = guard_.read()
-    if (
-        state
-        and state.has_heartbeat
-        and any(map(migration.is_old, hooks.programs()))
-    ):
-        raise BlockingIOError(
-            errno.EAGAIN, 'an agent still runs bpf_hybrid here'
+
+    def has_ended() -> bool:
+        state = guard_.read()
+        is_beating = state and state.has_heartbeat
+        return not (
+            is_beating and any(map(migration.is_old, hooks.programs()))
         )
+
+    if not waiting.until(has_ended, heartbeat.VALID_S + 1, poll_s=0.5):
+        raise OSError(errno.EAGAIN, 'an agent still runs bpf_hybrid here')
 
 
 def _hand_over(

@@ -35,12 +35,12 @@ class _Chain(NamedTuple):
 # For IP, ahead of the raw table.
 _TABLES = {
     nftables.Table(nftables.INET, 'internalport'): (
-        _Chain('in', 0, -310, nftables.IIFNAME),
-        _Chain('out', 3, -310, nftables.OIFNAME),
+        _Chain('in', nftables.PREROUTING, -310, nftables.IIFNAME),
+        _Chain('out', nftables.OUTPUT, -310, nftables.OIFNAME),
     ),
     nftables.Table(nftables.ARP, 'internalport'): (
-        _Chain('in', 0, 0, nftables.IIFNAME),
-        _Chain('out', 1, 0, nftables.OIFNAME),
+        _Chain('in', nftables.ARP_IN, 0, nftables.IIFNAME),
+        _Chain('out', nftables.ARP_OUT, 0, nftables.OIFNAME),
     ),
 }
 
@@ -54,13 +54,13 @@ def is_loaded() -> bool:
 def load() -> None:
     """Replace the tables, in one transaction, unless they are whole."""
     if not _is_loaded():
-        _commit(*_removal(), *_creation())
+        nftables.commit(*_removal(), *_creation())
 
 
 @privileged.entrypoint
 def unload() -> None:
     if nftables.generation() is not None:
-        _commit(*_removal())
+        nftables.commit(*_removal())
 
 
 @privileged.entrypoint
@@ -85,8 +85,7 @@ def _is_loaded() -> bool:
 
 def _removal() -> Iterator[netlink.Request]:
     for table in _TABLES:
-        # Adding it first makes it no error if it is not there.
-        yield from (table.add(), table.delete())
+        yield from table.delete()
 
 
 def _creation() -> Iterator[netlink.Request]:
@@ -97,7 +96,3 @@ def _creation() -> Iterator[netlink.Request]:
             yield table.add_rule(
                 name, nftables.DROP, nftables.meta_is(device, _PREFIX)
             )
-
-
-def _commit(*changes: netlink.Request) -> None:
-    netlink.ask(netlink.NETFILTER, *nftables.transaction(*changes))

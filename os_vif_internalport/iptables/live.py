@@ -23,6 +23,7 @@ from os_vif_internalport.iptables.audit import snapshot
 from os_vif_internalport.iptables.audit import tables
 from os_vif_internalport.kernel import privileged
 from os_vif_internalport.kernel import sysctls
+from os_vif_internalport.kernel import xtables
 
 _COMMENT = 'internalport-guard'
 _GUARD = f'-i qbr+ -m comment --comment {_COMMENT} -j DROP'
@@ -65,12 +66,9 @@ class _Forward(NamedTuple):
 def save(with_counts: bool) -> tuple[list[tuple[int, str]], str]:
     """Return the tables of each IP version, and the ipsets."""
     kind = _kind_in_use()[0].program.removeprefix('iptables')
-    options = ['--counters'] if with_counts else []
     with futures.ThreadPoolExecutor() as pool:
         saved = {
-            version: pool.submit(
-                privileged.run, f'{program}{kind}-save', *options
-            )
+            version: pool.submit(xtables.save, program + kind, with_counts)
             for version, program in _programs().items()
         }
         ipsets = ''

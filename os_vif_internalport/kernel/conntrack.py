@@ -21,8 +21,8 @@ from typing import NamedTuple
 from typing import Union
 
 from os_vif_internalport.kernel import netlink
-from os_vif_internalport.kernel import privileged
 from os_vif_internalport.kernel import sysctls
+from os_vif_internalport.kernel import xtables
 
 Address = Union[ipaddress.IPv4Address, ipaddress.IPv6Address]
 
@@ -77,7 +77,7 @@ def zones() -> dict[str, int]:
     if not sysctls.filters_bridges('iptables'):
         return {}
     try:
-        saved = privileged.run('iptables-save', timeout_s=_SAVE_TIMEOUT_S)
+        saved = xtables.save('iptables', timeout_s=_SAVE_TIMEOUT_S)
     except FileNotFoundError:
         return {}
     found = dict(_ZONE.findall(saved))

@@ -15,6 +15,8 @@ from os_vif_internalport.kernel import netlink
 
 INET, ARP, BRIDGE = 1, 3, 7
 PROTOCOL, IIFNAME, OIFNAME, IIFTYPE, IIFGROUP, OIFGROUP = 1, 6, 7, 8, 21, 22
+PREROUTING, INPUT, FORWARD, OUTPUT = range(4)
+ARP_IN, ARP_OUT = range(2)
 DORMANT, OWNED = 1, 2
 DROP, ACCEPT = 0, 1
 #: The types of a set's keys, by which nft prints them, and their sizes.
@@ -23,9 +25,10 @@ NAME_PAIRS = (41 << 6 | 41, 32)
 
 _BEGIN, _END = 16, 17
 _SUBSYSTEM = 10
-_NEW_TABLE, _GET_TABLE, _DELETE_TABLE, _NEW_CHAIN = 0, 1, 2, 3
+_NEW_TABLE, _GET_TABLE, _DELETE_TABLE, _NEW_CHAIN, _GET_CHAIN = range(5)
 _NEW_RULE, _GET_RULE, _NEW_SET, _GET_GENERATION = 6, 7, 9, 16
 _NEW_ELEMENTS, _GET_ELEMENTS, _DELETE_ELEMENTS = 12, 13, 14
+_GET_OBJECT, _HELPER = 19, struct.pack('!I', 3)
 _WITH_TIMEOUTS = 0x10
 # A note for nft: the keys are in the host's byte order.
 _HOST_ORDER = struct.pack('=BBI', 0, 4, 1)
@@ -42,8 +45,9 @@ class Table(NamedTuple):
     def add(self, flags: int = 0) -> netlink.Request:
         return self._change(_NEW_TABLE, *[_number(2, flags)] * bool(flags))
 
-    def delete(self) -> netlink.Request:
-        return self._request(_DELETE_TABLE, netlink.ACK)
+    def delete(self) -> tuple[netlink.Request, ...]:
+        # Adding it first makes it no error if it is not there.
+        return self.add(), self._request(_DELETE_TABLE, netlink.ACK)
 
     def add_chain(
         self, name: str, hook: int, priority: int
@@ -98,6 +102,14 @@ class Table(NamedTuple):
         """Raise OSError if there is no such table."""
         [found] = _ask(self._request(_GET_TABLE, netlink.ACK))
         return found[2][-1]
+
+    def hooks(self) -> dict[str, int]:
+        """Return the hook of each chain that has one."""
+        return {
+            netlink.text(chain[3]): netlink.attributes(chain[4])[1][-1]
+            for chain in _ask(self._request(_GET_CHAIN, netlink.DUMP))
+            if netlink.text(chain[1]) == self.name and 4 in chain
+        }
 
     def rules(self) -> list[tuple[str, bytes]]:
         """Return each rule's chain, and its expressions."""
@@ -158,6 +170,36 @@ def frame_has(
 def is_tagged(is_negated: bool = False) -> bytes:
     """One test for both tags. The other types that it fits carry no IP."""
     return frame_has(12, b'\xf6\x57', b'\x80\x00', is_negated)
+
+
+def tables_with_helpers() -> set[Table]:
+    """Return those that define a conntrack helper."""
+    bodies = netlink.ask(
+        netlink.NETFILTER, _request(_GET_OBJECT, 0, netlink.DUMP)
+    )
+    return {
+        Table(body[0], netlink.text(found[1]))
+        for body in bodies
+        if (found := netlink.attributes(body, 4))[3] == _HELPER
+    }
+
+
+def effects(rule: bytes) -> tuple[str, bool]:
+    """Return the chain that it jumps to, and whether it may set a helper."""
+    target, sets_helper = b'', False
+    for parts in map(netlink.attributes, netlink.members(rule)):
+        given = netlink.attributes(parts.get(2, b''))
+        if parts[1] == b'objref\0':
+            # One that looks its object up in a map does not give the type.
+            sets_helper |= given.get(1, _HELPER) == _HELPER
+        elif parts[1] == b'immediate\0':
+            verdict = netlink.attributes(given[2]).get(2, b'')
+            target = netlink.attributes(verdict).get(2, target)
+    return netlink.text(target), sets_helper
+
+
+def commit(*changes: netlink.Request) -> None:
+    netlink.ask(netlink.NETFILTER, *transaction(*changes))
 
 
 def transaction(*changes: netlink.Request) -> list[netlink.Request]:

@@ -23,6 +23,8 @@ context = priv_context.PrivContext(
     capabilities=[capabilities.CAP_NET_ADMIN],
 )
 
+TIMEOUT_S = 120
+
 
 def entrypoint(function: F) -> F:
     """Run a function in the daemon. Whatever it raises becomes an OSError.
@@ -48,7 +50,7 @@ def ping() -> None:
     """Return once the daemon answers."""
 
 
-def run(*argv: str, stdin: str = '', timeout_s: float = 120) -> str:
+def run(*argv: str, stdin: str = '', timeout_s: float = TIMEOUT_S) -> str:
     """Run a program, from inside the daemon."""
     done = subprocess.run(
         argv,

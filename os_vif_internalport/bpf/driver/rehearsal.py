@@ -56,7 +56,7 @@ def objections() -> list[str]:
             )
     except PermissionError:
         raise OSError("cannot read the host's rules. Be root") from None
-    except (OSError, subprocess.CalledProcessError) as error:
+    except OSError as error:
         found.append(f'the rules of this host cannot be read: {error}')
     namespaces.leave_the_host()
     with tempfile.TemporaryDirectory() as folder:

@@ -8,21 +8,17 @@ needed, and a chain finds a device's rules without looking at the others.
 from __future__ import annotations
 
 from collections.abc import Callable
-from collections.abc import Iterable
 from collections.abc import Mapping
 from collections.abc import Sequence
 from collections.abc import Set
 import functools
-import re
 
 from os_vif_internalport.iptables.audit import packet
 from os_vif_internalport.iptables.audit import ranges
 from os_vif_internalport.iptables.audit import rules as rules_
+from os_vif_internalport.kernel import xtables
 
 Parser = Callable[[str], rules_.Rule]
-
-# A comment may hold a line break, and is saved with it.
-_WHOLE_LINE = re.compile(r'(?:[^"\\]|\\.|"(?:[^"\\]|\\.)*")*')
 
 
 class Chain:
@@ -124,24 +120,11 @@ class Table:
 def read(saved: str, parse: Parser = rules_.parse) -> dict[str, Table]:
     """Read the output of ``iptables-save``, and return each table by name."""
     found: dict[str, Table] = {}
-    chains: dict[str, Chain] = {}
-    lines = iter(saved.split('\n'))
-    for line in lines:
-        if line.startswith('['):
-            counters, _, line = line.partition(' ')
-            count = int(counters[1:].partition(':')[0])
-            chains[line.split(' ', 2)[1]].counts.append(count)
-        if line.startswith('-A '):
-            if '\\' in line or line.count('"') % 2:
-                line = _with_rest_of_comment(line, lines)
-            name, _, text = line[3:].partition(' ')
-            chains[name].texts.append(text)
-        elif line.startswith(':'):
-            name, policy, *_ = [*line[1:].split(), '-']
-            chains[name] = Chain(name, policy.strip('-') or None, parse)
-        elif line.startswith('*'):
-            found[line[1:]] = Table(line[1:])
-            chains = found[line[1:]].chains
+    for table, chains in xtables.read(saved).items():
+        found[table] = Table(table)
+        for name, (policy, texts, counts) in chains.items():
+            chain = found[table].chains[name] = Chain(name, policy, parse)
+            chain.texts, chain.counts = texts, counts
     return found
 
 
@@ -197,13 +180,3 @@ def _narrowest(rule: rules_.Rule) -> tuple[int, str]:
         if not is_negated and len(name) > len(best[1]):
             best = (slot, name)
     return best
-
-
-def _with_rest_of_comment(line: str, lines: Iterable[str]) -> str:
-    if _WHOLE_LINE.fullmatch(line):
-        return line
-    for rest in lines:
-        line += f' {rest}'
-        if _WHOLE_LINE.fullmatch(line):
-            break
-    return line

@@ -3,7 +3,6 @@
 
 from __future__ import annotations
 
-import subprocess
 import tempfile
 from typing import Any
 
@@ -15,6 +14,8 @@ from os_vif_internalport.iptables.audit import auditor
 from os_vif_internalport.iptables.audit import snapshot
 from os_vif_internalport.iptables.driver import indexed
 from os_vif_internalport.kernel import namespaces
+from os_vif_internalport.kernel import privileged
+from os_vif_internalport.kernel import xtables
 from os_vif_internalport.neutron import standalone
 
 _GROUP = '00000000-0000-4000-8000-000000000000'
@@ -30,12 +31,12 @@ def objections() -> list[str]:
         _filter_ports(indexed.IndexedHybridFirewallDriver())
 
     saved = {
-        version: _output(f'{program}-save')
+        version: xtables.save(program)
         for version, program in snapshot.PROGRAMS.items()
     }
     sees_bridges = dict.fromkeys(saved, True)
     found = auditor.Iptables(
-        snapshot.read(saved, _output('ipset', 'save'), sees_bridges)
+        snapshot.read(saved, privileged.run('ipset', 'save'), sees_bridges)
     )
     if found.layout is not verdict.Layout.INDEXED:
         return [f'the rules would stay flat: {found.flat_because}']
@@ -81,7 +82,3 @@ def _filter_ports(driver: Any) -> None:
         driver.process_trusted_ports([trusted['device']])
         for port in ports[1:]:
             driver.prepare_port_filter(port)
-
-
-def _output(*argv: str) -> str:
-    return subprocess.check_output(argv, text=True)

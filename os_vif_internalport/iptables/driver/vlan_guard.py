@@ -32,7 +32,6 @@ from os_vif_internalport.kernel import nftables
 from os_vif_internalport.neutron import privsep
 
 _TABLE = nftables.Table(nftables.BRIDGE, 'internalport_vlans')
-_FORWARD = 2
 _TAKEN = struct.pack('=I', device_groups.TAKEN_UP)
 _IS_UNTAGGED = nftables.is_tagged(is_negated=True)
 _FILTERED = struct.pack('=I', device_groups.FILTERED)
@@ -60,7 +59,7 @@ def load() -> None:
     )
     changes = nftables.transaction(
         _TABLE.add(nftables.OWNED),
-        _TABLE.add_chain('forward', _FORWARD, 0),
+        _TABLE.add_chain('forward', nftables.FORWARD, 0),
         _TABLE.add_rule('forward', nftables.ACCEPT, _IS_UNTAGGED),
         *drops,
     )

@@ -14,6 +14,8 @@ from typing import Any
 from oslo_log import log as logging
 
 from os_vif_internalport.iptables.driver import inheritance
+from os_vif_internalport.kernel import conntrack
+from os_vif_internalport.neutron import privsep
 
 LOG = logging.getLogger(__name__)
 
@@ -22,6 +24,11 @@ _HOOKS = ('_device_key', '_device_zone_map', '_free_zones_from_removed_ports')
 
 def can_hook(manager: Any) -> bool:
     return all(hasattr(manager, name) for name in _HOOKS)
+
+
+@privsep.entrypoint
+def _empty(zone: int) -> None:
+    conntrack.delete(each.name for each in conntrack.dump([zone]))
 
 
 class Zones:
@@ -43,17 +50,10 @@ class Zones:
         """A later agent may give the zone to another port."""
         if not (zone := self._inherited.zone(short_id)):
             return
-        for family in ('ipv4', 'ipv6'):
-            try:
-                self._manager.execute(
-                    ['conntrack', '-D', '-f', family, '-w', str(zone)],
-                    run_as_root=True,
-                    privsep_exec=True,
-                    # It found nothing to delete.
-                    extra_ok_codes=[1],
-                )
-            except (OSError, RuntimeError) as error:
-                LOG.error('Zone %s keeps its connections: %s', zone, error)
+        try:
+            _empty(zone)
+        except (OSError, RuntimeError) as error:
+            LOG.error('Zone %s keeps its connections: %s', zone, error)
 
     def _free(self) -> None:
         self._stock_free()
