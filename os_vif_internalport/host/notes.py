@@ -6,7 +6,6 @@ Each note is a key of the Open_vSwitch table's external_ids::
     internalport-kind-<port id>    = <kind>,<expiry in Unix time>
     internalport-keep-<port id>    = <kind>
     internalport-convert-<port id> = <kind>,<MAC address>
-    internalport-guard-<port id>   = <Linux bridge>
 
 kind
     A hard reboot is an unplug and a plug. Neutron's agent knows a port that
@@ -19,9 +18,6 @@ keep
 convert
     A conversion to this kind is under way. It takes the MAC address off the
     port's row for a moment.
-guard
-    The port may have a guard of its own in iptables. We write none such, and
-    put the host's guard in the place of any that we find.
 """
 
 from __future__ import annotations
@@ -41,7 +37,6 @@ class Topic(enum.Enum):
     KIND = 'kind'
     KEEP = 'keep'
     CONVERT = 'convert'
-    GUARD = 'guard'
 
     def key(self, port_id: str) -> str:
         return f'internalport-{self.value}-{port_id}'
@@ -53,7 +48,6 @@ class Notes:
     kept_kind: str | None = None
     converting_to: str | None = None
     mac: str | None = None
-    guarded: bool = False
 
 
 def read(api: ovsdb.Database) -> dict[str, Notes]:
@@ -73,8 +67,6 @@ def read(api: ovsdb.Database) -> dict[str, Notes]:
             found[port_id] = dataclasses.replace(
                 noted, converting_to=kind, mac=rest
             )
-        elif topic == Topic.GUARD.value:
-            found[port_id] = dataclasses.replace(noted, guarded=True)
     return dict(found)
 
 

@@ -9,6 +9,7 @@ from oslo_log import log as logging
 
 from os_vif_internalport.host import host as host_
 from os_vif_internalport.host import isolation
+from os_vif_internalport.host import old_guards
 from os_vif_internalport.host import presence
 from os_vif_internalport.operate import status
 from os_vif_internalport.wiring import identity
@@ -53,6 +54,7 @@ def lift_if_unneeded(host: host_.Host) -> None:
 
     The guard would cut guests off from a firewall that is not in iptables.
     """
+    old_guards.retire(host)
     if presence.is_present(presence.DRIVER):
         return
     ports = status.read(host).ports

@@ -39,8 +39,6 @@ def convert(
     if not now.converting_to:
         todo.append(steps.begin_conversion(port, kind, wanted.mac))
     todo.append(steps.guard())
-    if now.noted.guarded:
-        todo.append(steps.retire_guard(port))
 
     if kind is identity.Kind.INTERNAL:
         todo.append(steps.isolate_the_host())

@@ -82,12 +82,7 @@ class Observed:
     @property
     def has_scaffold(self) -> bool:
         """Whether anything is here that only a change under way needs."""
-        return bool(
-            self.converting_to
-            or self.noted.guarded
-            or self.spare
-            or self.has_probe
-        )
+        return bool(self.converting_to or self.spare or self.has_probe)
 
     @property
     def is_connected(self) -> bool:

@@ -31,8 +31,6 @@ def tidy(now: observed.Observed) -> list[steps.Step]:
         plan.append(steps.remove_row(now.port.probe))
     if now.spare:
         plan.append(steps.delete(now.spare[0]))
-    if now.noted.guarded:
-        plan.append(steps.retire_guard(now.port))
     return plan
 
 
@@ -88,8 +86,6 @@ def unplug(
         plan.append(steps.remove_row(port.probe))
     if now.pair:
         plan.append(steps.delete(now.pair[0]))
-    if now.noted.guarded:
-        plan.append(steps.retire_guard(port))
     if now.converting_to:
         plan.append(steps.end_conversion(port))
     if now.qos_names:

@@ -10,6 +10,7 @@ from oslo_log import log as logging
 from os_vif_internalport import exception
 from os_vif_internalport.contract import verdict
 from os_vif_internalport.host import host as host_
+from os_vif_internalport.host import old_guards
 from os_vif_internalport.wiring import admission
 from os_vif_internalport.wiring import identity
 from os_vif_internalport.wiring import observed
@@ -26,6 +27,7 @@ Kind = identity.Kind
 def plug(host: host_.Host, wanted: wanted_.Wanted) -> None:
     port, link_type = wanted.port, wanted.kind_if_new
     with host.lock(port.qvb):
+        old_guards.retire(host)
         now = observed.observe(host, port)
         _refuse_conflicts(now)
         if now.converting_to and now.has_guest:

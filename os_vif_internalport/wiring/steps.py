@@ -8,7 +8,6 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from collections.abc import Iterable
-import contextlib
 import dataclasses
 from typing import Any
 
@@ -248,21 +247,6 @@ def guard() -> Step:
 
 def isolate_the_host() -> Step:
     return _kernel('isolate the host from a loose qvb', isolation.load)
-
-
-def retire_guard(port: identity.Identity) -> Step:
-    def action(host: host_.Host) -> None:
-        # Otherwise the note stays, for someone who can see the firewall.
-        with contextlib.suppress(OSError):
-            host.firewall.guard()
-            host.ovsdb.tidy(
-                lambda api, txn: notes.forget(
-                    api, notes.Topic.GUARD, port.port_id
-                )
-            )
-
-    text = f"put the host's guard in place of that of {port.linux_bridge}"
-    return Step(text, action)
 
 
 def await_agent(

@@ -59,7 +59,7 @@ def _ports(
     port_ids = {
         names.short_id(port_id): port_id
         for port_id, noted in all_notes.items()
-        if noted.converting_to or noted.guarded
+        if noted.converting_to
     }
     short_ids = set(port_ids)
     for name in (*all_links, *(row.name for row in all_rows)):
