@@ -11,9 +11,6 @@ from typing import Protocol
 from typing import TypeVar
 import uuid
 
-from ovs import jsonrpc
-from ovs import poller
-from ovs import stream
 from ovs.db import idl
 from ovsdbapp import exceptions as ovsdbapp_exceptions
 from ovsdbapp.backend.ovs_idl import command
@@ -24,10 +21,9 @@ from ovsdbapp.backend.ovs_idl import vlog
 from ovsdbapp.schema.open_vswitch import impl_idl
 
 from os_vif_internalport import exception
+from os_vif_internalport.host import ovsdb_rpc
 
 T = TypeVar('T')
-
-NAME = 'Open_vSwitch'
 
 # Only what we use. In particular not the statistics, which ovs-vswitchd
 # rewrites for every interface every five seconds.
@@ -230,7 +226,9 @@ class Ovsdb:
         try:
             if self._api is None:
                 vlog.use_python_logger()
-                schema = self._schema(deadline)
+                schema = ovsdb_rpc.ask(self._address, deadline, 'get_schema')
+                if not schema:
+                    raise no_answer(self._address, self._timeout_s)
                 replica = _Replica(self._address, schema, self.listeners)
                 try:
                     self._api = Api(
@@ -244,44 +242,8 @@ class Ovsdb:
         finally:
             self._connecting.release()
 
-    def _schema(self, deadline: float) -> Any:
-        # ovsdbapp's own fetch blocks for ever on a server that is paused.
-        session = jsonrpc.Session.open_multiple(remotes(self._address))
-        session.reconnect.set_backoff(_RECONNECT_MS, _RECONNECT_MS)
-        request = jsonrpc.Message.create_request('get_schema', [NAME])
-        asked_on = None
-        try:
-            while time.monotonic() < deadline:
-                session.run()
-                if session.is_connected() and asked_on != session.get_seqno():
-                    asked_on = session.get_seqno()
-                    session.send(request)
-                reply = session.recv()
-                if reply is not None and reply.id == request.id:
-                    if reply.error:
-                        raise is_another_database(self._address)
-                    return reply.result
-                wake = poller.Poller()
-                session.wait(wake)
-                session.recv_wait(wake)
-                wake.timer_wait(_left(deadline) * 1000)
-                wake.block()
-        finally:
-            session.close()
-        raise no_answer(self._address, self._timeout_s)
-
     def _deadline(self) -> float:
         return time.monotonic() + self._timeout_s
-
-
-def remotes(address: str) -> list[str]:
-    found: list[str] = idlutils.parse_connection(address)
-    if not all(map(stream.Stream.is_valid_name, found)):
-        raise exception.HostError(
-            f'ovsdb_connection is {address!r}, but should be like '
-            '"unix:PATH" or "tcp:ADDRESS:PORT"'
-        )
-    return found
 
 
 def no_answer(address: str, timeout_s: float) -> exception.Timeout:
@@ -289,10 +251,6 @@ def no_answer(address: str, timeout_s: float) -> exception.Timeout:
         f'OVSDB at {address} did not answer within {timeout_s:g} s: is '
         'ovsdb-server running?'
     )
-
-
-def is_another_database(address: str) -> exception.HostError:
-    return exception.HostError(f'{address} serves no {NAME} database')
 
 
 def is_empty() -> exception.HostError:
