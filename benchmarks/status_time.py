@@ -39,7 +39,7 @@ RULES = [
     firewall.Rule('ingress', protocol='tcp', port_range=(22, 22)),
 ]
 #: Each prints a line for each port.
-STATUS = 'status -f value -c port'
+STATUS = 'status'
 REPAIR = 'repair --dry-run'
 #: Each command's arguments, and how many lines it prints at least.
 FOR_ONE_PORT = {

@@ -34,6 +34,10 @@ class Command(command.Command):
 
     found_wrong = False
 
+    def get_epilog(self) -> str:
+        # cliff would list the files of every package, to name a plugin.
+        return ''
+
     def get_parser(self, prog_name: str) -> Any:
         parser = super().get_parser(prog_name)
         add_settings(parser)

@@ -14,6 +14,7 @@ from collections.abc import Iterator
 from collections.abc import Sequence
 import dataclasses
 import enum
+import functools
 from typing import Union
 
 from os_vif_internalport.iptables.audit import packet as packet_
@@ -81,13 +82,13 @@ def of_chain(
     scope: Scope | None = None,
 ) -> Node:
     """A packet is stopped at each rule, or name of a chain, in ``stops``."""
-    chains = table.chains
+    chains, ignores = table.chains, table.ignores
     known: dict[tuple[str, int], tuple[Node, Node]] = {}
 
     def enter(name: str, on_return: Node) -> Node:
         if name in stops:
             return End.STOPPED
-        if table.ignores(name, route):
+        if ignores(name, route):
             return on_return
         key = (name, id(on_return))
         if key not in known:
@@ -173,6 +174,7 @@ def _are_alike(one: rules.Rule, other: rules.Rule) -> bool:
     )
 
 
+@functools.cache
 def _end(target: str) -> End:
     if target == 'ACCEPT':
         return End.PASSED

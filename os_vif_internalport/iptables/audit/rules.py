@@ -26,7 +26,7 @@ PASSIVE = frozenset(
 )
 DROPPING = frozenset(['DROP', 'REJECT'])
 
-_WORD = re.compile(r'"(?:[^"\\]|\\.)*"|\S+')
+_WORD = re.compile(r'"[^"\\]*(?:\\.[^"\\]*)*"|\S+')
 _MODULES = frozenset(
     ('comment', 'conntrack', 'dccp', 'icmp', 'icmp6', 'mac', 'multiport')
     + ('physdev', 'sctp', 'set', 'state', 'tcp', 'udp', 'udplite')
@@ -45,6 +45,10 @@ _ANY_DEVICE = {
     '--physdev-is-bridged': _DEVICE_OUT,
 }
 _SET_FIELDS = {'src': Field.SOURCE, 'dst': Field.DESTINATION}
+_REMEMBERED = 4096
+
+#: What an option tests, and how its value is read.
+_Kind = tuple[Field, Callable[[str], ranges.Ranges]]
 
 
 class DeviceTest(NamedTuple):
@@ -134,18 +138,27 @@ def _add_match(
     elif option == '--comment':
         rule.comment = take().strip('"')
     elif option in _DEVICES:
-        rule.devices += (DeviceTest(_DEVICES[option], take(), is_negated),)
+        rule.devices += _device_test(_DEVICES[option], take(), is_negated)
     elif option in _ANY_DEVICE:
-        rule.devices += (DeviceTest(_ANY_DEVICE[option], '+', is_negated),)
+        rule.devices += _device_test(_ANY_DEVICE[option], '+', is_negated)
     elif option == '--match-set':
         name, field = take(), _SET_FIELDS[take()]
         rule.set_tests += (SetTest(field, name, is_negated),)
     else:
-        field, read = _TESTS[option]
-        values = read(take())
-        rule.tests += (
-            Test(field, ranges.opposite(values) if is_negated else values),
-        )
+        rule.tests += _test(_TESTS[option], take(), is_negated)
+
+
+# A port's name and its addresses stand in several rules each.
+@functools.lru_cache(_REMEMBERED)
+def _device_test(slot: int, name: str, is_negated: bool) -> tuple[DeviceTest]:
+    return (DeviceTest(slot, name, is_negated),)
+
+
+@functools.lru_cache(_REMEMBERED)
+def _test(kind: _Kind, text: str, is_negated: bool) -> tuple[Test]:
+    field, read = kind
+    values = read(text)
+    return (Test(field, ranges.opposite(values) if is_negated else values),)
 
 
 def network(text: str) -> ranges.Ranges:
@@ -186,7 +199,7 @@ def _states(text: str) -> ranges.Ranges:
     return ranges.of(*(packet.State[name] for name in text.split(',')))
 
 
-_TESTS: dict[str, tuple[Field, Callable[[str], ranges.Ranges]]] = {
+_TESTS: dict[str, _Kind] = {
     '-s': (Field.SOURCE, network),
     '-d': (Field.DESTINATION, network),
     '-p': (Field.PROTOCOL, _protocol),

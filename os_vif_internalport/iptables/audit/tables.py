@@ -30,55 +30,65 @@ class Chain:
         #: The packets that each rule has matched, if they were saved.
         self.counts: list[int] = []
         self._parse = parse
-        self._last: tuple[object, Sequence[rules_.Rule]] = (None, ())
+        self._rules: Sequence[rules_.Rule] | None = None
+        self._index: _ByDevice | None = None
+        self._route: packet.Route | None = None
+        self._on_route: Sequence[rules_.Rule] = ()
 
-    @functools.cached_property
+    @property
     def rules(self) -> Sequence[rules_.Rule]:
-        return [*map(self._parse, self.texts)]
+        if self._rules is None:
+            self._rules = [*map(self._parse, self.texts)]
+        return self._rules
 
     def rules_for(self, route: packet.Route) -> Sequence[rules_.Rule]:
         """Return the rules whose devices match, in their order."""
-        by_shape, others = self._by_device
-        if not (by_shape or others):
-            return self.rules
         # A port's packets are followed through a chain several times running.
-        if route is not self._last[0]:
-            self._last = (route, self._look_up(route))
-        return self._last[1]
+        if route is not self._route:
+            if self._index is None:
+                self._index = _ByDevice(self.rules)
+            self._route, self._on_route = route, self._index.look_up(route)
+        return self._on_route
 
-    def _look_up(self, route: packet.Route) -> Sequence[rules_.Rule]:
-        by_shape, others = self._by_device
-        positions = [*others]
-        for (slot, length), by_name in by_shape.items():
+
+class _ByDevice:
+    def __init__(self, rules: Sequence[rules_.Rule]) -> None:
+        self._rules = rules
+        self._has_devices = False
+        #: The positions of the rules that any device may match.
+        self._others: list[int] = []
+        #: The rest, by the slot and length of a name, and then by that name.
+        by_shape: dict[tuple[int, int | None], dict[str, list[int]]] = {}
+        for position, rule in enumerate(rules):
+            name = ''
+            if rule.devices:
+                self._has_devices = True
+                slot, name = _narrowest(rule)
+            if not name:
+                self._others.append(position)
+                continue
+            start = name.removesuffix('+')
+            shape = (slot, None if start == name else len(start))
+            by_shape.setdefault(shape, {}).setdefault(start, []).append(
+                position
+            )
+        self._shapes = [(*shape, by_shape[shape]) for shape in by_shape]
+
+    def look_up(self, route: packet.Route) -> Sequence[rules_.Rule]:
+        rules = self._rules
+        if not self._has_devices:
+            return rules
+        positions = self._others[:]
+        for slot, length, by_name in self._shapes:
             if device := route[slot]:
                 positions += by_name.get(device[:length], ())
         positions.sort()
-        rules = self.rules
-        return [
-            rule
-            for rule in map(rules.__getitem__, positions)
-            if not rule.devices or rule.takes(route)
-        ]
-
-    @functools.cached_property
-    def _by_device(
-        self,
-    ) -> tuple[dict[tuple[int, int | None], dict[str, list[int]]], list[int]]:
-        by_shape: dict[tuple[int, int | None], dict[str, list[int]]] = {}
-        others: list[int] = []
-        if not any(rule.devices for rule in self.rules):
-            return by_shape, others
-        for position, rule in enumerate(self.rules):
-            slot, name = _narrowest(rule)
-            if not name:
-                others.append(position)
-                continue
-            short_id = name.removesuffix('+')
-            shape = (slot, None if short_id == name else len(short_id))
-            by_shape.setdefault(shape, {}).setdefault(short_id, []).append(
-                position
-            )
-        return by_shape, others
+        found = []
+        for position in positions:
+            rule = rules[position]
+            if not rule.devices or rule.takes(route):
+                found.append(rule)
+        return found
 
 
 class Table:
