@@ -95,14 +95,10 @@ def delete(name: str, index: int) -> None:
 @privileged.entrypoint
 def reconnect(bridges: dict[str, str]) -> None:
     """Isolate, enslave and raise many devices, up to the first failure."""
-    with netlink.iproute() as ip:
-        for name, bridge in bridges.items():
-            _require_one_ports(name, bridge)
-            index = _index(name)
-            sysctls.isolate(name)
-            # Asked for both at once, the kernel would raise it first.
-            ip.link('set', index=index, master=_index(bridge))
-            ip.link('set', index=index, state='up')
+    for name, bridge in bridges.items():
+        _require_one_ports(name, bridge)
+        sysctls.isolate(name)
+        links.connect(_index(name), _index(bridge))
 
 
 def _require_one_ports(*names: str) -> None:

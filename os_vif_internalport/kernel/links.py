@@ -22,7 +22,7 @@ _ANY_NAME = re.compile(NAME.pattern.encode())
 _WATCH_TIMEOUT_S = 10
 
 # These are from linux/rtnetlink.h and linux/if_link.h.
-_GET = 18
+_GET, _SET = 18, 19
 _HEADER = struct.Struct('=4xiII')
 _UP = 1
 _NAME, _MTU, _PEER, _MASTER, _INFO, _PER_FAMILY = 3, 4, 5, 10, 18, 26
@@ -96,7 +96,13 @@ def change(index: int, **settings: Any) -> None:
 def set_group(index: int, group: int) -> None:
     # The kernel reports it as a change even if it is none.
     if get(index).group != group:
-        change(index, group=group)
+        _set(index, _GROUP, group)
+
+
+def connect(index: int, bridge_index: int) -> None:
+    """Put a device in a bridge, and only then raise it."""
+    _set(index, _MASTER, bridge_index)
+    netlink.change(_SET, 0, _HEADER.pack(index, _UP, _UP))
 
 
 def watch(on_change: Callable[[], None], is_over: Callable[[], bool]) -> None:
@@ -115,6 +121,11 @@ def watch(on_change: Callable[[], None], is_over: Callable[[], bool]) -> None:
 def index_in(news: bytes) -> int:
     """Return the device that news of links or of tc is about."""
     return int(_HEADER.unpack_from(news)[0])
+
+
+def _set(index: int, kind: int, value: int) -> None:
+    setting = netlink.attribute(kind, struct.pack('=I', value))
+    netlink.change(_SET, 0, _HEADER.pack(index, 0, 0) + setting)
 
 
 def _link(message: bytes) -> Link:

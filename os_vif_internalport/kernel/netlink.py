@@ -1,10 +1,11 @@
 # SPDX-License-Identifier: Apache-2.0
-"""Netlink: pyroute2 to change devices and tc, and our own for the rest.
+"""Netlink: pyroute2 for a plug, and our own where that is too slow.
 
-pyroute2 takes 14 times as long to list devices, 4 to 8 times for a device's
-filters, and 3 to 7 times for connections. At 500 ports that alone would use up
-the 2 s of ``status``. It also lacks a filter's program id, and nftables' owned
-tables. Ours uses nothing but a socket, so it is safe under eventlet.
+pyroute2 takes 14 times as long to list devices, of which a full host has
+thousands, and 3 to 7 times for connections. It takes 10 times as long to give
+a port its filters, without which the port may be open, and 3 times to
+reconnect one. It also lacks a filter's program id. Ours uses nothing but a
+socket, so it is safe under eventlet.
 """
 
 from __future__ import annotations
@@ -30,7 +31,7 @@ LINKS, TC = 0x1, 0x8
 
 ACK = 0x4
 DUMP = 0x300
-EXCLUSIVE, CREATE = 0x200, 0x400
+REPLACE, EXCLUSIVE, CREATE = 0x100, 0x200, 0x400
 
 _REQUEST = 0x1
 _INTERRUPTED = 0x10
@@ -90,6 +91,11 @@ def ask(protocol: int, *requests: Request) -> list[bytes]:
         if is_whole:
             return bodies
     raise OSError(errno.EAGAIN, 'the kernel kept changing what it listed')
+
+
+def change(kind: int, flags: int, body: bytes) -> None:
+    """Change a link or its tc."""
+    ask(ROUTE, Request(kind, flags | ACK, body))
 
 
 def dump(protocol: int, kind: int, body: bytes) -> list[bytes]:

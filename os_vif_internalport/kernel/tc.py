@@ -8,20 +8,21 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 import errno
+import socket
 import struct
-from typing import Any
 from typing import NamedTuple
 
 from os_vif_internalport.kernel import netlink
 
 INGRESS, EGRESS = 0xFFFFFFF2, 0xFFFFFFF3
 #: The types of the kernel's news that a qdisc or a filter has gone.
-DELETIONS = (37, 45)
+DELETIONS = _DELETE_QDISC, _DELETE_FILTER = 37, 45
 
-_GET_QDISC, _GET_FILTER = 38, 46
+_ADD_QDISC, _GET_QDISC, _ADD_FILTER, _GET_FILTER = 36, 38, 44, 46
 _KIND, _OPTIONS, _CHAIN = 1, 2, 11
-_NAME, _PROGRAM_ID = 7, 11
-_HANDLE, _QDISC = 1, 0xFFFF0000
+_CLASS_ID, _FD, _NAME, _FLAGS, _PROGRAM_ID = 3, 6, 7, 8, 11
+_DIRECT_ACTION, _EVERY_PROTOCOL = 1, 3
+_HANDLE, _QDISC, _QDISC_PARENT = 1, 0xFFFF0000, 0xFFFFFFF1
 # The device, the handle, the parent, and the priority with the protocol.
 _HEADER = struct.Struct('=4xiIII')
 
@@ -61,14 +62,15 @@ def with_clsact() -> set[int]:
 
 def add_qdisc(index: int, kind: str) -> None:
     """Add ``clsact`` or ``ingress``, unless the device has either."""
+    flags = netlink.CREATE | netlink.EXCLUSIVE
     with netlink.unless(errno.EEXIST):
-        _change('add', kind, index)
+        netlink.change(_ADD_QDISC, flags, _qdisc(index, kind))
 
 
 def delete_qdisc(index: int, kind: str) -> None:
     """Leave one of the other kind."""
     with netlink.unless(errno.ENOENT, errno.EINVAL):
-        _change('del', kind, index)
+        netlink.change(_DELETE_QDISC, 0, _qdisc(index, kind))
 
 
 def put_bpf(
@@ -78,20 +80,24 @@ def put_bpf(
 
     ``minor`` goes in its class id, which libbpf could not set.
     """
-    options = {'fd': fd, 'name': name, 'classid': _QDISC | minor}
-    options |= {'parent': parent, 'prio': priority, 'direct_action': True}
-    _change('replace-filter', 'bpf', index, _HANDLE, **options)
+    numbers = {_FD: fd, _FLAGS: _DIRECT_ACTION, _CLASS_ID: _QDISC | minor}
+    options = netlink.attribute(_NAME, name)
+    for kind, value in numbers.items():
+        options += netlink.attribute(kind, struct.pack('=I', value))
+    body = _bpf(index, parent, priority) + netlink.attribute(_OPTIONS, options)
+    netlink.change(_ADD_FILTER, netlink.CREATE | netlink.REPLACE, body)
 
 
 def delete_bpf(index: int, parent: int, priority: int) -> None:
-    _change('del-filter', 'bpf', index, _HANDLE, parent=parent, prio=priority)
+    netlink.change(_DELETE_FILTER, 0, _bpf(index, parent, priority))
 
 
-def _change(
-    command: str, kind: str, index: int, handle: int = 0, **options: Any
-) -> None:
-    # For index 0, an old pyroute2 would delete every device's qdisc.
-    if not index:
-        raise OSError(errno.ENODEV, 'there is no such device')
-    with netlink.iproute() as ip:
-        ip.tc(command, kind, index, handle, **options)
+def _qdisc(index: int, kind: str) -> bytes:
+    header = _HEADER.pack(index, _QDISC, _QDISC_PARENT, 0)
+    return header + netlink.attribute(_KIND, kind)
+
+
+def _bpf(index: int, parent: int, priority: int) -> bytes:
+    info = priority << 16 | socket.htons(_EVERY_PROTOCOL)
+    header = _HEADER.pack(index, _HANDLE, parent, info)
+    return header + netlink.attribute(_KIND, 'bpf')

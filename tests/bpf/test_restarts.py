@@ -255,7 +255,6 @@ class KilledTest(case.GuestTestCase):
         netlink.exchange = lambda kernel, requests: (
             exchange if _only_looks(requests[0]) else changing
         )(kernel, requests)
-        netlink.iproute = counted(netlink.iproute)
         libbpf.Map.put = counted(libbpf.Map.put)
         libbpf.Map.discard = counted(libbpf.Map.discard)
         agent.with_daemon()
