@@ -115,8 +115,11 @@ class DashboardTest(test_bpf.TestCase):
             self.assertTrue(all(math.isfinite(n) for _, n in series), panel)
         [(labels, fill)] = shown['Fullest ports', 'A']
         self.assertEqual((self.port.id, 56 / 64), (labels['port'], fill))
-        [(labels, _)] = shown['Ports that drop most', 'A']
-        self.assertEqual('no_rule', labels['cause'])
+        causes = {
+            each['cause'] for each, _ in shown['Ports that drop most', 'A']
+        }
+        # The host itself may solicit a router from qvb at any moment.
+        self.assertEqual({'no_rule'}, causes - {'host'})
         for port, count in ((self.port.id[:11], 1), ('another', 0)):
             self.assertEqual(count, len(self.panels(port)['Connections', 'A']))
         variables = {v['name']: v for v in DASHBOARD['templating']['list']}
