@@ -7,7 +7,7 @@ from collections.abc import Iterator
 
 from os_vif_internalport import exception
 from os_vif_internalport.bpf import backend as bpf
-from os_vif_internalport.contract import insight
+from os_vif_internalport.contract import insight as insights
 from os_vif_internalport.contract import verdict
 from os_vif_internalport.contract import view
 from os_vif_internalport.iptables import backend as iptables
@@ -31,7 +31,7 @@ class Firewall:
             found = each.read(found)
         return found
 
-    def insight(self) -> insight.Insight:
+    def insight(self) -> insights.Insight:
         """Return a way to list its rules, connections and drops."""
         for each in _BACKENDS[::-1]:
             if found := each.insight():

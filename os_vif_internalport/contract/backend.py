@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from oslo_config import cfg
 
-from os_vif_internalport.contract import insight
+from os_vif_internalport.contract import insight as insights
 from os_vif_internalport.contract import verdict
 from os_vif_internalport.contract import view
 
@@ -45,7 +45,7 @@ class Backend(abc.ABC):
     def guard(self, timeout_s: float) -> bool | None:
         """Return None to leave it to the firewall beneath."""
 
-    def insight(self) -> insight.Insight | None:
+    def insight(self) -> insights.Insight | None:
         """Return None if it is not there."""
         return None
 

@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: Apache-2.0
 
 import json
+import os
 import pathlib
 import subprocess
 import sys
@@ -33,6 +34,8 @@ class TestBench(testtools.TestCase):
         done = subprocess.run(
             [sys.executable, '-c', code, *arguments.split()],
             cwd=self.folder,
+            # Importing readline may set it, behind os.environ's back.
+            env=os.environ | {'COLUMNS': ''},
             capture_output=True,
             text=True,
             timeout=120,
