@@ -9,62 +9,65 @@ from tests.cloud import probe
 SWITCHED, STOCK = cloud.HOSTS
 
 
+def _announce(port, destination):
+    """Tell Neutron of the move, as Nova does just after it has plugged.
+
+    If Neutron 29's agent polls between Nova's plug and this news, it
+    never gives the port its rules, whichever driver the host runs.
+    """
+    # Only a service may write a binding's profile.
+    account = {'username': 'service', 'project_name': 'service'}
+    network = cloud.api().connect_as(**account).network
+    profile = network.get_port(port.id).binding_profile
+    network.update_port(
+        port.id,
+        binding_profile={**profile, 'migrating_to': destination.name},
+    )
+
+
+def touch(port, destination):
+    """Update the port, once its binding to the source has gone.
+
+    Until then Neutron 29's agent skips the port, and nothing tells it to
+    look again. So the port would stay DOWN, on a stock host too.
+    """
+    network = cloud.api().network
+    cloud.wait_until(
+        lambda: len(list(network.port_bindings(port))) == 1,
+        'the port has one binding',
+    )
+    network.update_port(port.id, name=f'on-{destination.name}')
+
+
+def move(guest, destination, is_steered=False):
+    """Migrate it paused, which plugs and unplugs as when it runs.
+
+    Without KVM, a guest that runs while it is copied now and then panics
+    on corrupted memory.
+    """
+    compute = cloud.api().compute
+    compute.pause_server(guest.id)
+    guest.wait_for_status('PAUSED')
+    if is_steered:
+        _announce(guest.port, destination)
+    compute.live_migrate_server(
+        guest.id, host=destination.name, block_migration=True
+    )
+    guest.wait_for_status('PAUSED')
+    compute.unpause_server(guest.id)
+    guest.wait_for_status('ACTIVE')
+
+
 class LiveMigrationTest(cloud.TestCase):
-    def _announce(self, port, destination):
-        """Tell Neutron of the move, as Nova does just after it has plugged.
-
-        If Neutron 29's agent polls between Nova's plug and this news, it
-        never gives the port its rules, whichever driver the host runs.
-        """
-        # Only a service may write a binding's profile.
-        account = {'username': 'service', 'project_name': 'service'}
-        network = cloud.api().connect_as(**account).network
-        profile = network.get_port(port.id).binding_profile
-        network.update_port(
-            port.id,
-            binding_profile={**profile, 'migrating_to': destination.name},
-        )
-
-    def _touch(self, port, destination):
-        """Update the port, once its binding to the source has gone.
-
-        Until then Neutron 29's agent skips the port, and nothing tells it to
-        look again. So the port would stay DOWN, on a stock host too.
-        """
-        network = cloud.api().network
-        cloud.wait_until(
-            lambda: len(list(network.port_bindings(port))) == 1,
-            'the port has one binding',
-        )
-        network.update_port(port.id, name=f'on-{destination.name}')
-
-    def _move(self, guest, destination, is_steered):
-        """Migrate it paused, which plugs and unplugs as when it runs.
-
-        Without KVM, a guest that runs while it is copied now and then panics
-        on corrupted memory.
-        """
-        compute = cloud.api().compute
-        compute.pause_server(guest.id)
-        guest.wait_for_status('PAUSED')
-        if is_steered:
-            self._announce(guest.port, destination)
-        compute.live_migrate_server(
-            guest.id, host=destination.name, block_migration=True
-        )
-        guest.wait_for_status('PAUSED')
-        compute.unpause_server(guest.id)
-        guest.wait_for_status('ACTIVE')
-
     def _assert_migrates(self, guest, destination, kind, is_steered=False):
         source = guest.host
         boot_id = guest.boot_id()
 
         with probe.Probe(guest.port) as probed:
             probed.wait_until_passing()
-            self._move(guest, destination, is_steered)
+            move(guest, destination, is_steered)
             self.assertEqual(destination, guest.host)
-            self._touch(guest.port, destination)
+            touch(guest.port, destination)
             self.assert_plugged(destination, guest.port, kind)
             self.assert_nothing_left(source, guest.port)
             probed.wait_until_passing()
