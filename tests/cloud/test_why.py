@@ -123,8 +123,10 @@ class WhyTest(cloud.TestCase):
             if r['ip_range'] and r['security_group']
         ]
         self.assertEqual(1, used['connections'])
-        [ping] = self.ask('connections --protocol icmp')
-        self.assertEqual(self.group, ping['security_group'])
+        pings = self.ask('connections --protocol icmp')
+        # Those that a deleted rule let in have no group any more.
+        groups = filter(None, (each['security_group'] for each in pings))
+        self.assertEqual([self.group], list(groups))
 
         self.in_guest(f'ip address add {FORGED}/32 dev eth0')
         cause, reason = self.why_not(f'-I {FORGED}')
