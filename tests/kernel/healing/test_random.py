@@ -7,6 +7,8 @@ import os
 import random
 import signal
 
+from oslo_config import cfg
+from oslo_privsep import capabilities
 from oslo_privsep import priv_context
 from testtools import content
 
@@ -33,6 +35,12 @@ def watch():
     )
     host._hosts.clear()
     privileged.context.channel = None
+    # An earlier test's fixture has cleared this default, with all others.
+    cfg.CONF.set_default(
+        'capabilities',
+        [capabilities.CAP_NET_ADMIN],
+        privileged.context.cfg_section,
+    )
     privileged.context.start(priv_context.Method.FORK)
     watcher.Watcher(conf.read()).start()
     while True:
