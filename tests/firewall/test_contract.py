@@ -13,6 +13,7 @@ from tests.bpf import host
 from tests.bpf import talks
 from tests.bpf.frames import ACK  # noqa: H301
 from tests.bpf.frames import SYN  # noqa: H301
+from tests.firewall import test_verdicts
 
 PEERS = (case.PEER, '2001:db8:1::7')
 
@@ -29,8 +30,14 @@ class StockTest(case.GuestTestCase):
     def setUp(self):
         super().setUp()
         self.port = self.cloud.ports[self.port_id]
-        self.host.start_agent(self.driver, self.cloud)
+        self.start()
         self.known = copy.deepcopy(self.cloud)
+
+    def start(self):
+        # Up to Neutron 26, stock loses every connection when it restarts.
+        is_mended = self.driver == host.STOCK and not test_verdicts.KEEPS_ZONES
+        prepare = test_verdicts.keep_zones if is_mended else None
+        self.host.start_agent(self.driver, self.cloud, prepare=prepare)
 
     def apply(self):
         self.host.call(functools.partial(tell, self.cloud, self.known))
@@ -120,7 +127,7 @@ class StockTest(case.GuestTestCase):
         self.host.kill_agent()
         self.assertFiltered()
         self.assertGoOn(*connections)
-        self.host.start_agent(self.driver, self.cloud)
+        self.start()
         self.assertFiltered()
         self.assertGoOn(*connections)
 
