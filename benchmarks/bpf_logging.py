@@ -29,7 +29,7 @@ from os_vif_internalport.bpf.driver.log import writer
 
 LAB = labs.USERSPACE
 PORTS, ROUNDS, PACKETS, SECONDS = 500, 20, 10_000, 20
-MIN_RATIO = 0.75
+MIN_RATIO = 0.9
 MAX_CPU_PERCENT = 15
 HTTPS = {
     'direction': 'ingress',
