@@ -43,8 +43,8 @@ class Connections(seeing.Command):
 
     def take_action(self, parsed_args: argparse.Namespace) -> None:
         args, protocol = parsed_args, parsed_args.protocol
-        if args.address and protocol == protocols.ICMP[4]:
-            protocol = protocols.ICMP[args.address.version]
+        if args.address and protocol is not None:
+            protocol = protocols.in_version(protocol, args.address.version)
         selection = insight.Selection(args.address, protocol, args.dst_port)
         narrowed = {
             k: str(v) for k, v in vars(selection).items() if v is not None

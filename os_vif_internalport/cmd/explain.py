@@ -132,8 +132,7 @@ def question(args: argparse.Namespace) -> query.Question:
     }
     return query.Question(
         direction=args.direction,
-        # As in a security group's rule, "icmp" serves for both versions.
-        protocol=protocols.ICMP[version] if protocol == 1 else protocol,
+        protocol=protocols.in_version(protocol, version),
         remote=args.address,
         icmp_type=args.icmp_type,
         guest=args.guest_address,

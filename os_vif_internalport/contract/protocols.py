@@ -7,6 +7,7 @@ import functools
 import socket
 
 ICMP = {4: 1, 6: 58}
+ECHO_REQUEST = {4: 8, 6: 128}
 TCP = 6
 UDP = 17
 #: TCP, UDP, DCCP, SCTP and UDP-Lite.
@@ -42,6 +43,11 @@ def protocol_number(name: str) -> int:
 def protocol_name(number: int) -> str:
     names = (name for name, each in _PROTOCOLS.items() if each == number)
     return next(names, f'protocol {number}')
+
+
+def in_version(number: int, version: int) -> int:
+    """As in a security group's rule, "icmp" serves for both IP versions."""
+    return ICMP[version] if number == ICMP[4] else number
 
 
 def mac_number(text: str) -> int:

@@ -18,7 +18,6 @@ from os_vif_internalport.contract import wording
 Miss = reading_.Miss
 Verdict = layout.Verdict
 
-_ECHO = {4: 8, 6: 128}
 #: By the IP version and the type of an answer.
 _QUERIES = {(4, 0): 8, (4, 14): 13, (4, 16): 15, (4, 18): 17}
 _QUERIES |= {(6, 129): 128, (6, 140): 139}
@@ -93,7 +92,8 @@ def _packet(
         mac = asked.guest_mac.to_bytes(6, 'big')
     numbers = (0, 0)
     if asked.protocol == protocols.ICMP[version]:
-        kind = _ECHO[version] if asked.icmp_type is None else asked.icmp_type
+        echo = protocols.ECHO_REQUEST[version]
+        kind = echo if asked.icmp_type is None else asked.icmp_type
         numbers = (0, kind << 8 | asked.icmp_code)
     elif asked.protocol in protocols.WITH_PORTS:
         numbers = (asked.source_port, asked.destination_port)

@@ -31,7 +31,6 @@ _HOOKS = (
     ('mangle', 'POSTROUTING'),
     ('nat', 'POSTROUTING'),
 )
-_ECHO_REQUEST = {4: 8, 6: 128}
 #: The ICMP types that can start a connection. Others are invalid alone.
 _QUERIES = {4: (8, 13, 15, 17), 6: (128, 139)}
 #: Linux tracks neither neighbour discovery nor multicast listeners.
@@ -82,7 +81,7 @@ def _packet(
         mac = 0
     icmp_type = question.icmp_type
     if icmp_type is None:
-        icmp_type = _ECHO_REQUEST[family.version]
+        icmp_type = protocols.ECHO_REQUEST[family.version]
     sent = packet.Packet(
         source=ends[0],
         destination=ends[1],
