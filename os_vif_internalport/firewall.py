@@ -38,6 +38,13 @@ class Firewall:
                 return found
         raise exception.HostError('this host has no hybrid firewall')
 
+    def bypasses(self) -> dict[str, str]:
+        """Say, by short id, whether each port skips Open vSwitch, or why not.
+
+        It is empty where none is meant to. Raise HostError as ``flaws`` does.
+        """
+        return {k: v for each in _BACKENDS for k, v in each.bypasses().items()}
+
     def flaws(self) -> dict[str, str]:
         """Try packets, and say by port where one defies the rules.
 

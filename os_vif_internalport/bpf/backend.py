@@ -10,6 +10,7 @@ from os_vif_internalport import names
 from os_vif_internalport import waiting
 from os_vif_internalport.bpf import leaving
 from os_vif_internalport.bpf import options
+from os_vif_internalport.bpf.bypass import reading as bypass
 from os_vif_internalport.bpf.inspection import attached
 from os_vif_internalport.bpf.inspection import auditor
 from os_vif_internalport.bpf.inspection import insight
@@ -44,6 +45,10 @@ class Bpf(backend.Backend):
     def insight(self) -> insight.Bpf | None:
         ids = attached.on_any_port()
         return insight.Bpf(attached.Attached(ids).maps) if ids else None
+
+    def bypasses(self) -> dict[str, str]:
+        ids = attached.on_any_port()
+        return bypass.standings(attached.Attached(ids).maps) if ids else {}
 
     def flaws(self) -> dict[str, str]:
         ids = attached.on_any_port()

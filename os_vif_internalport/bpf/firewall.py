@@ -22,6 +22,7 @@ from os_vif_internalport.bpf import notices
 from os_vif_internalport.bpf import ports as ports_
 from os_vif_internalport.bpf import reconciler
 from os_vif_internalport.bpf import takeover
+from os_vif_internalport.bpf.bypass import watch as bypass_
 from os_vif_internalport.bpf.policy import rulebook
 from os_vif_internalport.bpf.policy import rules
 from os_vif_internalport.bpf.policy import uses
@@ -44,6 +45,7 @@ class Firewall:
         connections_per_port: int,
         connections_per_host: int | None = None,
         trunks: trunks_.Trunks | None = None,
+        bypass: bypass_.Settings | None = None,
     ) -> None:
         """Take over from the last agent, or fail and leave all as it was."""
         self._guard = guard.Guard(_LAST_WRITER_S)
@@ -52,6 +54,7 @@ class Firewall:
             self._ports = ports_.Ports(
                 self._guard, connections_per_port, connections_per_host, trunks
             )
+            self._bypass = bypass and bypass_.Watch(self._ports, bypass)
             self._takeover = takeover.Takeover(self._ports.programs)
             watch = reconciler.Reconciler(self._ports)
             self._ports.recover(self._takeover.short_ids)
@@ -59,7 +62,7 @@ class Firewall:
             self._guard.place(self._ports.by_short_id, heartbeat.VALID_S)
             self._guard.remark(self._ports.remarks())
             undo.pop_all()
-        self.maps = self._ports.maps
+        self.maps = maps_.Maps(self._ports.programs.by_name['tap_ingress'])
         self._rulebook = self._ports.rulebook
         #: What this agent has said. Other ports keep what the last one did.
         self._wanted: dict[str, rules.Filter] = {}
@@ -76,6 +79,10 @@ class Firewall:
         _repeat(inspector.Inspector(self._ports).look, inspector.INTERVAL_S)
         _repeat(self._tidy, _TIDY_S)
         _repeat(self._retry, _RETRY_S)
+        if self._bypass:
+            _repeat(self._bypass.step, bypass_.INTERVAL_S)
+        else:
+            bypass_.stop(self._ports)
 
     def apply(
         self,
@@ -182,6 +189,8 @@ class Firewall:
 
     def _join_trunks(self) -> None:
         self._ports.join_trunks()
+        if self._bypass:
+            self._bypass.note_change()
         self._guard.remark(self._ports.remarks())
 
     def _change_members(
@@ -255,6 +264,7 @@ class Firewall:
             left_out -= self._ports.subports()
             if gone := [s for s in left_out if not ports_.exists(s)]:
                 self._remove(gone)
+                self._join_trunks()
             if time.monotonic() > self._stale_at:
                 self._note_stale()
             if gone or self._has_litter:

@@ -18,6 +18,7 @@ from os_vif_internalport.bpf import hooks
 from os_vif_internalport.bpf import layout
 from os_vif_internalport.bpf import migration
 from os_vif_internalport.bpf import ports as ports_
+from os_vif_internalport.bpf.bypass import watch as bypass
 from os_vif_internalport.contract import verdict
 from os_vif_internalport.kernel import conntrack
 from os_vif_internalport.kernel import device_groups
@@ -40,6 +41,7 @@ def leave(objection: Callable[[str], str | None]) -> Iterator[verdict.Release]:
         ports = ports_.Ports(guard)
         ports.maps.beat(0)
         ports.recover()
+        bypass.stop(ports)
         guard.place(ports.by_short_id)
         zones = conntrack.zones()
         subports = ports.subports()

@@ -6,6 +6,7 @@ The agent writes them, as nova-compute lacks the capability to read the maps.
 
 from __future__ import annotations
 
+import collections
 from collections.abc import Callable
 from collections.abc import Iterator
 import logging
@@ -20,6 +21,7 @@ from prometheus_client import registry
 
 from os_vif_internalport.bpf import maps as maps_
 from os_vif_internalport.bpf import table
+from os_vif_internalport.bpf.bypass import reading as bypass
 
 LOG = logging.getLogger(__name__)
 
@@ -44,6 +46,7 @@ class _Collector(registry.Collector):
         reports = [each for each in self._reports() if each.port_id]
         yield from self._of_ports(reports)
         yield from self._of_table(reports)
+        yield from self._of_bypass(reports)
 
     def _of_ports(self, reports: list[maps_.Report]) -> Iterator[core.Metric]:
         drops = core.CounterMetricFamily(
@@ -79,6 +82,34 @@ class _Collector(registry.Collector):
             per_port.add_metric([], limits[0])
             per_host.add_metric([], limits[1])
         yield from (held, per_port, per_host)
+
+    def _of_bypass(self, reports: list[maps_.Report]) -> Iterator[core.Metric]:
+        if not (standings := bypass.standings(self._maps)):
+            return
+        allowed = _gauge(
+            'bypass_allowed',
+            'Whether a port may skip Open vSwitch.',
+            *_OF_PORT,
+        )
+        connections = _gauge(
+            'bypass_connections', 'Its connections that do.', *_OF_PORT
+        )
+        packets = core.CounterMetricFamily(
+            'internalport_bpf_bypass_packets',
+            'Packets that it has sent so, or got so from another host.',
+            labels=_OF_PORT,
+        )
+        held = collections.Counter(
+            s for s, _ in bypass.connections(self._maps)
+        )
+        counts = bypass.packets(self._maps)
+        for report in reports:
+            if standing := standings.get(report.tap.removeprefix('tap')):
+                labels = [report.port_id, report.tap]
+                allowed.add_metric(labels, not standing.startswith('no'))
+                connections.add_metric(labels, held[report.slot])
+                packets.add_metric(labels, counts.get(report.slot, 0))
+        yield from (allowed, connections, packets)
 
 
 def _gauge(name: str, meaning: str, *labels: str) -> core.GaugeMetricFamily:

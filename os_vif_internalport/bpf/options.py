@@ -26,6 +26,17 @@ OPTIONS: list[cfg.Opt] = [
         'takes effect when the host next boots.',
     ),
     cfg.StrOpt(
+        'bpf_bypass',
+        default='none',
+        choices=[
+            ('none', 'Every packet goes through Open vSwitch.'),
+            ('host', 'Between guests of this host, routed or not.'),
+            ('all', 'Also to and from other hosts, over VLAN and VXLAN.'),
+        ],
+        help='Where established TCP and UDP connections skip Open vSwitch. '
+        'Security groups still judge every packet.',
+    ),
+    cfg.StrOpt(
         'bpf_metrics_file',
         help="A file for node_exporter's textfile collector, with each "
         "port's drops and connections, and the time that changes take.",

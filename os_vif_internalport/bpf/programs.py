@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: Apache-2.0
-"""Loads the programs of src/firewall.c."""
+"""Loads the programs of src/firewall.c, and of src/bypass."""
 
 from __future__ import annotations
 
@@ -12,6 +12,7 @@ from os_vif_internalport.bpf import libbpf
 from os_vif_internalport.bpf import maps as maps_
 
 OBJECT = pathlib.Path(__file__).with_name('firewall.o')
+BYPASS_OBJECT = OBJECT.with_name('bypass.o')
 
 _ETHERNET_HEADER = bytes(14)
 _TRIES = 1000
@@ -30,6 +31,11 @@ class Programs:
             dict.fromkeys(('connections2', 'pairs2'), connections or 0),
         )
         self.maps = maps_.Maps(self.by_name['ask'])
+
+    def add_bypass(self) -> dict[str, libbpf.Map]:
+        """Two of its programs replace their namesakes. Return its new maps."""
+        self.by_name |= libbpf.load(BYPASS_OBJECT, self.maps.by_name, {})
+        return self.by_name['tap_ingress'].maps()
 
     def adopt(self, adoption: ctypes.Structure) -> layout.Verdict:
         return layout.Verdict(self._run('adopt', bytes(adoption)))

@@ -15,7 +15,10 @@ from os_vif_internalport.contract import insight
 from os_vif_internalport.contract import protocols
 
 _WIDTHS = dict(
-    zip(insight.Connection._fields, (36, 9, 8, 15, 11, 15, 16, 11, 7, 12, 0))
+    zip(
+        insight.Connection._fields,
+        (36, 9, 8, 15, 11, 15, 16, 11, 7, 12, 36, 0),
+    )
 )
 
 

@@ -5,10 +5,13 @@ from __future__ import annotations
 
 import argparse
 from collections.abc import Sequence
+import contextlib
 from typing import Any
 
 from cliff import lister
 
+from os_vif_internalport import exception
+from os_vif_internalport import names
 from os_vif_internalport.cmd import app
 from os_vif_internalport.cmd import host_command
 from os_vif_internalport.operate import status
@@ -52,8 +55,16 @@ class Status(host_command.Command, lister.Lister):
         rows = [_row(port, reason, parsed_args) for port in found.ports]
         rows += (_subport_row(each, parsed_args) for each in found.subports)
         columns: tuple[str, ...] = (*_COLUMNS, 'veth_because')
-        if host_command.is_for_programs(parsed_args):
+        is_for_programs = host_command.is_for_programs(parsed_args)
+        if is_for_programs:
             columns += ('parent',)
+        bypasses = {}
+        # Nova's container may be unable to read that.
+        with contextlib.suppress(exception.HostError):
+            bypasses = host.firewall.bypasses()
+        if bypasses or is_for_programs:
+            columns += ('bypass',)
+            rows = [_with_bypass(row, bypasses, parsed_args) for row in rows]
         return host_command.with_origin(columns, rows, parsed_args)
 
 
@@ -81,6 +92,15 @@ def _subport_row(
     parent, (port_id, vlan) = subport.now.parent, subport.now.wired
     row = (port_id, parent.instance_id, status.SUBPORT, None, vlan)
     return _cells(row, subport.problems, None, parent.port.port_id, args)
+
+
+def _with_bypass(
+    row: Sequence[Any], bypasses: dict[str, str], args: argparse.Namespace
+) -> Sequence[Any]:
+    said = bypasses.get(names.short_id(row[0] or ''))
+    if host_command.is_for_programs(args):
+        return (*row, said)
+    return (*row, host_command.cell([said or ''], args))
 
 
 def _cells(

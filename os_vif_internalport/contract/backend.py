@@ -49,6 +49,9 @@ class Backend(abc.ABC):
         """Return None if it is not there."""
         return None
 
+    def bypasses(self) -> dict[str, str]:
+        return {}
+
     def flaws(self) -> dict[str, str]:
         """There are none to find if its view judges by packets already."""
         return {}

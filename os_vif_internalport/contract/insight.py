@@ -53,6 +53,8 @@ class Connection(NamedTuple):
     age_s: int | None
     expires_in_s: int
     security_group: str | None
+    #: Whether it has just been skipping Open vSwitch.
+    bypass: bool = False
 
 
 @dataclasses.dataclass(frozen=True)

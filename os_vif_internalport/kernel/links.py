@@ -22,7 +22,9 @@ _ANY_NAME = re.compile(NAME.pattern.encode())
 _WATCH_TIMEOUT_S = 10
 
 # These are from linux/rtnetlink.h and linux/if_link.h.
-_GET, _SET = 18, 19
+_GET, _SET, _GET_ADDRESSES = 18, 19, 22
+_ADDRESS_HEADER, _LOCAL = struct.Struct('=B3xi'), 2
+_ETHERNET, _MAC = struct.pack('=H', 1), 1
 _HEADER = struct.Struct('=4xiII')
 _UP = 1
 _NAME, _MTU, _PEER, _MASTER, _INFO, _PER_FAMILY = 3, 4, 5, 10, 18, 26
@@ -52,6 +54,8 @@ class Link:
     #: A bridge without ageing, STP or multicast snooping.
     is_plain_bridge: bool
     group: int = 0
+    #: Empty unless it is Ethernet.
+    mac: str = ''
 
 
 def get(device: str | int) -> Link:
@@ -88,6 +92,21 @@ def read_all() -> dict[str, Link]:
     return {link.name: link for link in ours}
 
 
+def read_every() -> list[Link]:
+    return [
+        *map(_link, netlink.dump(netlink.ROUTE, _GET, bytes(_HEADER.size)))
+    ]
+
+
+def with_ipv4_address(address: str) -> Link | None:
+    request = _ADDRESS_HEADER.pack(socket.AF_INET, 0)
+    for each in netlink.dump(netlink.ROUTE, _GET_ADDRESSES, request):
+        own = netlink.attributes(each, _ADDRESS_HEADER.size)[_LOCAL]
+        if socket.inet_ntoa(own) == address:
+            return get(index_in(each))
+    return None
+
+
 def change(index: int, **settings: Any) -> None:
     with netlink.iproute() as ip:
         ip.link('set', index=index, **settings)
@@ -119,7 +138,7 @@ def watch(on_change: Callable[[], None], is_over: Callable[[], bool]) -> None:
 
 
 def index_in(news: bytes) -> int:
-    """Return the device that news of links or of tc is about."""
+    """Return the device that news of links, addresses or tc is about."""
     return int(_HEADER.unpack_from(news)[0])
 
 
@@ -147,6 +166,7 @@ def _link(message: bytes) -> Link:
         isolated=_is_isolated(netlink.attributes(found.get(_PER_FAMILY, b''))),
         is_plain_bridge=kind == 'bridge' and _is_plain(info[_DATA]),
         group=netlink.number(found[_GROUP]),
+        mac=found[_MAC].hex(':') if message[2:4] == _ETHERNET else '',
     )
 
 

@@ -27,7 +27,9 @@ ROUTE = 0
 NETFILTER = 12
 
 #: Groups of news of ROUTE.
-LINKS, TC = 0x1, 0x8
+LINKS, TC, IPV4_ADDRESSES = 0x1, 0x8, 0x10
+#: And of NETFILTER.
+NFTABLES = 0x40
 
 ACK = 0x4
 DUMP = 0x300
@@ -224,6 +226,9 @@ class News:
                 has_lost_some = True
             self._kernel.settimeout(0)
         return None
+
+    def fileno(self) -> int:
+        return self._kernel.fileno()
 
     def close(self) -> None:
         self._kernel.close()

@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 from os_vif_internalport.kernel import netlink
 
-INET, ARP, BRIDGE = 1, 3, 7
+INET, IPV4, ARP, BRIDGE, IPV6 = 1, 2, 3, 7, 10
 PROTOCOL, IIFNAME, OIFNAME, IIFTYPE, IIFGROUP, OIFGROUP = 1, 6, 7, 8, 21, 22
 PREROUTING, INPUT, FORWARD, OUTPUT = range(4)
 ARP_IN, ARP_OUT = range(2)
@@ -36,11 +36,15 @@ _HOST_ORDER = struct.pack('=BBI', 0, 4, 1)
 _ELEMENTS_AT_ONCE = 1000
 _REGISTER = 1
 _APPEND = 0x800
+_OF_IPTABLES = ('filter', 'mangle', 'nat', 'raw', 'security')
 
 
 class Table(NamedTuple):
     family: int
     name: str
+
+    def is_of_iptables(self) -> bool:
+        return self.family in (IPV4, IPV6) and self.name in _OF_IPTABLES
 
     def add(self, flags: int = 0) -> netlink.Request:
         return self._change(_NEW_TABLE, *[_number(2, flags)] * bool(flags))
@@ -170,6 +174,14 @@ def frame_has(
 def is_tagged(is_negated: bool = False) -> bytes:
     """One test for both tags. The other types that it fits carry no IP."""
     return frame_has(12, b'\xf6\x57', b'\x80\x00', is_negated)
+
+
+def tables() -> list[Table]:
+    request = _request(_GET_TABLE, 0, netlink.DUMP)
+    return [
+        Table(body[0], netlink.text(netlink.attributes(body, 4)[1]))
+        for body in netlink.ask(netlink.NETFILTER, request)
+    ]
 
 
 def tables_with_helpers() -> set[Table]:

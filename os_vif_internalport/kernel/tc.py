@@ -18,6 +18,9 @@ INGRESS, EGRESS = 0xFFFFFFF2, 0xFFFFFFF3
 #: The types of the kernel's news that a qdisc or a filter has gone.
 DELETIONS = _DELETE_QDISC, _DELETE_FILTER = 37, 45
 
+#: These keep no packet waiting while the device could send it.
+PLAIN_QDISCS = {'noqueue', 'mq', 'pfifo_fast', 'pfifo', 'fq_codel', 'fq'}
+
 _ADD_QDISC, _GET_QDISC, _ADD_FILTER, _GET_FILTER = 36, 38, 44, 46
 _KIND, _OPTIONS, _CHAIN = 1, 2, 11
 _CLASS_ID, _FD, _NAME, _FLAGS, _PROGRAM_ID = 3, 6, 7, 8, 11
@@ -56,8 +59,18 @@ def filters(index: int, parent: int) -> Iterator[Filter]:
 
 def with_clsact() -> set[int]:
     """Return the indexes of the devices that have that qdisc."""
-    listed = netlink.dump(netlink.ROUTE, _GET_QDISC, bytes(_HEADER.size))
-    return {_HEADER.unpack_from(q)[0] for q in listed if b'clsact\0' in q}
+    return {index for index, kinds in qdiscs().items() if 'clsact' in kinds}
+
+
+def qdiscs() -> dict[int, set[str]]:
+    """Return the kinds that each device has, by its index."""
+    found: dict[int, set[str]] = {}
+    for each in netlink.dump(netlink.ROUTE, _GET_QDISC, bytes(_HEADER.size)):
+        # The kind comes first, and the rest would be slow to read.
+        kind = next(netlink.members(each[_HEADER.size :]))
+        index = _HEADER.unpack_from(each)[0]
+        found.setdefault(index, set()).add(netlink.text(kind))
+    return found
 
 
 def add_qdisc(index: int, kind: str) -> None:

@@ -4,13 +4,63 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
+import contextlib
+import ctypes
+import os
 import re
+import socket
+import struct
 from typing import NamedTuple
 
 from os_vif_internalport.kernel import privileged
 
 # A comment may hold a line break, and is saved with it.
 _WHOLE_LINE = re.compile(r'(?:[^"\\]|\\.|"(?:[^"\\]|\\.)*")*')
+
+
+# Each family's list of tables, and the level of its socket options.
+_LEGACY = {
+    socket.AF_INET: ('ip_tables_names', socket.IPPROTO_IP),
+    socket.AF_INET6: ('ip6_tables_names', socket.IPPROTO_IPV6),
+}
+# A table's name, and then its hooks, its count of rules and its size.
+_GET_INFO, _INFO = 64, struct.Struct('=32s52x')
+_LIBC = ctypes.CDLL(None)
+
+
+class Legacy:
+    """The legacy tables of the namespace in which it is made.
+
+    The kernel sends no news of these, but tells their sizes quickly.
+    """
+
+    def __init__(self) -> None:
+        self._families = []
+        with contextlib.ExitStack() as undo:
+            for family, (name, level) in _LEGACY.items():
+                # Without the module, which the first such rule loads.
+                with contextlib.suppress(FileNotFoundError):
+                    fd = os.open(f'/proc/thread-self/net/{name}', os.O_RDONLY)
+                    undo.callback(os.close, fd)
+                    asker = socket.socket(family, socket.SOCK_DGRAM)
+                    self._families.append(
+                        (fd, undo.enter_context(asker), level)
+                    )
+            self.close = undo.pop_all().close
+
+    def sizes(self) -> list[bytes]:
+        """Return something for each table, which changes with its rules."""
+        found = []
+        for fd, asker, level in self._families:
+            for name in os.pread(fd, 1024, 0).split():
+                # Python's getsockopt cannot pass the name in.
+                info = ctypes.create_string_buffer(
+                    _INFO.pack(name), _INFO.size
+                )
+                size = ctypes.byref(ctypes.c_uint(_INFO.size))
+                _LIBC.getsockopt(asker.fileno(), level, _GET_INFO, info, size)
+                found.append(info.raw)
+        return found
 
 
 class Chain(NamedTuple):

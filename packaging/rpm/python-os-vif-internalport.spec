@@ -8,7 +8,7 @@
 %global drop_ins %{_unitdir}/neutron-openvswitch-agent.service.d
 %define pbr_version %(echo '%{version}' | tr '~' .)
 
-# firewall.o is BPF: the same on each architecture, and unknown to strip.
+# The objects are BPF: the same on each architecture, and unknown to strip.
 %global _binaries_in_noarch_packages_terminate_build 0
 %global __brp_strip %{nil}
 %global __brp_strip_comment_note %{nil}
@@ -78,7 +78,7 @@ Neutron's agent run the firewall driver of that kind. Both start off.
 %setup -q -n %{sname}-%{version}
 
 %build
-# The committed firewall.o stays. It is the one that the tests have judged, and
+# The committed objects stay. They are those that the tests have judged, and
 # none has run on what EL's compiler makes.
 PBR_VERSION=%{pbr_version} %{python3} setup.py build
 make -C packaging/rpm -f %{_datadir}/selinux/devel/Makefile %{sname}.pp

@@ -214,8 +214,9 @@ def compile_with(folder, name, right, wrong):
     )
     before, after = (source / name).read_text().split(right)
     (source / name).write_text(before + wrong + after)
-    programs.run(source / 'build')
-    return folder / 'firewall.o'
+    built = folder / ('bypass.o' if 'bypass' in name else 'firewall.o')
+    programs.run(source / 'build', built)
+    return built
 
 
 def wait_for(condition):

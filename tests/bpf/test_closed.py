@@ -240,7 +240,7 @@ class RefusalTest(case.GuestTestCase):
         connections = self.connect_both_ways()
         folder = pathlib.Path(self.useFixture(fixtures.TempDir()).path)
         broken = host.compile_with(
-            folder, 'firewall.c', 'if (!host || !port || ', 'if (!host || '
+            folder, 'filter.h', 'if (!host || !port || ', 'if (!host || '
         )
         error = self.assertRaises(
             host.AgentError, self.host.start_agent, host.BPF, None, broken

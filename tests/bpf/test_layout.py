@@ -5,6 +5,7 @@ import ctypes
 import enum
 import pathlib
 import re
+import shutil
 import struct
 import subprocess
 
@@ -14,9 +15,10 @@ import testtools
 from os_vif_internalport.bpf import layout
 from os_vif_internalport.bpf import programs
 from os_vif_internalport.bpf import table
+from os_vif_internalport.bpf.bypass import layout as bypass_layout
 
 SOURCE = programs.OBJECT.with_name('src')
-MODULES = (layout, table)
+MODULES = (layout, table, bypass_layout)
 STRUCTURES = {'Entry': 'connection', 'Share': 'table'}
 #: The fields of each key that is packed by a format, but for its gaps.
 KEYS = {
@@ -98,15 +100,15 @@ def of_constants():
 class LayoutTest(testtools.TestCase):
     def untrue(self, claims):
         folder = pathlib.Path(self.useFixture(fixtures.TempDir()).path)
-        for each in SOURCE.iterdir():
-            (folder / each.name).write_bytes(each.read_bytes())
-        with (folder / 'firewall.c').open('a') as file:
+        shutil.copytree(SOURCE, folder, dirs_exist_ok=True)
+        # It includes all of the headers.
+        with (folder / 'bypass/bypass.c').open('a') as file:
             file.write(
                 '#undef offsetof\n#define offsetof __builtin_offsetof\n'
             )
             file.writelines(f'_Static_assert({c}, "{c}");\n' for c in claims)
         done = subprocess.run(
-            ['bash', folder / 'build', folder / 'firewall.o'],
+            ['bash', folder / 'build', folder / 'bypass.o'],
             capture_output=True,
             text=True,
         )

@@ -24,9 +24,9 @@ def record(source):
 
 def changed_since_the_build(source):
     paths = [
-        source / '../firewall.o',
+        *source.glob('../*.o'),
         source / 'build',
-        *source.glob('*.[ch]'),
+        *source.rglob('*.[ch]'),
     ]
     now = {p.name: hashlib.sha256(p.read_bytes()).hexdigest() for p in paths}
     _, then = record(source)
@@ -39,6 +39,7 @@ class ObjectTest(testtools.TestCase):
         home = pathlib.Path(self.useFixture(fixtures.TempDir()).path)
         self.source = shutil.copytree(SOURCE, home / 'src')
         self.object = pathlib.Path(shutil.copy(programs.OBJECT, home))
+        self.bypass = pathlib.Path(shutil.copy(programs.BYPASS_OBJECT, home))
 
     def test_the_committed_object_was_built_from_this_source(self):
         self.assertEqual(set(), changed_since_the_build(SOURCE), ADVICE)
@@ -54,6 +55,7 @@ class ObjectTest(testtools.TestCase):
 
     def test_what_this_compiler_makes_loads_and_can_be_committed(self):
         self.object.unlink()
+        self.bypass.unlink()
         subprocess.run([self.source / 'build'], check=True)
         self.assertEqual(set(), changed_since_the_build(self.source))
 
@@ -63,4 +65,7 @@ class ObjectTest(testtools.TestCase):
 
         committed = programs.Programs().by_name
         self.patch(programs, 'OBJECT', self.object)
-        self.assertEqual(committed.keys(), programs.Programs().by_name.keys())
+        self.patch(programs, 'BYPASS_OBJECT', self.bypass)
+        rebuilt = programs.Programs()
+        self.assertEqual(committed.keys(), rebuilt.by_name.keys())
+        self.assertIn('routes', rebuilt.add_bypass())

@@ -28,7 +28,7 @@ FAULTS = [
     ('tracking.h', 'judged = rule ?', 'judged = port ?'),
     ('network.h', 'if (sum % 0xffff)', 'if (!sum)'),
     ('judge.h', 'is_from_server(packet) ?', 'false ?'),
-    ('firewall.c', 'mode != MODE_STATEFUL ||', ''),
+    ('filter.h', 'mode != MODE_STATEFUL ||', ''),
     ('fragments.h', 'else if (first != PASS)', 'else if (false)'),
     ('network.h', 'protocol == AUTHENTICATION ||', ''),
     ('policy.h', 'source_port < clause->first_source_port', 'false'),

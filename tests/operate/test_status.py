@@ -23,6 +23,7 @@ class StatusTest(commands.TestCase):
                     'vlan': 7,
                     'problems': [],
                     'veth_because': None,
+                    'bypass': None,
                     'parent': None,
                     'host': socket.gethostname(),
                     'version': metadata.version('os-vif-internalport'),

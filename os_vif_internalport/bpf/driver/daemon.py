@@ -21,6 +21,7 @@ from os_vif_internalport import names
 from os_vif_internalport.bpf import firewall
 from os_vif_internalport.bpf import leaving
 from os_vif_internalport.bpf import metrics
+from os_vif_internalport.bpf.bypass import watch
 from os_vif_internalport.bpf.driver import reader as reader_
 from os_vif_internalport.bpf.driver.log import recorder as recorder_
 from os_vif_internalport.bpf.driver.log import shares
@@ -45,6 +46,7 @@ def start(
     connections_per_host: int | None,
     metrics_file: str | None,
     trunks: str,
+    bypass: list[str] | None,
 ) -> None:
     if _running:
         return
@@ -54,6 +56,7 @@ def start(
         connections_per_port,
         connections_per_host,
         reader_.trunks(json.loads(trunks)),
+        watch.Settings(*bypass) if bypass else None,
     )
     _recorders.append(recorder_.Recorder(started))
     _running.append(_Running(started, reader_.Reader()))

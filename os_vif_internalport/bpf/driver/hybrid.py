@@ -19,6 +19,7 @@ from typing import Any
 
 from neutron.agent import firewall
 from neutron.agent.linux import iptables_manager
+from neutron.conf.agent import ovsdb_api
 from oslo_config import cfg
 from oslo_log import log as logging
 from oslo_utils import netutils
@@ -185,6 +186,10 @@ class BpfHybridFirewallDriver(firewall.FirewallDriver):  # type: ignore[misc]
     def _start(self) -> None:
         conf = cfg.CONF.SECURITYGROUP
         self._trunks = self._watch.read()
+        bypass = None
+        if conf.bpf_bypass != 'none':
+            ovsdb_api.register_ovsdb_api_opts()
+            bypass = [conf.bpf_bypass, cfg.CONF.OVS.ovsdb_connection]
         try:
             daemon.start(
                 os.getpid(),
@@ -192,6 +197,7 @@ class BpfHybridFirewallDriver(firewall.FirewallDriver):  # type: ignore[misc]
                 conf.bpf_connections_per_host,
                 conf.bpf_metrics_file,
                 json.dumps(self._trunks),
+                bypass,
             )
         except OSError as error:
             raise RuntimeError(

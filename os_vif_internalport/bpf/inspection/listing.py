@@ -6,6 +6,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from collections.abc import Mapping
 from collections.abc import Sequence
+import ctypes
 import socket
 import time
 from typing import Any
@@ -14,6 +15,7 @@ from typing import NamedTuple
 from os_vif_internalport.bpf import layout
 from os_vif_internalport.bpf import maps as maps_
 from os_vif_internalport.bpf import table
+from os_vif_internalport.bpf.bypass import reading as bypass
 from os_vif_internalport.bpf.inspection import reading
 from os_vif_internalport.contract import insight
 from os_vif_internalport.contract import protocols
@@ -25,6 +27,7 @@ _PROTOCOLS = [protocols.protocol_name(number) for number in range(256)]
 _TCP_STATES = [each.name for each in layout.TcpState]
 # By the flags REPLIED and ASSURED, as conntrack names them.
 _STATES = ('UNREPLIED', 'REPLIED', 'UNREPLIED', 'ASSURED')
+_FLOW_BYTES = ctypes.sizeof(layout.Flow)
 _ENDED = int(table.Flag.ENDED)
 
 
@@ -47,6 +50,7 @@ def connections(
         ports[slot] = _Port(port_id, table.revoked_by(port), groups)
     address = selection.address
     packed = address.packed.ljust(16, b'\0') if address else b''
+    bypassing = bypass.connections(maps)
     ids = {slot: port.id.encode() for slot, port in ports.items()}
     for slot, entry in table.packed_entries(maps, ids):
         # This is quick, and leaves few for the exact test.
@@ -76,6 +80,7 @@ def connections(
             now_s - born_s,
             expires_s - now_s,
             groups.get(rule),
+            bool(bypassing) and (slot, entry[:_FLOW_BYTES]) in bypassing,
         )
         if selection.destination_port in (None, found.destination_port):
             yield found, slot, entry

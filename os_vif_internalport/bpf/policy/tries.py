@@ -67,7 +67,7 @@ def of_members(keys: Iterable[bytes]) -> Iterator[Entry]:
 def of_sources(owner: int, sources: Iterable[rules.Source]) -> Iterator[Entry]:
     for index, (mac, network) in enumerate(sorted(sources)):
         record = layout.Source(_network(network), network.version, tuple(mac))
-        yield Entry(SOURCES, _index_key(owner, index), bytes(record))
+        yield Entry(SOURCES, index_key(owner, index), bytes(record))
         yield from of_members(
             _address_key(owner, each, network) for each in (mac, _ANY_MAC)
         )
@@ -75,7 +75,7 @@ def of_sources(owner: int, sources: Iterable[rules.Source]) -> Iterator[Entry]:
 
 def of_list(owner: int, policies: Sequence[int], logged: int) -> list[Entry]:
     value = layout.PolicyList(tuple(policies), logged)
-    return [Entry(LISTS, _index_key(owner, 0), bytes(value))]
+    return [Entry(LISTS, index_key(owner, 0), bytes(value))]
 
 
 def of_policy(
@@ -87,11 +87,11 @@ def of_policy(
     ids = _rule_ids(group_id, given)
     for index, rule in enumerate(given):
         record = _record(ids[index], group_id, rule)
-        yield Entry(RULES, _index_key(owner, index), record)
+        yield Entry(RULES, index_key(owner, index), record)
     for number, clause in enumerate(policy.clauses, start=1):
         value = _clause(owner, number, clause, given[clause.rule].version)
         value.rule = ids[clause.rule]
-        yield Entry(CLAUSES, _index_key(owner, number), bytes(value))
+        yield Entry(CLAUSES, index_key(owner, number), bytes(value))
         subset = number.to_bytes(6, 'little')
         for network, index in clause.networks.items():
             key = _address_key(owner, subset, network)
@@ -109,7 +109,7 @@ def of_policy(
 
 
 def policies_in(maps: maps_.Maps, list_id: int) -> list[int]:
-    value = maps.by_name[LISTS].get(_index_key(list_id, 0))
+    value = maps.by_name[LISTS].get(index_key(list_id, 0))
     ids = layout.PolicyList.from_buffer_copy(value).ids[:] if value else []
     return [each for each in ids if each]
 
@@ -168,7 +168,7 @@ def _read_network(version: int, found: layout.Network) -> rules.Network:
 def _values(
     maps: maps_.Maps, trie: str, owner: int, index: int
 ) -> Iterator[bytes]:
-    while value := maps.by_name[trie].get(_index_key(owner, index)):
+    while value := maps.by_name[trie].get(index_key(owner, index)):
         yield value
         index += 1
 
@@ -224,7 +224,7 @@ def _network(given: rules.Network | str | None) -> layout.Network:
     return layout.Network(tuple(given.address), given.length, True)
 
 
-def _index_key(owner: int, index: int) -> bytes:
+def index_key(owner: int, index: int) -> bytes:
     return layout.INDEX_KEY.pack(8 * (8 + 4), owner, index)
 
 

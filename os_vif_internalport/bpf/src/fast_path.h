@@ -148,16 +148,18 @@ INLINE enum finding try_transport(struct __sk_buff *skb,
 	return continues(port, packet, TCP);
 }
 
-INLINE enum finding try_fast_path(struct __sk_buff *skb,
+/* The frame starts at that offset. */
+INLINE enum finding try_fast_path(struct __sk_buff *skb, __u32 at,
 				  const struct port *port, __u64 mac,
 				  __be16 type, __u32 now_s,
 				  enum direction direction)
 {
 	struct packet packet = begin_packet(skb, port, mac, now_s, direction);
 	const void *end = (void *)(long)skb->data_end;
-	const struct ipv4 *ip = (void *)(long)skb->data + ETH_HLEN;
+	const struct ipv4 *ip = (void *)(long)skb->data + at + ETH_HLEN;
 	const struct ipv6 *ip6 = (void *)ip;
 
+	packet.at += at;
 	if (port->mode != MODE_STATEFUL)
 		return UNDECIDED;
 	if (type == bpf_htons(ETH_P_IP)) {
@@ -177,11 +179,11 @@ static SEPARATE int try_from_guest(struct __sk_buff *skb,
 				   const struct port *port, __u64 mac,
 				   __be16 type, __u32 now_s)
 {
-	return try_fast_path(skb, port, mac, type, now_s, FROM_GUEST);
+	return try_fast_path(skb, 0, port, mac, type, now_s, FROM_GUEST);
 }
 
 static SEPARATE int try_to_guest(struct __sk_buff *skb, const struct port *port,
 				 __be16 type, __u32 now_s)
 {
-	return try_fast_path(skb, port, NO_MAC, type, now_s, TO_GUEST);
+	return try_fast_path(skb, 0, port, NO_MAC, type, now_s, TO_GUEST);
 }

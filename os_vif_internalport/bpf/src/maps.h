@@ -151,6 +151,11 @@ struct source {
 	__u8 version, mac[6];
 };
 
+/* Whether a port bypasses Open vSwitch, in words. Only the tools read it. */
+struct standing {
+	char text[256];
+};
+
 #define ARRAY(value_type, count)                  \
 	struct {                                  \
 		__uint(type, BPF_MAP_TYPE_ARRAY); \
@@ -183,3 +188,4 @@ TRIE(struct index_key, struct clause) clauses2 SEC(".maps");
 TRIE(struct address_key, __u32) addresses2 SEC(".maps");
 TRIE(struct index_key, struct rule) rules2 SEC(".maps");
 TRIE(struct index_key, struct source) sources2 SEC(".maps");
+TRIE(struct index_key, struct standing) standings2 SEC(".maps");
