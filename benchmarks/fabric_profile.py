@@ -9,6 +9,7 @@ import re
 
 from benchmarks.harness import figures
 from benchmarks.harness import labs
+from benchmarks.harness import profiles
 from os_vif_internalport.bench.lab.network import cases
 from os_vif_internalport.bench.lab.network import fabrics
 from os_vif_internalport.bench.lab.sandbox import programs
@@ -28,12 +29,6 @@ GROUPS = {
 }
 #: Each measure's unit of work, and how many of those one of its figures is.
 UNITS = {'tcp': ('MB', 1 / 8), 'udp': ('100 packets', 1 / 100)}
-DATA = '/tmp/perf.data'
-# A prime period cannot fall into step with the kernel's tick.
-RECORD = (
-    *('perf', 'record', '--quiet', '--all-cpus', '--no-buildid'),
-    *('--event=cpu-clock', '--count=250007', f'--output={DATA}', '--'),
-)
 
 
 def profile(
@@ -48,28 +43,15 @@ def profile(
         client = pair.client
         if path == fabrics.VM_TO_VM:
             client = local.in_namespace(client.namespace)
-        recorded = local.LocalEndpoint((*RECORD, *client.prefix))
+        recorded = local.LocalEndpoint((*profiles.RECORD, *client.prefix))
         [found] = senders.send(
             test, [dataclasses.replace(pair, client=recorded)]
         )
     units = found[test.flows[0].stat].value * UNITS[measure][1] * seconds
-    report = programs.run(
-        *(
-            'perf',
-            'report',
-            '--stdio',
-            f'--input={DATA}',
-            '--show-total-period',
-        ),
-        *('--kallsyms=/proc/kallsyms', '--sort=comm,sym'),
+    spent = profiles.spent_us('iperf3')
+    return collections.defaultdict(
+        float, {name: each / units for name, each in spent.items()}
     )
-    cost_us: dict[str, float] = collections.defaultdict(float)
-    for period_ns, mode, function in re.findall(
-        r' (\d+) +iperf3 +\[(.)\] (\S+)', report
-    ):
-        key = function if mode == 'k' else '(user space)'
-        cost_us[key] += int(period_ns) / 1000 / units
-    return cost_us
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

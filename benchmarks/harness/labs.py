@@ -10,6 +10,8 @@ from os_vif_internalport.bench.lab.sandbox import namespaces
 
 #: The kernel datapath, in the lab VM.
 INSTRUCTION_CLOCK = launcher.Lab(clock=launcher.Clock.INSTRUCTION)
+#: The kernel datapath, by the wall clock, for guests that are real VMs.
+WITH_VMS = launcher.Lab(has_vms=True)
 #: The machine's own kernel, by the wall clock.
 USERSPACE = launcher.Lab(launcher.Datapath.USERSPACE)
 

@@ -2,13 +2,13 @@
 """``internalport-bench fabrics``."""
 
 import argparse
+from collections.abc import Sequence
 from typing import Any
 
 from os_vif_internalport.bench.cmd import measuring
 from os_vif_internalport.bench.lab.network import fabrics
 from os_vif_internalport.bench.lab.network import layout
 from os_vif_internalport.bench.lab.sandbox import errors
-from os_vif_internalport.bench.lab.sandbox import launcher
 from os_vif_internalport.bench.measure import study
 from os_vif_internalport.bench.results import model
 from os_vif_internalport.bench.traffic import senders
@@ -18,6 +18,7 @@ from os_vif_internalport.cmd import arguments
 _CROWDED_MEASURES = ('tcp', 'udp', 'connections')
 # Beyond this, Neutron's own driver takes hours to write its rules in the VM.
 _MAX_NEIGHBOURS = 2000
+_TUNNELLED = (fabrics.TUNNEL_TO_VM, fabrics.VXLAN_TO_VM)
 
 
 class Fabrics(measuring.Measuring):
@@ -67,7 +68,6 @@ class Fabrics(measuring.Measuring):
 
 
 def _plan(args: argparse.Namespace) -> study.Study:
-    datapath = launcher.Datapath(args.datapath)
     kinds = args.cases or (
         fabrics.USUALLY_CROWDED if args.neighbours else fabrics.FABRICS
     )
@@ -79,23 +79,56 @@ def _plan(args: argparse.Namespace) -> study.Study:
             f'--neighbours needs one of the cases {", ".join(fabrics.CROWDED)}'
         )
     usual = _CROWDED_MEASURES if crowded else ('tcp', 'udp', 'ping')
-    paths = [
-        path
-        for path in args.paths or fabrics.ALL_PATHS
-        if any(path in fabrics.named(name).paths for name in cases)
-        and (path != fabrics.TUNNEL_TO_VM or args.datapath == 'kernel')
-    ]
-    if not paths:
+    paths = _paths(args, cases)
+    if args.guests == 'qemu' and _guests(cases, paths) > layout.MAX_VMS:
         raise errors.LabError(
-            f'these cases have none of these paths on the {datapath} datapath'
-        )
-    if args.guests == 'qemu' and 2 * len(cases) > layout.MAX_VMS:
-        raise errors.LabError(
-            f'the lab holds {layout.MAX_VMS} real VMs, two for each fabric: '
-            'choose some, as in --cases veth,internal'
+            f'the lab holds {layout.MAX_VMS} real VMs, two or more for each '
+            'fabric: choose some, as in --cases veth,internal'
         )
     method = model.Method(args.rounds, args.seconds, args.seed)
     return fabrics.plan(cases, paths, args.measures or usual, method)
+
+
+def _paths(args: argparse.Namespace, cases: Sequence[str]) -> list[str]:
+    are_clouds = fabrics.are_clouds(cases, args.paths or ())
+    usual = fabrics.IPV4_CLOUD_PATHS if are_clouds else fabrics.HOST_PATHS
+    paths = [
+        path
+        for path in args.paths or usual
+        if any(fabrics.named(name).has(path) for name in cases)
+        and (args.datapath == 'kernel' or not path.startswith(_TUNNELLED))
+    ]
+    if not paths:
+        raise errors.LabError(
+            'these cases have none of these paths on the '
+            f'{args.datapath} datapath'
+        )
+    if are_clouds and fabrics.TUNNEL_TO_VM in paths:
+        raise errors.LabError(
+            f'{fabrics.TUNNEL_TO_VM} is for a lone host, and these cases or '
+            f'paths need a cloud: take {fabrics.VXLAN_TO_VM}'
+        )
+    if are_clouds and args.datapath != 'kernel':
+        for name in (n for n in cases if fabrics.named(n).has_bypass):
+            raise errors.LabError(f'{name} needs the kernel datapath')
+    for name in cases:
+        if not any(map(fabrics.named(name).has, paths)) and are_clouds:
+            raise errors.LabError(f'{name} has none of these paths')
+    return paths
+
+
+def _guests(cases: Sequence[str], paths: Sequence[str]) -> int:
+    if not fabrics.are_clouds(cases, paths):
+        return 2 * len(cases)
+    # Imported late, as the report is.
+    from os_vif_internalport.bench.lab.network import paths as clouds
+
+    return sum(
+        clouds.count_guests(each, list(filter(each.has, paths)))
+        if each.link
+        else 2
+        for each in map(fabrics.named, cases)
+    )
 
 
 def _counts(text: str) -> list[int]:

@@ -13,13 +13,28 @@ from os_vif_internalport.bench.lab import job as job_
 from os_vif_internalport.bench.lab.network import cases
 from os_vif_internalport.bench.lab.network import fabrics
 from os_vif_internalport.bench.lab.network import guest
+from os_vif_internalport.bench.lab.network import paths
 from os_vif_internalport.bench.lab.network import qemu_guest
 from os_vif_internalport.bench.lab.network import topologies
 from os_vif_internalport.bench.lab.sandbox import programs
 from os_vif_internalport.bench.measure import rounds
+from os_vif_internalport.bench.measure import study
 from os_vif_internalport.bench.results import model
 
 _GUESTS = {'namespace': guest.Guest, 'qemu': qemu_guest.QemuGuest}
+
+
+def _build(
+    plan: study.Study, fabric: fabrics.Fabric, kind: type[guest.Guest]
+) -> cases.Built:
+    chosen = list(dict.fromkeys(test.path for test in plan.tests))
+    names = [case.name for case in plan.cases]
+    if not (fabric.link and fabrics.are_clouds(names, chosen)):
+        return cases.build(fabric, kind)
+    cloud = paths.build(fabric, list(filter(fabric.has, chosen)), kind)
+    if fabric.has_bypass:
+        paths.require_bypass(cloud, fabric.name)
+    return cloud
 
 
 def _events(job: job_.Job) -> Iterator[rounds.Event]:
@@ -28,7 +43,7 @@ def _events(job: job_.Job) -> Iterator[rounds.Event]:
     for case in sorted(plan.cases, key=lambda case: bool(case.firewall)):
         yield f'Building {case.name}'
         if plan.topology == fabrics.TOPOLOGY:
-            built[case.name] = cases.build(fabrics.named(case.name), kind)
+            built[case.name] = _build(plan, fabrics.named(case.name), kind)
         else:
             built[case.name] = topologies.build(plan, case, kind)
     yield model.HostFacts(

@@ -53,6 +53,7 @@ class Case:
     name: str = ''
     link: str = 'veth'
     firewall: str = STOCK_FIREWALL
+    has_bypass: bool = False
     segmentation: str = 'vlan'
     underlay: str = 'ovs'
     mtu: int = 1500

@@ -20,6 +20,8 @@ _NAMES = {
     'both': 'The index with the internal port',
     'bpf-over-veth': 'BPF',
     'bpf': 'BPF with the internal port',
+    'bpf-bypass-over-veth': 'BPF with the bypass',
+    'bpf-bypass': 'BPF with the bypass and the internal port',
     'native': "Neutron's native firewall",
     'native-in-place': 'The native firewall on a hybrid port',
 }

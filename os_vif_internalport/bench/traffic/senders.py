@@ -8,6 +8,7 @@ import contextlib
 import itertools
 import json
 import pathlib
+import socket
 import statistics
 import sys
 import time
@@ -246,7 +247,7 @@ class _Connections(Sender):
     # The module "socket" would add as much time again as the kernel takes.
     _SERVER = """
 import _socket, os, sys
-server = _socket.socket()
+server = _socket.socket(int(sys.argv[2]))
 server.setsockopt(_socket.SOL_SOCKET, _socket.SO_REUSEADDR, 1)
 server.bind(('', int(sys.argv[1])))
 server.listen(1024)
@@ -258,10 +259,11 @@ while True:
     _CLIENT = """
 import _socket, _struct, sys, time
 target, seconds = (sys.argv[1], int(sys.argv[2])), int(sys.argv[3])
+family = int(sys.argv[4])
 reset = _struct.pack('ii', 1, 0)
 count, start = 0, time.monotonic()
 while (elapsed := time.monotonic() - start) < seconds:
-    client = _socket.socket()
+    client = _socket.socket(family)
     client.setsockopt(_socket.SOL_SOCKET, _socket.SO_LINGER, reset)
     client.connect(target)
     client.recv(1)
@@ -270,12 +272,23 @@ while (elapsed := time.monotonic() - start) < seconds:
 print(count / elapsed)
 """
 
+    @property
+    def _family(self) -> str:
+        return (
+            f'{socket.AF_INET6 if ":" in self.address else socket.AF_INET:d}'
+        )
+
     def ready(self) -> contextlib.AbstractContextManager[None]:
         argv = (sys.executable, '-SIc', self._SERVER, str(self.port))
-        return self.serving(argv, 'listening')
+        return self.serving((*argv, self._family), 'listening')
 
     def send(self) -> flows.Figures:
-        to = (self.address, str(self.port), str(self.load.seconds))
+        to = (
+            self.address,
+            str(self.port),
+            str(self.load.seconds),
+            self._family,
+        )
         rate = self.output(sys.executable, '-SIc', self._CLIENT, *to)
         return {self.flow.stat: flows.Figure(float(rate))}
 

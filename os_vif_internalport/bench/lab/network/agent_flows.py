@@ -35,6 +35,11 @@ _MULTICAST = '01:00:00:00:00:00'
 _FIRST_SEGMENT = 1000
 
 
+def segment(local_vlan: int) -> int:
+    """Return the id that a network has on the wire."""
+    return _FIRST_SEGMENT + local_vlan
+
+
 def for_port(name: str, mac: str, address: str) -> list[str]:
     """Return the flows on br-int that keep a port from spoofing."""
     here = f'in_port={name}'
@@ -68,14 +73,13 @@ def for_vlans(local_vlans: Iterable[int]) -> tuple[list[str], list[str]]:
     inward = [f'priority=2,{inner},actions=drop']
     outward = [f'priority=2,{outer},actions=drop', 'priority=0,actions=NORMAL']
     for vlan in local_vlans:
-        segment = _FIRST_SEGMENT + vlan
         inward += [
-            f'priority=3,{inner},dl_vlan={segment},'
+            f'priority=3,{inner},dl_vlan={segment(vlan)},'
             f'actions={_retag(vlan)},goto_table:58'
         ]
         outward += [
             f'priority=4,{outer},dl_vlan={vlan},'
-            f'actions={_retag(segment)},NORMAL'
+            f'actions={_retag(segment(vlan))},NORMAL'
         ]
     return inward, outward
 
@@ -104,12 +108,12 @@ def for_tunnels(local_vlans: Iterable[int], kind: str) -> list[str]:
         ),
     ]
     for vlan in local_vlans:
-        segment = _FIRST_SEGMENT + vlan
         flows += [
-            f'table={table},priority=1,tun_id={segment},'
+            f'table={table},priority=1,tun_id={segment(vlan)},'
             f'actions=push_vlan:0x8100,{_retag(vlan)},goto_table:10',
             f'table=22,priority=1,dl_vlan={vlan},'
-            f'actions=pop_vlan,set_field:{segment}->tun_id,output:{TUNNEL}',
+            f'actions=pop_vlan,set_field:{segment(vlan)}->tun_id,'
+            f'output:{TUNNEL}',
         ]
     return flows
 

@@ -99,6 +99,8 @@ def _wire(
 ) -> Built:
     first, second = guests = compute_host.two_guests(kind)
     host = compute_host.ComputeHost(namespace, guests)
+    if not fabric.wire:
+        raise errors.LabError('it is only ever a cloud')
     fabric.wire(host)
     if fabric.firewall:
         host.secure_guests(fabric.firewall, fabric.neighbours)

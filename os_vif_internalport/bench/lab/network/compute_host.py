@@ -202,15 +202,24 @@ class ComputeHost:
         ports += firewall.neighbours(neighbours, rules, besides=ports)
         if driver_name == firewall.NATIVE:
             self.switch.replace_flows('br-int', _AROUND_NATIVE_FLOWS)
-        self.secure(driver_name, ports)
+        self.secure(driver_name, ports, firewall.Agent())
 
-    def secure(self, driver_name: str, ports: Sequence[firewall.Port]) -> None:
+    def secure(
+        self,
+        driver_name: str,
+        ports: Sequence[firewall.Port],
+        agent: firewall.Agent,
+    ) -> None:
         from os_vif_internalport.bench.lab.network import firewall
 
         if driver_name == firewall.NATIVE:
             from os_vif_internalport.bench.lab.network import native_firewall
 
-            native_firewall.secure(self.switch, ports)
+            native_firewall.secure(self.switch, ports, agent)
+        elif agent.bypass != 'none':
+            from os_vif_internalport.bench.lab.network import bypass
+
+            bypass.secure(self.switch, ports, agent)
         else:
             firewall.secure(driver_name, ports)
 

@@ -22,7 +22,16 @@ HOST_TO_VM = 'host-to-vm'
 VM_TO_VM = 'vm-to-vm'
 TUNNEL_TO_VM = 'tunnel-to-vm'
 PATHS = (HOST_TO_VM, VM_TO_VM)
-ALL_PATHS = (*PATHS, TUNNEL_TO_VM)
+HOST_PATHS = (*PATHS, TUNNEL_TO_VM)
+ROUTED_TO_VM = 'routed-to-vm'
+VLAN_TO_VM = 'vlan-to-vm'
+VXLAN_TO_VM = 'vxlan-to-vm'
+#: Those of a small cloud. Each has a twin, whose name ends in IPV6.
+IPV4_CLOUD_PATHS = (VM_TO_VM, ROUTED_TO_VM, VLAN_TO_VM, VXLAN_TO_VM)
+IPV6 = '-ipv6'
+CLOUD_PATHS = (*IPV4_CLOUD_PATHS, *(p + IPV6 for p in IPV4_CLOUD_PATHS))
+ALL_PATHS = tuple(dict.fromkeys([*HOST_PATHS, *CLOUD_PATHS]))
+FLOOR = 'floor'
 
 _STOCK = study.STOCK_FIREWALL
 _INDEXED = study.INDEXED_FIREWALL
@@ -39,15 +48,21 @@ class Fabric:
 
     ``firewall`` names the driver that writes its security-group rules, also
     for ``neighbours`` other ports. ``baselines`` names the fabrics over which
-    its ratios are given.
+    its ratios are given. ``wire`` makes it on one host, with ``paths``. One
+    with a ``link`` can also be a small cloud, with CLOUD_PATHS.
     """
 
     name: str
-    wire: Callable[[compute_host.ComputeHost], None]
+    wire: Callable[[compute_host.ComputeHost], None] | None
     baselines: tuple[str, ...] = ()
     firewall: str | None = None
     neighbours: int = 0
     paths: tuple[str, ...] = PATHS
+    link: str | None = None
+    has_bypass: bool = False
+
+    def has(self, path: str) -> bool:
+        return path in self.paths or bool(self.link and path in CLOUD_PATHS)
 
 
 def _linux_bridge(host: compute_host.ComputeHost) -> None:
@@ -117,14 +132,17 @@ _FILTERED = {
     'both': ('internalport', _INDEXED),
     'bpf': ('internalport', _BPF),
     'bpf-over-veth': ('ovs', _BPF),
+    'bpf-bypass': ('internalport', _BPF),
+    'bpf-bypass-over-veth': ('ovs', _BPF),
     'native': (None, _NATIVE),
     'native-in-place': ('ovs', _NATIVE),
 }
+_LINKS = {'ovs': 'veth', 'internalport': 'internal', None: study.DIRECT}
 _UNBRIDGED: dict[str, Callable[[compute_host.ComputeHost], None]] = {
     'ovs-alone': functools.partial(_tunnelled, None),
     'ovs-conntrack': _ovs_conntrack,
 }
-CROWDED = (*_FILTERED, *_UNBRIDGED)
+CROWDED = (*_FILTERED, *_UNBRIDGED, FLOOR)
 USUALLY_CROWDED = ('stock', 'link-only', 'index-only', 'both', *_UNBRIDGED)
 EMPTY_STOCK = 'stock+0'
 
@@ -146,21 +164,33 @@ def named(name: str) -> Fabric:
     paths = (VM_TO_VM, TUNNEL_TO_VM)
     if name in _UNBRIDGED:
         return Fabric(name, _UNBRIDGED[name], (EMPTY_STOCK,), paths=paths)
+    if name == FLOOR:
+        return Fabric(name, None, (EMPTY_STOCK,), paths=(), link=study.DIRECT)
     kind, count = name.split('+')
     plugin, firewall = _FILTERED[kind]
     baselines = [f'stock+{count}', EMPTY_STOCK]
     if kind.startswith('bpf'):
         baselines += [f'native+{count}', f'native-in-place+{count}']
+    if has_bypass := 'bypass' in kind:
+        baselines += [name.replace('-bypass', ''), FLOOR]
     if kind in ('both', 'bpf'):
         baselines += _UNBRIDGED
     return Fabric(
         name,
-        functools.partial(_tunnelled, plugin),
+        None if has_bypass else functools.partial(_tunnelled, plugin),
         tuple(each for each in dict.fromkeys(baselines) if each != name),
         firewall,
         int(count),
-        paths,
+        () if has_bypass else paths,
+        _LINKS[plugin],
+        has_bypass,
     )
+
+
+def are_clouds(names: Iterable[str], paths: Iterable[str]) -> bool:
+    """Say whether a run builds its firewalls as clouds. It never mixes."""
+    is_beyond_a_host = any(path not in HOST_PATHS for path in paths)
+    return is_beyond_a_host or not all(named(name).wire for name in names)
 
 
 def plan(
@@ -176,7 +206,7 @@ def plan(
             path=path,
             flows=(senders.MEASURES[measure],),
             seconds=int(method.seconds),
-            skips=tuple(n for n in names if path not in named(n).paths),
+            skips=tuple(n for n in names if not named(n).has(path)),
         )
         for measure in measures
         for path in paths

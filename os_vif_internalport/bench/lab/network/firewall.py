@@ -40,7 +40,7 @@ INDEXED = 'iptables_hybrid_indexed'
 BPF = 'bpf_hybrid'
 NATIVE = 'openvswitch'
 # Longer than any run.
-_BPF_HEARTBEAT_S = 7 * 24 * 3600
+BPF_HEARTBEAT_S = 7 * 24 * 3600
 
 
 @dataclasses.dataclass(frozen=True)
@@ -68,6 +68,20 @@ class Port:
     rules: Sequence[Rule]
     #: Its network's, on br-int.
     vlan: int = 1
+    network_type: str = 'vxlan'
+
+
+@dataclasses.dataclass(frozen=True)
+class Agent:
+    """What the agent would tell its driver, beside the guests' ports."""
+
+    #: The ids of routers' ports.
+    trusted: Sequence[str] = ()
+    #: Without it, the native firewall floods what is for a router.
+    is_egress_direct: bool = False
+    #: The option ``bpf_bypass``, and the ids of ports that must get it.
+    bypass: Literal['none', 'host', 'all'] = 'none'
+    bypassing: Sequence[str] = ()
 
 
 def neighbours(
@@ -133,7 +147,7 @@ class Firewall:
 def secure(driver_name: str, ports: Iterable[Port]) -> None:
     """Filter ports for good, with the index if that driver is to have one."""
     # No agent stays to renew it.
-    heartbeat.VALID_S = _BPF_HEARTBEAT_S
+    heartbeat.VALID_S = BPF_HEARTBEAT_S
     Firewall(driver_name).apply(ports)
     if driver_name == BPF:
         await_shortcuts()

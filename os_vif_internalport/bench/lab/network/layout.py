@@ -2,7 +2,9 @@
 """The networks, routers and ports of a study's case, before any is made."""
 
 from collections.abc import Iterator
+from collections.abc import Sequence
 import dataclasses
+import ipaddress
 import itertools
 import random
 
@@ -19,7 +21,7 @@ AXES = (
     *('neighbours', 'rules', 'ip_version'),
 )
 
-_OVERHEAD_BYTES = {'vlan': 0, 'gre': 42, 'vxlan': 50}
+OVERHEAD_BYTES = {'vlan': 0, 'gre': 42, 'vxlan': 50}
 # Host numbers for guests: all but the router's, from the middle outwards.
 _NUMBERS = sorted(range(2, 255), key=lambda number: abs(number - 128))
 _FIRST_FLOATING_IP = 10
@@ -42,6 +44,11 @@ class Network:
     def is_ipv6(self) -> bool:
         return ':' in self.prefix
 
+    def mac(self, address: str) -> str:
+        """Return that of a router's port, which has this address."""
+        last = int(ipaddress.ip_address(address)) & 0xFF
+        return f'fa:16:3f:{self.number.to_bytes(2).hex(":")}:{last:02x}'
+
     def cidr(self, address: str) -> str:
         return f'{address}/{64 if self.is_ipv6 else 24}'
 
@@ -63,6 +70,8 @@ class Port:
     address: str
     #: Security-group rules beyond those that let the traffic in.
     rules: int
+    #: It is a bare tap, and answers nothing.
+    is_tap: bool = False
 
 
 @dataclasses.dataclass(frozen=True)
@@ -85,29 +94,66 @@ class Pair:
 class Layout:
     """Every case gets the same ids and addresses, but for ``unique``."""
 
-    def __init__(self, plan: study.Study, case: study.Case, unique: str):
-        self.case, self.hosts, self.unique = case, plan.hosts, unique
-        self.is_limited = plan.topology == 'qos'
+    def __init__(self, case: study.Case, hosts: Sequence[str], unique: str):
+        self.case, self.hosts, self.unique = case, hosts, unique
         is_alone = len(self.hosts) == 1
-        overhead = 0 if is_alone else _OVERHEAD_BYTES[case.segmentation]
+        overhead = 0 if is_alone else OVERHEAD_BYTES[case.segmentation]
         self.mtu = case.mtu - overhead
+        self.is_limited = False
         self.pairs: list[Pair] = []
         self.neighbours: list[Port] = []
+        #: On each host. They have rules, and no devices.
+        self.absent_neighbours = 0
         self.routers: list[Router] = []
-        self._chance = random.Random(0)
+        #: Networks that are VLANs, whatever the case's segmentation.
+        self.providers: list[Network] = []
         self._serials = itertools.count(1)
-        self._first, self._second = _NETWORKS[case.ip_version]
-        self._vlans = itertools.count(_EXTERNAL.number + 1)
         self._free: dict[Network, Iterator[int]] = {}
-        if case.link != study.HOST_TO_HOST:
-            self._place_testers(plan)
-            for host in self.hosts:
-                self._place_neighbours(host)
 
     @property
     def testers(self) -> list[Port]:
         ends = (port for p in self.pairs for port in (p.client, p.server))
-        return list(filter(None, ends))
+        return list(dict.fromkeys(filter(None, ends)))
+
+    def namespace(self, host: str) -> str:
+        return f'{host}-{self.unique}'
+
+    def network_type(self, network: Network) -> str:
+        is_vlan = len(self.hosts) == 1 or network in self.providers
+        return 'vlan' if is_vlan else self.case.segmentation
+
+    def _port(
+        self, host: str, network: Network, rules: int, first_byte: int
+    ) -> Port:
+        number = next(self._free.setdefault(network, iter(_NUMBERS)), None)
+        if number is None:
+            raise ValueError(
+                f'a network of the lab holds {len(_NUMBERS)} guests at most'
+            )
+        serial = next(self._serials)
+        return Port(
+            id=f'{first_byte:02x}{serial:06x}-0000-4000-8000-{self.unique}',
+            mac=f'fa:16:3e:{serial.to_bytes(3).hex(":")}',
+            host=host,
+            network=network,
+            address=network.address(number),
+            rules=rules,
+        )
+
+
+class StudyLayout(Layout):
+    """One of Shaker's topologies."""
+
+    def __init__(self, plan: study.Study, case: study.Case, unique: str):
+        super().__init__(case, plan.hosts, unique)
+        self.is_limited = plan.topology == 'qos'
+        self._chance = random.Random(0)
+        self._first, self._second = _NETWORKS[case.ip_version]
+        self._vlans = itertools.count(_EXTERNAL.number + 1)
+        if case.link != study.HOST_TO_HOST:
+            self._place_testers(plan)
+            for host in self.hosts:
+                self._place_neighbours(host)
 
     def _place_testers(self, plan: study.Study) -> None:
         is_routed = plan.topology in ('east-west', 'north-south')
@@ -154,24 +200,6 @@ class Layout:
                 self.routers += [Router(host, ((network, network.gateway),))]
             first = self._chance.randrange(256)
             self.neighbours += [self._port(host, network, others.rules, first)]
-
-    def _port(
-        self, host: str, network: Network, rules: int, first_byte: int
-    ) -> Port:
-        number = next(self._free.setdefault(network, iter(_NUMBERS)), None)
-        if number is None:
-            raise ValueError(
-                f'a network of the lab holds {len(_NUMBERS)} guests at most'
-            )
-        serial = next(self._serials)
-        return Port(
-            id=f'{first_byte:02x}{serial:06x}-0000-4000-8000-{self.unique}',
-            mac=f'fa:16:3e:{serial.to_bytes(3).hex(":")}',
-            host=host,
-            network=network,
-            address=network.address(number),
-            rules=rules,
-        )
 
 
 def abilities(datapath: str, guests: str) -> testbed.Abilities:
@@ -235,7 +263,7 @@ def _objection(
     if case.segmentation != 'vlan' and datapath != 'kernel':
         return f'{case.segmentation} needs the kernel datapath'
     try:
-        Layout(plan, case, '')
+        StudyLayout(plan, case, '')
     except ValueError as error:
         return str(error)
     return None

@@ -8,6 +8,7 @@ from neutron.conf.plugins.ml2.drivers import ovs_conf
 from neutron.plugins.ml2.drivers.openvswitch.agent.openflow import br_cookie
 from oslo_config import cfg
 
+from os_vif_internalport.bench.lab.network import binding
 from os_vif_internalport.bench.lab.network import bulk_ports
 from os_vif_internalport.bench.lab.network import firewall
 from os_vif_internalport.bench.lab.network import switch as switch_
@@ -20,15 +21,26 @@ class _Bridge(
     pass
 
 
-def secure(switch: switch_.Switch, ports: Sequence[firewall.Port]) -> None:
+def secure(
+    switch: switch_.Switch,
+    ports: Sequence[firewall.Port],
+    agent: firewall.Agent,
+) -> None:
     """Filter ports for good, on top of the agent's flows."""
     _describe(switch, ports)
     firewall.configure()
     ovs_conf.register_ovs_agent_opts()
-    cfg.CONF.set_override('ovsdb_connection', switch.connection, group='OVS')
+    for group, name, value in (
+        ('OVS', 'ovsdb_connection', switch.connection),
+        ('OVS', 'bridge_mappings', [f'{binding.PHYSICAL_NETWORK}:br-prv']),
+        ('AGENT', 'explicitly_egress_direct', agent.is_egress_direct),
+    ):
+        cfg.CONF.set_override(name, value, group=group)
     driver = firewall.new_driver(firewall.NATIVE, _Bridge('br-int'))
     groups: dict[tuple[firewall.Rule, ...], str] = {}
     with driver.defer_apply():
+        if agent.trusted:
+            driver.process_trusted_ports(agent.trusted)
         for port in ports:
             device, rules = firewall.as_device(port), tuple(port.rules)
             if rules not in groups:
@@ -42,18 +54,14 @@ def secure(switch: switch_.Switch, ports: Sequence[firewall.Port]) -> None:
 
 def _describe(switch: switch_.Switch, ports: Sequence[firewall.Port]) -> None:
     """Do as os-vif and the agent do. Here a neighbour needs a device too."""
-    present = switch.vsctl('list-ports', 'br-int').split()
-    rows = {name[3:]: name for name in present}
+    present = binding.devices(switch)
     bulk_ports.add_taps(
-        switch, [p.port_id for p in ports if p.port_id[:11] not in rows]
+        switch, [p.port_id for p in ports if p.port_id[:11] not in present]
     )
-    commands = []
-    for port in ports:
-        name = rows.get(port.port_id[:11], f'tap{port.port_id[:11]}')
-        commands += (
-            f'-- set Port {name} tag={port.vlan} '
-            f'other_config:tag={port.vlan} other_config:network_type=vxlan '
-            f'-- set Interface {name} external_ids:iface-id={port.port_id} '
-            f'external_ids:attached-mac="{port.mac}"'
-        ).split()
-    switch.vsctl(*commands)
+    binding.write(
+        switch,
+        (
+            binding.Binding(p.port_id, p.mac, p.vlan, p.network_type)
+            for p in ports
+        ),
+    )

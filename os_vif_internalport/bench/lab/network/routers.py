@@ -2,7 +2,9 @@
 """Routers as the L3 agent makes them: a namespace, with ports on br-int."""
 
 from collections.abc import Sequence
+import uuid
 
+from os_vif_internalport.bench.lab.network import binding
 from os_vif_internalport.bench.lab.network import layout
 from os_vif_internalport.bench.lab.network import switch as switch_
 from os_vif_internalport.bench.lab.sandbox import programs
@@ -11,34 +13,52 @@ _FORWARD = {
     False: 'net.ipv4.ip_forward=1',
     True: 'net.ipv6.conf.all.forwarding=1',
 }
+_LIBERAL = 'net.netfilter.nf_conntrack_tcp_be_liberal=1'
 
 
 def add(
-    switch: switch_.Switch,
-    routers: Sequence[layout.Router],
-    mtu: int,
-    unique: str,
-) -> None:
-    if not routers:
-        return
-    rows, moves = [], []
-    for index, router in enumerate(routers):
-        moves += [f'netns add qrouter-{index}-{unique}']
-        for network, _ in router.legs:
-            name = _device(index, network)
+    switch: switch_.Switch, wanted: layout.Layout, host: str
+) -> list[binding.Binding]:
+    """Add a host's routers. Return their ports, for the agent to bind."""
+    routers = {
+        f'qrouter-{index}-{wanted.namespace(host)}': router
+        for index, router in enumerate(wanted.routers)
+        if router.host == host
+    }
+    rows, moves, ports = [], [], []
+    for namespace, router in routers.items():
+        moves += [f'netns add {namespace}']
+        for network, address in router.legs:
+            name, mac = _device(namespace, network), network.mac(address)
             rows += (
-                f'-- add-port br-int {name} tag={network.number} '
-                f'-- set Interface {name} type=internal mtu_request={mtu}'
+                f'-- add-port br-int {name} tag={network.number} -- set '
+                f'Interface {name} type=internal mtu_request={wanted.mtu}'
             ).split()
-            moves += [f'link set {name} netns qrouter-{index}-{unique}']
-    switch.vsctl(*rows)
-    programs.ip(*moves)
-    for index, router in enumerate(routers):
-        _configure(router, index, f'qrouter-{index}-{unique}')
+            moves += [f'link set {name} address {mac} netns {namespace}']
+            ports.append(
+                binding.Binding(
+                    _port_id(namespace, network),
+                    mac,
+                    network.number,
+                    wanted.network_type(network),
+                )
+            )
+    if routers:
+        switch.vsctl(*rows)
+        programs.ip(*moves)
+    taps = [port for port in wanted.testers if port.is_tap]
+    for namespace, router in routers.items():
+        _configure(router, namespace, taps)
+    return ports
 
 
-def _device(index: int, network: layout.Network) -> str:
-    return f'qr-{index}-{network.number}'
+def _port_id(namespace: str, network: layout.Network) -> str:
+    # Every case's routers are in one /run/netns, so no two share a name.
+    return str(uuid.uuid5(uuid.NAMESPACE_OID, f'{namespace}/{network.number}'))
+
+
+def _device(namespace: str, network: layout.Network) -> str:
+    return f'qr-{_port_id(namespace, network)}'[:14]
 
 
 def _addresses(network: layout.Network, address: str) -> list[str]:
@@ -48,10 +68,12 @@ def _addresses(network: layout.Network, address: str) -> list[str]:
     return [f'{network.cidr(address)} nodad', 'fe80::1/64 nodad']
 
 
-def _configure(router: layout.Router, index: int, namespace: str) -> None:
+def _configure(
+    router: layout.Router, namespace: str, taps: Sequence[layout.Port]
+) -> None:
     commands = []
     for network, address in router.legs:
-        name = _device(index, network)
+        name = _device(namespace, network)
         commands += [
             f'link set {name} addrgenmode none',
             *(
@@ -59,6 +81,11 @@ def _configure(router: layout.Router, index: int, namespace: str) -> None:
                 for each in _addresses(network, address)
             ),
             f'link set {name} up',
+            *(
+                f'neighbour add {port.address} lladdr {port.mac} dev {name}'
+                for port in taps
+                if port.network == network
+            ),
         ]
     for floating, _ in router.floating_ips:
         commands += [f'address add {floating}/32 dev {name}']
@@ -66,7 +93,9 @@ def _configure(router: layout.Router, index: int, namespace: str) -> None:
 
     inside = ('ip', 'netns', 'exec', namespace)
     if len(router.legs) > 1:
-        programs.run(*inside, 'sysctl', '-w', _FORWARD[network.is_ipv6])
+        programs.run(
+            *inside, 'sysctl', '-ew', _FORWARD[network.is_ipv6], _LIBERAL
+        )
     if router.has_nat:
         rules = []
         for floating, fixed in router.floating_ips:

@@ -2,9 +2,11 @@
 """What lies between the ``br-int`` of two hosts.
 
 Each host has one card, which carries the tenants' VLANs and one VLAN for the
-hosts' own addresses. Either OVS bridges or Linux bridges share it out.
+hosts' own addresses. Either OVS bridges or Linux bridges share it out. The
+bare underlay, which is the lightest, has a card for each.
 """
 
+from collections.abc import Mapping
 from collections.abc import Sequence
 
 from os_vif_internalport.bench.lab.network import agent_flows
@@ -13,27 +15,58 @@ from os_vif_internalport.bench.lab.sandbox import programs
 from os_vif_internalport.bench.measure import study
 
 ADDRESSES = ('203.0.113.129', '203.0.113.130')
+BARE = 'bare'
 
 _NIC = compute_host.NIC
+_PROVIDER_NIC = 'provider'
 _MESH_VLAN = 4000
 _OFFLOADS = ('rx', 'tx', 'sg', 'tso', 'gso', 'gro')
 
 
-def lay_cable(namespaces: Sequence[str], mtu: int) -> None:
-    near, far = (f'name {_NIC} mtu {mtu} netns {each}' for each in namespaces)
+def lay_cables(namespaces: Sequence[str], case: study.Case) -> None:
+    lay_cable(namespaces, case.mtu, _NIC)
+    if case.underlay == BARE:
+        lay_cable(namespaces, case.mtu, _PROVIDER_NIC)
+
+
+def lay_cable(namespaces: Sequence[str], mtu: int, card: str) -> None:
+    near, far = (f'name {card} mtu {mtu} netns {each}' for each in namespaces)
     programs.ip(f'link add {near} type veth peer {far}')
+    for namespace in namespaces:
+        programs.ip(
+            f'link set {card} addrgenmode none',
+            f'link set {card} up',
+            namespace=namespace,
+        )
 
 
 def join(
     host: compute_host.ComputeHost,
     index: int,
     case: study.Case,
-    local_vlans: Sequence[int],
+    local_vlans: Mapping[str, Sequence[int]],
 ) -> list[str]:
-    """Join a host to its card. Return the flows that br-int needs for it."""
-    programs.ip(f'link set {_NIC} addrgenmode none', f'link set {_NIC} up')
+    """Join a host to its cards, for the networks of each type.
+
+    Return the flows that br-int needs for it.
+    """
     if not case.offloads:
         host.turn_off(_NIC, *_OFFLOADS)
+    own = _NIC if case.underlay == BARE else _share_card(host, case)
+    programs.ip(
+        f'address add {ADDRESSES[index]}/25 dev {own}', f'link set {own} up'
+    )
+    flows = []
+    for kind, vlans in local_vlans.items():
+        if kind == 'vlan':
+            flows += _over_vlans(host, case, vlans)
+        else:
+            _over_tunnel(host, index, kind, vlans)
+    return flows
+
+
+def _share_card(host: compute_host.ComputeHost, case: study.Case) -> str:
+    """Return the device for the host's own address."""
     if case.underlay == 'ovs':
         host.add_ovs_bridge('br-eth')
         host.switch.vsctl(
@@ -45,15 +78,7 @@ def join(
         host.add_linux_bridge('br-mesh')
         programs.ip(f'link add mesh link {_NIC} type vlan id {_MESH_VLAN}')
         host.enslave('mesh', 'br-mesh')
-    programs.ip(
-        f'address add {ADDRESSES[index]}/25 dev br-mesh', 'link set br-mesh up'
-    )
-    if case.link == study.HOST_TO_HOST:
-        return []
-    if case.segmentation == 'vlan':
-        return _over_vlans(host, case, local_vlans)
-    _over_tunnel(host, index, case.segmentation, local_vlans)
-    return []
+    return 'br-mesh'
 
 
 def _over_vlans(
@@ -63,7 +88,9 @@ def _over_vlans(
 ) -> list[str]:
     host.add_ovs_bridge('br-prv')
     host.switch.vsctl(*_patch(('br-int', 'br-prv'), agent_flows.TO_VLANS))
-    if case.underlay == 'ovs':
+    if case.underlay == BARE:
+        host.switch.vsctl('add-port', 'br-prv', _PROVIDER_NIC)
+    elif case.underlay == 'ovs':
         host.switch.vsctl(*_patch(('br-prv', 'br-eth'), ('to-eth', 'to-prv')))
     else:
         host.switch.vsctl(*_internal('br-prv', 'to-aux', case.mtu))
