@@ -25,7 +25,7 @@
     parent: openstack-tox-functional-with-sudo
     description: |
       Test the BPF firewall beside Neutron's own, and on the kernel datapath
-      without br_netfilter.
+      without br_netfilter, with the bypass and without.
     nodeset: devstack-single-node-debian-trixie
     timeout: 3600
     run: playbooks/bpf.yaml

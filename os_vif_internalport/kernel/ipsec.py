@@ -10,14 +10,16 @@ _EXPIRIES, _POLICIES = 0x2, 0x8
 
 
 class Policies:
-    """A kernel without xfrm_user is taken to have none."""
+    """Without xfrm_user there are none. In any other doubt there are."""
 
     def __init__(self) -> None:
         self._news = None
         self._exist = False
-        with netlink.unless(errno.EPROTONOSUPPORT):
+        try:
             self._news = netlink.News(_XFRM, _EXPIRIES | _POLICIES)
             self._read()
+        except OSError as error:
+            self._exist = error.errno != errno.EPROTONOSUPPORT
 
     def exist(self) -> bool:
         if self._news and self._news.read() != []:

@@ -7,6 +7,7 @@ from collections.abc import Iterable
 import contextlib
 import ctypes
 import os
+import pathlib
 import re
 import socket
 import struct
@@ -25,7 +26,13 @@ _LEGACY = {
 }
 # A table's name, and then its hooks, its count of rules and its size.
 _GET_INFO, _INFO = 64, struct.Struct('=32s52x')
+_OWN = pathlib.Path('/proc/thread-self/net')
 _LIBC = ctypes.CDLL(None)
+
+
+def legacy_modules() -> list[bool]:
+    """A ``Legacy`` that was made before one was loaded lacks its tables."""
+    return [(_OWN / name).exists() for name, _ in _LEGACY.values()]
 
 
 class Legacy:
@@ -40,7 +47,7 @@ class Legacy:
             for family, (name, level) in _LEGACY.items():
                 # Without the module, which the first such rule loads.
                 with contextlib.suppress(FileNotFoundError):
-                    fd = os.open(f'/proc/thread-self/net/{name}', os.O_RDONLY)
+                    fd = os.open(_OWN / name, os.O_RDONLY)
                     undo.callback(os.close, fd)
                     asker = socket.socket(family, socket.SOCK_DGRAM)
                     self._families.append(

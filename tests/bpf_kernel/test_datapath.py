@@ -18,6 +18,8 @@ from os_vif_internalport.bench.lab.sandbox import programs
 from os_vif_internalport.bpf import firewall
 from os_vif_internalport.bpf import hooks
 from os_vif_internalport.bpf import layout
+from os_vif_internalport.bpf import libbpf
+from os_vif_internalport.bpf import programs as bpf_programs
 from os_vif_internalport.bpf.policy import rules
 
 INTERNAL, VETH = GUESTS = ('1', '2')
@@ -145,6 +147,11 @@ class DatapathTest(unittest.TestCase):
                     self.assertEqual(expected, arrived)
         for report in self.firewall.reports():
             self.assertEqual(0, report.drops[layout.Verdict.MALFORMED])
+
+    def test_this_kernel_loads_the_bypass(self):
+        shared = self.firewall.maps.by_name
+        loaded = libbpf.load(bpf_programs.BYPASS_OBJECT, shared, {})
+        self.assertIn('routes', loaded['vtep_ingress'].maps())
 
     def test_the_policing_of_libvirt_and_of_open_vswitch_holds(self):
         self.connect(*GUESTS)

@@ -3,11 +3,13 @@
 
 import json
 import os
+import pathlib
 import signal
 import subprocess
 
 from os_vif_internalport.bpf import hooks
 from os_vif_internalport.bpf import maps
+from os_vif_internalport.bpf import programs
 from os_vif_internalport.bpf.policy import tries
 from tests.bpf import cloud as cloud_
 from tests.bpf import frames
@@ -122,3 +124,32 @@ class SightTest(test_bpf.TestCase):
         found = self.listing('check --firewall', 'check', 1)['security_groups']
         self.assertEqual('failed', found['result'])
         self.assertIn(f'{self.port.id}: it drops tcp', found['detail'])
+
+
+class BypassTest(test_bpf.TestCase):
+    def said(self):
+        [row] = json.loads(self.internalport('status -f json').stdout)
+        return row['bypass']
+
+    def test_status_says_why_a_port_does_not_bypass(self):
+        self.assertIsNone(self.said())
+        self.assertNotIn('bypass', self.internalport('status').stdout)
+        self.agent.kill()
+        self.start(host.BPF, ovsdb=self.switch.connection, bpf_bypass='all')
+        host.wait_for(self.said)
+        reason = 'no: br-int has the userspace datapath'
+        host.wait_for(lambda: self.said() == reason)
+        self.assertIn(reason, self.internalport('status').stdout)
+        self.assertTrue(all(map(self.passes, self.talk(4000).handshake())))
+        self.assertFalse(self.passes(self.talk(4001, 22).tcp(frames.SYN)))
+
+    def test_a_kernel_that_refuses_the_bypass_still_filters(self):
+        def without_object():
+            programs.BYPASS_OBJECT = pathlib.Path('/dev/null')
+
+        self.agent.kill()
+        self.start(host.BPF, prepare=without_object, bpf_bypass='host')
+        host.wait_for(self.said)
+        self.assertIn('no: this kernel does not load it', self.said())
+        self.assertTrue(all(map(self.passes, self.talk(4000).handshake())))
+        self.assertFalse(self.passes(self.talk(4001, 22).tcp(frames.SYN)))

@@ -53,14 +53,17 @@ class Cards:
         tunnels: dict[int, Role] = {}
         vxlan = [*_tunnels(interfaces, qdiscs, tunnels)]
         if has_ipsec:
-            vxlan.insert(0, 'the host has IPsec policies')
+            vxlan.insert(0, 'the host has IPsec policies, or may have')
         wanted |= {} if vxlan else tunnels
         for index in self._hooked - wanted.keys():
             _unhook(index)
         self._hooked = set(wanted)
         for index, role in wanted.items():
-            with netlink.unless(errno.ENODEV):
+            try:
                 self._attach(index, role)
+            except OSError as error:
+                failures = vlan if role is _CARD else vxlan
+                failures.append(f'a card takes no program: {error.strerror}')
         first = next(iter(vlan), None)
         return {'flat': first, 'vlan': first, 'vxlan': next(iter(vxlan), None)}
 

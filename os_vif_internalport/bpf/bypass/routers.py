@@ -51,9 +51,14 @@ class Routers:
         # So that no router's changes hold up what is said of the rest.
         self._inspector = futures.ThreadPoolExecutor(1)
         self._list_at = 0.0
+        self._modules: list[bool] = []
 
     def findings(self, are_ports_new: bool) -> dict[str, Finding]:
         """By namespace. None is cleared by what is older than this call."""
+        if (modules := xtables.legacy_modules()) != self._modules:
+            self._modules, self._list_at = modules, 0
+            while self._by_name:
+                self._by_name.popitem()[1].close()
         if are_ports_new or time.monotonic() > self._list_at:
             self._list_at = time.monotonic() + _RETRY_S
             self._list()

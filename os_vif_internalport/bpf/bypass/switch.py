@@ -103,7 +103,9 @@ class Switch:
             self._replica = idl.Idl(self._connection, helper)
         if not self._replica:
             return False
-        self._replica.run()
+        # It takes only so many messages at a time.
+        while self._replica.run():
+            pass
         return bool(
             self._replica.state == idl.Idl.IDL_S_MONITORING
             and self._replica._session.is_connected()

@@ -17,7 +17,7 @@ PACKAGE_VARIABLE = 'INTERNALPORT_LAB_KERNEL'
 #: Beside the image, if that needs one.
 INITRAMFS = 'initramfs'
 
-_SERIES = re.compile(r'\d+\.\d+')
+_SERIES = re.compile(r'\d+\.\d+(-generic)?')
 
 
 @dataclasses.dataclass(frozen=True)
@@ -63,12 +63,15 @@ def _cache() -> pathlib.Path:
 
 def _download(series: str, directory: pathlib.Path) -> pathlib.Path:
     programs.require('apt-cache', 'apt-get')
-    pattern = rf'^linux-image-{re.escape(series)}\..*-cloud-amd64-unsigned$'
+    series, _, is_generic = series.partition('-')
+    # The generic one has the drivers of real cards.
+    flavour = '[0-9]' if is_generic else '-cloud'
+    pattern = rf'^linux-image-{re.escape(series)}\..*{flavour}-amd64-unsigned$'
     found = programs.run('apt-cache', 'search', '--names-only', pattern)
     names = [line.split()[0] for line in found.splitlines()]
     if not names:
         raise errors.LabError(
-            f'apt knows no linux-image-{series}.*-cloud-amd64-unsigned for '
+            f'apt knows no linux-image-{series}.*{flavour}-amd64-unsigned for '
             'the lab VM; on Debian run "apt-get update", and elsewhere set '
             f'{PACKAGE_VARIABLE} to the path of that package'
         )

@@ -8,6 +8,8 @@
 #define SLOW (-2)
 /* A head, and the two bytes of IPv4's checksum. */
 #define REWRITTEN_BYTES (sizeof(struct head) + 2)
+/* BPF_F_ADJ_ROOM_DECAP_L3_IPV6, which older headers lack. */
+#define LEAVES_IPV6 (1 << 8)
 
 static SEPARATE int try_wrapped(struct __sk_buff *skb, const struct port *port,
 				__be16 type, __u32 now_s)
@@ -71,18 +73,24 @@ static SEPARATE long wrap(struct __sk_buff *skb, const struct route *route,
 	return bpf_skb_store_bytes(skb, 0, &wrapper, sizeof(wrapper), 0);
 }
 
-/* Before Linux 6.3, only this way tells the kernel that IPv6 is left. */
+INLINE long cut_off(struct __sk_buff *skb, int bytes, __u64 flags)
+{
+	return bpf_skb_adjust_room(skb, -bytes, BPF_ADJ_ROOM_MAC,
+				   BPF_F_ADJ_ROOM_FIXED_GSO | flags);
+}
+
 INLINE long unwrap(struct __sk_buff *skb, __u8 version)
 {
-	int bytes = VXLAN_BYTES;
-
-	if (version == 6) {
-		if (bpf_skb_change_proto(skb, bpf_htons(ETH_P_IPV6), 0))
-			return -1;
-		bytes += sizeof(struct ipv6) - sizeof(struct ipv4);
-	}
-	return bpf_skb_adjust_room(skb, -bytes, BPF_ADJ_ROOM_MAC,
-				   BPF_F_ADJ_ROOM_FIXED_GSO);
+	if (version == 4)
+		return cut_off(skb, VXLAN_BYTES, 0);
+	if (!cut_off(skb, VXLAN_BYTES, LEAVES_IPV6))
+		return 0;
+	/* Before Linux 6.3, only this tells the kernel that IPv6 is left. */
+	if (bpf_skb_change_proto(skb, bpf_htons(ETH_P_IPV6), 0))
+		return -1;
+	return cut_off(skb,
+		       VXLAN_BYTES + sizeof(struct ipv6) - sizeof(struct ipv4),
+		       0);
 }
 
 INLINE int send_to_tap(struct __sk_buff *skb, enum door from,

@@ -21,7 +21,9 @@ class Agent:
         self._pipe, theirs = FORK.Pipe()
         settings = reach and watch.Settings(reach, ovsdb)
         self._process = FORK.Process(
-            target=_run, args=(theirs, namespace, settings, prepare)
+            target=_run,
+            args=(theirs, namespace, settings, prepare),
+            daemon=True,
         )
         self._process.start()
         theirs.close()

@@ -5,7 +5,6 @@ A guest has two addresses in each IP version. Its kernel has the first, and
 ignores the frames that a test sends and hears in the name of the second.
 """
 
-import contextlib
 import dataclasses
 import functools
 import pathlib
@@ -24,9 +23,9 @@ from os_vif_internalport.bpf.bypass import reading
 from os_vif_internalport.bpf.policy import rules
 from os_vif_internalport.kernel import links
 from os_vif_internalport.kernel import namespaces
-from tests.bpf_kernel.bypass import agent
+from tests.bypass import agent
 
-PATIENCE_S = 120
+PATIENCE_S = 60
 ROUTER = 'qrouter-1'
 TUNNELLED, PROVIDER = (1, 2), 3
 #: The device with the tunnel's address, and the provider bridge's port.
@@ -138,7 +137,7 @@ class Host:
         self.index, self.name = index, f'host-{index}'
         self.guests = [guest for guest in GUESTS if guest.host == index]
         self.switch = switch.Switch(f'/tmp/{self.name}')
-        self.agent = None
+        self.agent = self._given = None
         netns.create(self.name)
 
     def wire(self):
@@ -171,7 +170,11 @@ class Host:
             self._configure_router()
 
     def start_agent(self, reach='all', prepare=None):
+        """Unless such a one runs: the lab VM is slow to verify programs."""
+        if self.agent and self._given == (reach, prepare):
+            return
         self.kill_agent()
+        self._given = reach, prepare
         self.agent = agent.Agent(
             self.name, self.switch.connection, reach, prepare
         )
@@ -183,6 +186,7 @@ class Host:
     def kill_agent(self):
         if self.agent:
             self.agent.kill()
+        self.agent = None
 
     def maps(self):
         with inside(self.name):
@@ -292,21 +296,17 @@ class Host:
         pathlib.Path('/proc/sys/net', path).write_text(str(value))
 
 
-def lay_cables(hosts):
-    near, far = (f'mtu 1600 netns {host.name}' for host in hosts)
+@functools.cache
+def hosts():
+    """They last as long as the lab."""
+    made = [Host(index) for index in (0, 1)]
+    near, far = (f'mtu 1600 netns {host.name}' for host in made)
     programs.ip(
         *(
             f'link add {name} {near} type veth peer {name} {far}'
             for name in (VTEP, CARD)
         )
     )
-
-
-@functools.cache
-def hosts(lay=lay_cables):
-    """They last as long as the lab."""
-    made = [Host(index) for index in (0, 1)]
-    lay(made)
     for host in made:
         host.wire()
     return made
@@ -314,20 +314,15 @@ def hosts(lay=lay_cables):
 
 def start_agents(its, reach='all', prepare=None):
     for host in its:
-        host.start_agent(reach, prepare)
-    for host in its if reach == 'all' else ():
+        host.start_agent(reach, None if host.index else prepare)
+    if reach == 'all':
+        await_all(its)
+
+
+def await_all(its):
+    for host in its:
         for guest in host.guests:
             host.await_standing(guest)
-
-
-@contextlib.contextmanager
-def agents(its, reach='all'):
-    try:
-        start_agents(its, reach)
-        yield its
-    finally:
-        for host in its:
-            host.kill_agent()
 
 
 def set_mtu(namespace, device, mtu):

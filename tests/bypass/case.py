@@ -1,35 +1,58 @@
 # SPDX-License-Identifier: Apache-2.0
+from concurrent import futures
 import os
 import unittest
 
+from os_vif_internalport.bench.lab.sandbox import programs
 from tests.bpf import frames
-from tests.bpf_kernel.bypass import cloud
-from tests.bpf_kernel.bypass import traffic
+from tests.bypass import cloud
+from tests.bypass import traffic
 
-full_only = unittest.skipUnless(
-    os.environ.get('INTERNALPORT_TEST_FULL'), 'it is for "tools/test full"'
-)
+IS_FULL = bool(os.environ.get('INTERNALPORT_TEST_FULL'))
+full_only = unittest.skipUnless(IS_FULL, 'it is for "tools/test full"')
 
 
 class Case(unittest.TestCase):
-    lay = staticmethod(cloud.lay_cables)
+    #: It runs in the first host's agent, and may plant a fault.
+    prepare = None
 
     @classmethod
     def setUpClass(cls):
-        cls.hosts = cls.enterClassContext(cloud.agents(cloud.hosts(cls.lay)))
+        cls.hosts = cloud.hosts()
         cls.host, cls.switch = cls.hosts[0], cls.hosts[0].switch
+
+    def setUp(self):
+        cloud.start_agents(self.hosts, prepare=self.prepare)
 
     def flow(self, path='local', version=4, protocol=frames.UDP):
         made = traffic.Flow(self.hosts, cloud.PATHS[path], version, protocol)
         return self.enterContext(made).open()
 
     def restart_agents(self, reach='all', prepare=None):
-        self.addCleanup(cloud.start_agents, self.hosts)
-        cloud.start_agents(self.hosts, reach, prepare)
+        both = [each for each in (self.prepare, prepare) if each]
+        cloud.start_agents(self.hosts, reach, lambda: [f() for f in both])
+
+    def run_on(self, command, namespace=None):
+        """Run lines of a shell, with host-0's Open vSwitch."""
+        environment = os.environ | {'OVS_RUNDIR': str(self.switch.directory)}
+        with cloud.inside(namespace or self.host.name):
+            return programs.run('sh', '-ec', command, env=environment)
+
+    def change(self, flow, command, namespace=None):
+        """Make a change while a route is in use, and go on for a period."""
+        flow.warm()
+        with futures.ThreadPoolExecutor() as pool:
+            done = pool.submit(self.run_on, command, namespace)
+            while not done.done():
+                flow.keep_up(0.02)
+            done.result()
+        flow.keep_up()
+
+    def restore_flows(self):
+        self.switch.replace_flows('br-int', self.host.flows)
 
     def assertSlow(self, flow, side=0):
-        """A period from now, each packet goes through Open vSwitch."""
-        flow.keep_up()
+        """Each packet goes through Open vSwitch."""
         for _ in range(3):
             before = flow.slow_counts(side)[0]
             flow.burst(side)

@@ -11,7 +11,7 @@ import struct
 import time
 
 from tests.bpf import frames
-from tests.bpf_kernel.bypass import cloud
+from tests.bypass import cloud
 
 #: The contract's bound on any change.
 PERIOD_S = 0.1
@@ -99,7 +99,8 @@ class Flow(contextlib.ExitStack):
         for _ in range(100):
             if self.is_bypassed(side, frame):
                 return self
-        raise AssertionError(f'it is not bypassed: {self.burst(side, frame)}')
+        found, slow = self.burst(side, frame)
+        raise AssertionError(f'{len(found)} came, and {slow} were switched')
 
     def slow_counts(self, side=0):
         sender, receiver = self.guests[:: 1 - 2 * side]

@@ -7,9 +7,9 @@ import struct
 
 from os_vif_internalport.bpf.bypass import reading
 from tests.bpf import frames
-from tests.bpf_kernel.bypass import case
-from tests.bpf_kernel.bypass import cloud
-from tests.bpf_kernel.bypass import traffic
+from tests.bypass import case
+from tests.bypass import cloud
+from tests.bypass import traffic
 
 
 class PathTest(case.Case):
@@ -63,7 +63,7 @@ class PathTest(case.Case):
         self.assertEqual([plain], flow.send([flow.frame() + bytes(9)]))
 
     def test_a_marking_is_learned(self):
-        self.addCleanup(self.switch.replace_flows, 'br-int', self.host.flows)
+        self.addCleanup(self.restore_flows)
         marking = 'table=59,priority=9,{},actions=mod_nw_tos:40,goto_table:60'
         self.switch.replace_flows(
             'br-int', [*self.host.flows, *map(marking.format, ('ip', 'ipv6'))]
