@@ -23,6 +23,8 @@ import struct
 from typing import Any
 from typing import NamedTuple
 
+from os_vif_internalport.kernel import descriptors
+
 ROUTE = 0
 NETFILTER = 12
 
@@ -226,6 +228,9 @@ class News:
                 has_lost_some = True
             self._kernel.settimeout(0)
         return None
+
+    def set_aside(self) -> None:
+        self._kernel = descriptors.socket_aside(self._kernel)
 
     def fileno(self) -> int:
         return self._kernel.fileno()

@@ -13,6 +13,7 @@ import socket
 import struct
 from typing import NamedTuple
 
+from os_vif_internalport.kernel import descriptors
 from os_vif_internalport.kernel import privileged
 
 # A comment may hold a line break, and is saved with it.
@@ -47,12 +48,13 @@ class Legacy:
             for family, (name, level) in _LEGACY.items():
                 # Without the module, which the first such rule loads.
                 with contextlib.suppress(FileNotFoundError):
-                    fd = os.open(_OWN / name, os.O_RDONLY)
+                    fd = descriptors.set_aside(
+                        os.open(_OWN / name, os.O_RDONLY)
+                    )
                     undo.callback(os.close, fd)
                     asker = socket.socket(family, socket.SOCK_DGRAM)
-                    self._families.append(
-                        (fd, undo.enter_context(asker), level)
-                    )
+                    asker = undo.enter_context(descriptors.socket_aside(asker))
+                    self._families.append((fd, asker, level))
             self.close = undo.pop_all().close
 
     def sizes(self) -> list[bytes]:

@@ -8,6 +8,7 @@ import pathlib
 from os_vif_internalport.bench.lab.sandbox import programs
 from os_vif_internalport.kernel import links
 from os_vif_internalport.kernel import namespaces
+from os_vif_internalport.kernel import tc
 from tests.bpf import frames
 from tests.bypass import case
 from tests.bypass import cloud
@@ -84,6 +85,9 @@ class CardTest(case.Case):
         )
         for host in self.hosts:
             for cable in CABLES:
+                # Open vSwitch leaves one on each member of a bond.
+                with cloud.inside(host.name):
+                    tc.delete_qdisc(links.index_of(cable), 'ingress')
                 cloud.run(host.name, f'ethtool -K {cable} {features}')
                 shown = cloud.run(host.name, f'ethtool -k {cable}')
                 self.assertIn(f'tcp-segmentation-offload: {offloads}', shown)
@@ -114,7 +118,7 @@ class CardTest(case.Case):
                     fast, _ = flow.warm(frame=frame).burst(frame=frame)
                     self.assertEqual([slow] * traffic.BURST, fast)
                     flow.close()
-                self.assertStreams(path, version, 1 << 20)
+                self.assertStreams(path, version)
 
     def test_virtio(self):
         self.lay(straight('v1', 'v2'))

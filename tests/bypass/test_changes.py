@@ -70,7 +70,10 @@ class ChangeTest(case.Case):
         flow = self.flow()
         flood = f'priority=99,udp,tp_src={flow.ports[0]},actions=FLOOD'
         self.change(flow, f'ovs-ofctl add-flow br-int {flood}{SETTLED}')
-        self.assertSlow(flow)
+        before = self.host.slow_packets(C)[1]
+        self.assertEqual(traffic.BURST, len(flow.burst()[0]))
+        copies = self.host.slow_packets(C)[1] - before
+        self.assertGreaterEqual(copies, traffic.BURST)
 
     @case.full_only
     def test_no_packet_overtakes_a_probe_that_is_held_up(self):

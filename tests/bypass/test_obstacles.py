@@ -107,6 +107,9 @@ RARE = {
         NO_FLOW,
         'samples packets',
     ),
+    'copying_flow': Obstacle(
+        with_flow(f'in_port={A.row}', 'output:qr-2'), NO_FLOW, 'copies packets'
+    ),
     'taas': Obstacle(
         'ovs-vsctl add-br br-tap -- add-port br-tap patch-tap-int -- set '
         'Interface patch-tap-int type=patch options:peer=patch-int-tap -- '
@@ -151,7 +154,7 @@ RARE = {
     'filter_on_card': Obstacle(
         f'tc filter add dev {cloud.CARD} ingress prio 9 u32 match u32 0 0',
         f'tc filter del dev {cloud.CARD} ingress prio 9',
-        f'another program has filters on {cloud.CARD}',
+        f'a qdisc or filters on {cloud.CARD}',
         'vlan',
     ),
 }

@@ -3,15 +3,18 @@
 
 import pathlib
 
+from os_vif_internalport.bpf import layout as firewall
 from os_vif_internalport.bpf import metrics
 from os_vif_internalport.bpf.bypass import layout
 from os_vif_internalport.bpf.inspection import insight as bpf_insight
 from os_vif_internalport.contract import insight
+from os_vif_internalport.kernel import openflow
 from tests.bpf import frames
 from tests.bypass import case
 from tests.bypass import cloud
+from tests.bypass import traffic
 
-A, B = cloud.A, cloud.B
+A, B, D = cloud.A, cloud.B, cloud.D
 
 
 class TenantTest(case.Case):
@@ -75,3 +78,27 @@ class TenantTest(case.Case):
         )
         flow.put(some, side=1)
         self.assertEqual(before, self.routes())
+
+    def test_a_flow_to_a_tunnels_port_gets_no_route_to_a_card(self):
+        """The host's own tunnel could pass for its probe."""
+        flow = traffic.Flow(self.hosts, cloud.PATHS['vlan'], port=4789)
+        self.enterContext(flow).open().keep_up(0.5)
+        self.assertSlow(flow)
+
+    def test_the_addresses_that_br_tun_learns_are_no_news(self):
+        news = openflow.News('br-tun', self.switch.connection)
+        self.addCleanup(news.close)
+        self.addCleanup(self.switch.ofctl, 'del-flows', 'br-tun', 'table=99')
+        flow = self.flow('vxlan')
+        frame, far = flow.frame(side=1), self.hosts[1].agent
+        self.addCleanup(far.apply, {D.short_id: D.filter()})
+        far.apply({D.short_id: D.filter(mode=firewall.Mode.OPEN)})
+        flow.send(
+            [frame[:11] + bytes([n]) + frame[12:] for n in range(50, 90)], 1
+        )
+        self.switch.appctl('revalidator/wait')
+        learned = self.switch.ofctl('dump-flows', 'br-tun', 'table=20')
+        self.assertIn('fa:16:3e:00:00:59', learned)
+        self.assertFalse(news.has_come())
+        self.switch.ofctl('add-flow', 'br-tun', 'table=99,actions=drop')
+        self.assertTrue(news.has_come())

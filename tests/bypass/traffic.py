@@ -31,11 +31,13 @@ def _mac(text):
 class Flow(contextlib.ExitStack):
     """A test plays both guests. Side 0 is the client's."""
 
-    def __init__(self, hosts, guests, version=4, protocol=frames.UDP):
+    def __init__(
+        self, hosts, guests, version=4, protocol=frames.UDP, port=5001
+    ):
         super().__init__()
         self.hosts, self.guests = hosts, guests
         self.version, self.protocol = version, protocol
-        self.ports = (next(_PORTS), 5001)
+        self.ports = (next(_PORTS), port)
         self._sockets = [self._listen(guest) for guest in guests]
         self._numbers = [1000, 1000]
 

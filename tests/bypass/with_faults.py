@@ -27,6 +27,11 @@ IN_C = {
         '!are_same(&in->head',
         '0 && !are_same(&in->head',
     ),
+    'a_flow_to_a_tunnels': (
+        'leaving.h',
+        'tuple->protocol == UDP',
+        'tuple->protocol == 0',
+    ),
     'a_flow_holds': ('route.h', 'PERIOD_NS 90000000', 'PERIOD_NS 9000000000'),
     'a_router_keeps': ('entering.h', 'sample->size <=', '1 <='),
     'it_ends_while': ('entering.h', 'now_ns < ONCE(given->until_ns)', 'true'),
@@ -81,6 +86,8 @@ class FaultTest(unittest.TestCase):
         unittest.TestSuite([faulty(name)]).run(result)
         self.assertEqual((1, []), (result.testsRun, result.errors))
         self.assertTrue(result.failures)
+        # As it would if the faulty program did not load.
+        self.assertNotRegex(result.failures[0][1], 'in (setUp|warm)')
 
     def test_in_c(self):
         for start in IN_C:

@@ -33,7 +33,6 @@ _PRIORITY = 1
 # A card itself has no kind.
 _PORT_KINDS = {None, 'bond', 'team', 'vlan', 'veth', 'macvlan'}
 _VTEP_KINDS = {*_PORT_KINDS, 'bridge', 'openvswitch'}
-_VXLAN_PORT = '4789'
 
 
 class Cards:
@@ -123,7 +122,8 @@ def _tunnels(
     qdiscs: Mapping[int, set[str]],
     wanted: dict[int, Role],
 ) -> Iterator[str]:
-    options = [each.options for each in interfaces if each.type == 'vxlan']
+    tunnels = [each for each in interfaces if each.type == 'vxlan']
+    options = [each.options for each in tunnels]
     if not options:
         yield 'this host has no tunnel yet'
     if any(each.get('csum') == 'true' for each in options):
@@ -138,7 +138,7 @@ def _tunnels(
             yield obstacle
         else:
             wanted[link.index] = _VTEP
-    ports = {each.get('dst_port', _VXLAN_PORT) for each in options}
+    ports = {each.udp_port for each in tunnels}
     for link in links.read(f'vxlan_sys_{port}' for port in ports).values():
         if qdiscs.get(link.index, set()) - tc.PLAIN_QDISCS - {'clsact'}:
             yield f'{link.name} has a bandwidth limit'
@@ -162,5 +162,5 @@ def _against(
         )
         or libbpf.count_tcx(link.index)
     ):
-        return f'another program has filters on {link.name}'
+        return f'another program has a qdisc or filters on {link.name}'
     return None

@@ -17,7 +17,7 @@ from os_vif_internalport.bpf.bypass import routers as routers_
 from os_vif_internalport.bpf.bypass import switch
 
 _MAC = re.compile(r'([0-9a-f]{2}:){5}[0-9a-f]{2}')
-_OF_ROUTER = ('qr-', 'qg-')
+_OF_ROUTER, _GATEWAY = 'qr-', 'qg-'
 _LIMITED = 'it has a limit on its bandwidth or its packets'
 
 
@@ -32,11 +32,12 @@ class Guest(NamedTuple):
 
 @dataclasses.dataclass
 class Plan:
-    """The first three are the maps of src/bypass/route.h."""
+    """The first four are the maps of src/bypass/route.h."""
 
     guests: dict[int, int] = dataclasses.field(default_factory=dict)
     stations: dict[int, int] = dataclasses.field(default_factory=dict)
     neighbours: dict[int, int] = dataclasses.field(default_factory=dict)
+    tunnel_ports: dict[int, int] = dataclasses.field(default_factory=dict)
     #: By slot.
     standings: dict[int, str] = dataclasses.field(default_factory=dict)
 
@@ -55,6 +56,9 @@ def make(
     own = {guest.short_id: rows.pop(guest.short_id, []) for guest in guests}
     others = [each for its in rows.values() for each in its]
     plan = Plan()
+    for each in facts.interfaces:
+        if port := each.udp_port:
+            plan.tunnel_ports[port] = 1
     detours = _clear_routers(plan, others, routers, facts.metered)
     for guest in sorted(guests, key=lambda guest: guest.slot):
         # A trunk's parent has several rows, and the agent binds one.
@@ -124,7 +128,10 @@ def _clear_routers(
             detours[port.tag] += said
         # Tenants choose MAC addresses, so two ports may have the same.
         mac = _number(port.mac)
-        plan.neighbours[mac] = plan.neighbours.get(mac, 1) and int(not said)
+        # A packet with a bad checksum leaves a gateway without NAT, and would
+        # show the way to good ones.
+        is_cleared = not said and not port.name.startswith(_GATEWAY)
+        plan.neighbours[mac] = plan.neighbours.get(mac, 1) and int(is_cleared)
     return detours
 
 

@@ -9,7 +9,6 @@ import contextlib
 import pathlib
 import re
 import selectors
-import subprocess
 import time
 from typing import NamedTuple
 
@@ -96,6 +95,7 @@ class _Router:
             ):
                 self._news.append(news := netlink.News(*source))
                 undo.callback(news.close)
+                news.set_aside()
                 selector.register(news, selectors.EVENT_READ, self)
                 undo.callback(selector.unregister, news)
             self._legacy = xtables.Legacy()
@@ -117,7 +117,7 @@ class _Router:
         if self._pending and self._pending.done():
             try:
                 self._last = self._pending.result()
-            except (OSError, subprocess.TimeoutExpired) as error:
+            except Exception as error:
                 self.has_failed = True
                 self._last = Finding(f'cannot be read: {error}')
             self._pending = None

@@ -6,6 +6,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 import dataclasses
 import re
+import subprocess
 import time
 from typing import Any
 from typing import NamedTuple
@@ -29,11 +30,14 @@ _OBSERVERS = {
     'netflow': 'NetFlow',
     'ipfix': 'IPFIX',
 }
+_UDP_PORTS = {'vxlan': 4789, 'geneve': 6081, 'gtpu': 2152, 'lisp': 4341}
 _TAAS_PATCH = 'patch-int-tap'
 _WATCHFUL_FLOWS = {
     'samples packets': re.compile(r'sample\('),
     'decides by conntrack': re.compile(r'ct_state=[-+a-z]*(inv|est|new)'),
-    'copies packets': re.compile(r'NORMAL.*output:|output:.*NORMAL'),
+    'copies packets': re.compile(
+        r'NORMAL.*output:|output:\d.*(NORMAL|resubmit|goto_table)'
+    ),
 }
 _METERED = re.compile(r'^(.*)actions=.*meter:', re.MULTILINE)
 _WHOSE = re.compile(r'(?:in_port|dl_dst)=([0-9a-f:]+)[ ,]')
@@ -53,6 +57,12 @@ class Interface(NamedTuple):
     segment: int
     #: A tunnel's.
     options: dict[str, str]
+
+    @property
+    def udp_port(self) -> int | None:
+        """That of a tunnel."""
+        given = self.options.get('dst_port', '')
+        return int(given) if given.isdecimal() else _UDP_PORTS.get(self.type)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -79,9 +89,9 @@ class Switch:
             return Facts(f'OVSDB does not answer at {self._connection}')
         is_new = self._replica.change_seqno != self._seen
         if is_new:
-            self._seen = self._replica.change_seqno
             self._rows = _read(self._replica.tables)
             self._follow({each.bridge for each in self._rows.interfaces})
+            self._seen = self._replica.change_seqno
         for bridge in self._bridges.values():
             is_new |= bridge.refresh()
         if is_new and (now := self._with_flows()) != self._facts:
@@ -156,14 +166,16 @@ class _Bridge:
             elif not self._news.has_come():
                 return False
             self._flows = openflow.flows(self._name, self._connection)
-        except OSError as error:
+        except (OSError, subprocess.TimeoutExpired) as error:
             self.close()
-            self._retry_at = time.monotonic() + _RETRY_S
+            # A new bridge, as each trunk has, is in OVSDB a moment earlier.
+            if not isinstance(error, FileNotFoundError) or error.filename:
+                self._retry_at = time.monotonic() + _RETRY_S
+            before = self._obstacles
             self._obstacles = [
-                f'the flows of {self._name} cannot be followed: '
-                f'{error.strerror or error}'
+                f'the flows of {self._name} cannot be followed: {error}'
             ]
-            return True
+            return self._obstacles != before
         self._obstacles = [
             f'a flow of {self._name} {what}'
             for what, pattern in _WATCHFUL_FLOWS.items()

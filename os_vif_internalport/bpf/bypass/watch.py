@@ -109,6 +109,7 @@ class Watch:
         if self.maps:
             for name, key, value in (
                 ('neighbours', _U64, _U32),
+                ('tunnel_ports', _U32, _U32),
                 ('guests', _U32, _U64),
                 ('stations', _U64, _U32),
             ):

@@ -28,7 +28,8 @@ INLINE bool has_clear_path(__u32 origin, const struct route *route)
 	if (routers)
 		return routers == 1 &&
 		       neighbour_at(destination_mac(in)) == CLEARED;
-	return destination_mac(in) == destination_mac(out);
+	return destination_mac(in) == destination_mac(out) &&
+	       source_mac(in) == source_mac(out);
 }
 
 /* Or it is a copy of a flooded frame, whose other copies we may not see. */
@@ -113,6 +114,19 @@ INLINE void count_exit(struct __sk_buff *skb, enum door to, __u32 origin,
 		route->is_spoiled = route->is_doubted = true;
 }
 
+/*
+ * A probe keeps its tag in a tunnel. It must not be taken for that of a route
+ * which a tenant has numbered like the tunnel, and so lead that to the
+ * underlay.
+ */
+INLINE bool may_be_a_tunnels(const struct tuple *tuple)
+{
+	__u32 port = bpf_ntohs(tuple->ports >> 16);
+
+	return tuple->protocol == UDP &&
+	       bpf_map_lookup_elem(&tunnel_ports, &port);
+}
+
 /* One whose addresses or ports have changed finds no route, and is lost. */
 INLINE void leave(struct __sk_buff *skb, enum door to)
 {
@@ -121,7 +135,8 @@ INLINE void leave(struct __sk_buff *skb, enum door to)
 
 	skb->tc_index = 0;
 	if (tag & VOUCHED || (to == WRAPPED && !as_vxlan(skb)) ||
-	    !see(skb, to, &sight))
+	    !see(skb, to, &sight) ||
+	    (to == CARD && may_be_a_tunnels(&sight.tuple)))
 		return;
 
 	struct route *route = take_route(origin, &sight.tuple);

@@ -113,6 +113,8 @@ HASH(__u32, __u64, BYPASS_PORTS) guests SEC(".maps");
 HASH(__u64, __u32, BYPASS_PORTS) stations SEC(".maps");
 /* Each other port of Open vSwitch: 1 for a router's that may be skipped. */
 HASH(__u64, __u32, MAX_NEIGHBOURS) neighbours SEC(".maps");
+/* The UDP ports to which the host's own tunnels send. */
+HASH(__u32, __u32, 256) tunnel_ports SEC(".maps");
 /* None is ever deleted, so none can change hands while it is being read. */
 HASH(__u32, struct route, 2 * BYPASS_PORTS << ROUTE_BITS) routes SEC(".maps");
 ARRAY(struct tally, BYPASS_PORTS) tallies SEC(".maps");
