@@ -214,6 +214,13 @@ class PluginTest(testtools.TestCase):
         found = self.settings('ml2_conf.ini')
         self.assertEqual(['fdb,bpf_log'], found['agent', 'extensions'])
 
+    def test_the_bypass_is_set_for_the_agent_and_for_tempest(self):
+        self.local_conf('INTERNALPORT_BYPASS=all')
+        found = self.changes('ml2_conf.ini', 'phase stack post-config')
+        self.assertEqual('all', found['bpf_bypass'])
+        found = self.changes('tempest.conf', 'phase stack test-config')
+        self.assertEqual('true', found['bypass'])
+
     def test_the_stock_firewall_can_be_chosen(self):
         self.local_conf('INTERNALPORT_FIREWALL=iptables_hybrid')
         found = self.changes('ml2_conf.ini', 'phase stack post-config')
@@ -298,6 +305,8 @@ class PluginTest(testtools.TestCase):
             ('INTERNALPORT_FIREWALL=openvswitch', '=bpf_hybrid'),
             ('INTERNALPORT_LOGGING=yes', 'INTERNALPORT_LOGGING=True'),
             ('INTERNALPORT_LOGGING=True LIBBPF=0', 'indexed cannot log'),
+            ('INTERNALPORT_BYPASS=True', 'no bypass True'),
+            ('INTERNALPORT_BYPASS=host LIBBPF=0', 'indexed has no bypass'),
             ('VIRT_DRIVER=fake', 'VIRT_DRIVER=libvirt'),
             ('INTERNALPORT_SERVERS=jail', 'no servers jail'),
             ('INTERNALPORT_LINK_TYPE=patch', 'no link type patch'),
