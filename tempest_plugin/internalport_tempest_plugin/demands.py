@@ -1,10 +1,11 @@
 # SPDX-License-Identifier: Apache-2.0
-"""What ``tempest.conf`` demands of the internal port on a path."""
+"""What ``tempest.conf`` demands of a path."""
 
 from collections.abc import Iterable
 
 from tempest import config
 
+from internalport_tempest_plugin import bypass
 from internalport_tempest_plugin import links
 from os_vif_internalport.bench.measure import gate
 from os_vif_internalport.bench.results import model
@@ -32,4 +33,17 @@ def of(
             (model.TCP, links.NO_OFFLOADS, gain),
         )
         if measure.name in options.measures
+    ]
+
+
+def of_bypass(path: str, *, is_gated: bool) -> list[gate.Demand]:
+    """It saves work for each packet, and bulk TCP has few of those."""
+    least = CONF.internalport.min_bypass_ratio
+    return [
+        gate.Demand(
+            model.Cell(bypass.ON, path, measure),
+            model.Cell(bypass.OFF, path, measure),
+            minimum if is_gated and minimum else None,
+        )
+        for measure, minimum in ((model.UDP, least), (model.TCP, 0))
     ]

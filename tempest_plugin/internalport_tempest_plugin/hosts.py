@@ -29,6 +29,8 @@ class PortStatus:
     mtu: int
     problems: tuple[str, ...]
     veth_because: str | None
+    #: Whether it bypasses Open vSwitch, in words. None if that is off.
+    bypass: str | None
 
 
 @dataclasses.dataclass(frozen=True)
@@ -70,6 +72,7 @@ class Host:
                 row['mtu'],
                 tuple(row['problems']),
                 row['veth_because'],
+                row.get('bypass'),
             )
             for row in self._listing('status')
         }

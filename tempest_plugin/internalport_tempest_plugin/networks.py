@@ -54,11 +54,11 @@ class Networks(fixtures.Fixture):
 
     def _setUp(self) -> None:
         routers = self._clients.routers_client
-        self.router_id: str = routers.create_router(name=name())['router'][
-            'id'
-        ]
+        router = routers.create_router(name=name())['router']
+        self.router_id: str = router['id']
         self._later(routers.delete_router, self.router_id)
-        if host := CONF.internalport.router_host:
+        host = CONF.internalport.router_host
+        if host and not router.get('distributed'):
             self._place_router(host)
         gateway = {'network_id': CONF.network.public_network_id}
         routers.update_router(self.router_id, external_gateway_info=gateway)
@@ -74,16 +74,20 @@ class Networks(fixtures.Fixture):
             self.allow(protocol, IPERF_PORTS[0], IPERF_PORTS[-1])
 
     def _place_router(self, host: str) -> None:
-        # Neutron does not schedule a router until it has a port.
         client = self._clients.network_agents_client
         found = client.list_agents(binary='neutron-l3-agent', host=host)
         if not found['agents']:
             raise shell.Error(
                 f'[internalport] router_host is {host}, which has no L3 agent'
             )
-        client.create_router_on_l3_agent(
-            found['agents'][0]['id'], router_id=self.router_id
-        )
+        wanted = found['agents'][0]['id']
+        # Only a highly available one is scheduled before it has a port.
+        hosting = self._clients.routers_client.list_l3_agents_hosting_router
+        holders = {each['id'] for each in hosting(self.router_id)['agents']}
+        for holder in holders - {wanted}:
+            client.delete_router_from_l3_agent(holder, self.router_id)
+        if wanted not in holders:
+            client.create_router_on_l3_agent(wanted, router_id=self.router_id)
 
     def allow(
         self,

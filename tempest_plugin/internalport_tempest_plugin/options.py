@@ -10,6 +10,7 @@ PATHS = (
     'east-west',
     'across-hosts',
     'floating-ip',
+    'bypass',
 )
 MEASURES = ('tcp', 'udp', 'ping')
 
@@ -43,6 +44,12 @@ OPTS: list[cfg.Opt] = [
         'limits tested. Such hosts keep veths, so the tests that need an '
         'internal port fail there.',
     ),
+    cfg.BoolOpt(
+        'bypass',
+        default=False,
+        help='Whether they are meant to have ``bpf_bypass``. Only then is its '
+        'gain tested.',
+    ),
     cfg.StrOpt(
         'link_type',
         default='internal',
@@ -73,9 +80,9 @@ OPTS: list[cfg.Opt] = [
     ),
     cfg.StrOpt(
         'router_host',
-        help="The host whose L3 agent gets the tests' routers, which must be "
-        'neither distributed nor highly available. By default Neutron '
-        'chooses.',
+        help="The host whose L3 agent gets the tests' routers, unless they "
+        'are distributed. A highly available one is taken from all other '
+        'agents. By default Neutron chooses.',
     ),
     cfg.StrOpt(
         'local_host',
@@ -128,6 +135,12 @@ OPTS: list[cfg.Opt] = [
         'TCP bandwidth over that of a veth without offloads, on a path that '
         'stays within one host',
         default=3,
+    ),
+    _minimum(
+        'bypass',
+        'rate of 32-byte packets through a router with the bypass, over that '
+        'without',
+        default=1.1,
     ),
     cfg.ListOpt(
         'measures',

@@ -1,13 +1,13 @@
 # SPDX-License-Identifier: Apache-2.0
-"""The same servers over veth and over the internal port, in paired rounds."""
+"""The same servers in each of several cases, in paired rounds."""
 
+from collections.abc import Callable
 from collections.abc import Mapping
 from collections.abc import Sequence
 import random
 
 from tempest import config
 
-from internalport_tempest_plugin import links as links_
 from os_vif_internalport.bench.cloud import shell
 from os_vif_internalport.bench.measure import gate
 from os_vif_internalport.bench.measure import rounds
@@ -29,12 +29,13 @@ def seed() -> int:
 class Comparison:
     """Measures until each demand has its verdict.
 
-    ``paths`` has the client and the server of each path that a demand names.
+    ``switch`` is given the name of a case. ``paths`` has the client and the
+    server of each path that a demand names.
     """
 
     def __init__(
         self,
-        links: links_.Links,
+        switch: Callable[[str], None],
         paths: Mapping[str, tuple[shell.Shell, shell.Shell]],
         demands: Sequence[gate.Demand],
     ) -> None:
@@ -62,7 +63,7 @@ class Comparison:
             path: [endpoint.Pair(client, server, server.address)]
             for path, (client, server) in paths.items()
         }
-        self._bed = testbed.SameEndpoints(pairs, links.use)
+        self._bed = testbed.SameEndpoints(pairs, switch)
         self._gate = gate.Gate(self._plan, demands, options.rounds_per_look)
         self._seen: list[rounds.Observation] = []
 

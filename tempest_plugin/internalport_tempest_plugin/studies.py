@@ -8,6 +8,7 @@ from typing import Any
 import fixtures
 from tempest import config
 
+from internalport_tempest_plugin import bypass
 from internalport_tempest_plugin import hosts
 from internalport_tempest_plugin import links
 from internalport_tempest_plugin import networks
@@ -103,6 +104,8 @@ class Deployment(fixtures.Fixture):
             self._pair(*two) for two in zip(clients, targets, strict=False)
         ] or [endpoint.Pair(client.guest) for client in clients]
         switch = self.useFixture(links.Links(*self.servers))
+        # Or the links that it compares would carry next to nothing.
+        self.useFixture(bypass.Bypass(*self.servers)).use(bypass.OFF)
         self.bed = testbed.SameEndpoints({'': pairs}, switch.use)
 
     def _pair(

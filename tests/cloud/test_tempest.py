@@ -32,6 +32,7 @@ class TempestTestCase(cloud.TestCase):
         # These tests would skip.
         but = '(?!.*are_indexed)' if cloud.BPF else ''
         but += '' if 'qos' in options else '(?!.*limit_holds)'
+        but += '' if 'bypass' in options else '(?!.*test_bypass)'
         done = cloud.run(
             *('env', f'--chdir={WORKSPACE}', *variables),
             *('tempest', 'run', '--serial', '--regex'),
@@ -46,6 +47,12 @@ class TempestTestCase(cloud.TestCase):
         skips = re.findall('SKIPPED: measured, but cannot judge', done.stdout)
         self.assertEqual(unjudged, len(skips), done.stdout)
         return done.stdout
+
+    def verdicts(self, path):
+        text = (RESULTS / path / 'result.json').read_text()
+        found = [check['detail'] for check in json.loads(text)['checks']]
+        print('', *found, sep='\n', flush=True)
+        return '\n'.join(found)
 
     def assert_upstream_passes(self, module, test_class, method, prefix=()):
         """Read a test first: some call public or metadata addresses."""

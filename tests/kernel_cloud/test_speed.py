@@ -1,8 +1,6 @@
 # SPDX-License-Identifier: Apache-2.0
 """Tempest passes a port that has the gain, and fails one that lacks it."""
 
-import json
-
 from tests.cloud import test_tempest
 
 PATHS = ('router-to-vm', 'vm-to-vm')
@@ -19,12 +17,6 @@ exit 0
 
 
 class SpeedTest(test_tempest.TempestTestCase):
-    def verdicts(self, path):
-        text = (test_tempest.RESULTS / path / 'result.json').read_text()
-        found = [check['detail'] for check in json.loads(text)['checks']]
-        print('', *found, sep='\n', flush=True)
-        return '\n'.join(found)
-
     def test_the_internal_port_has_the_gain(self):
         self.assertIn('Passed: 2', self.tempest(TESTS, 0))
         for path in PATHS:

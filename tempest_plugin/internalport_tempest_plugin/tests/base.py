@@ -12,6 +12,7 @@ from tempest import config
 from tempest import test
 from testtools import content
 
+from internalport_tempest_plugin import bypass
 from internalport_tempest_plugin import demands
 from internalport_tempest_plugin import links
 from internalport_tempest_plugin import networks
@@ -120,17 +121,17 @@ class Scenario(test.BaseTestCase):  # type: ignore[misc]
                 '[internalport] gated_paths'
             )
 
+        # A packet that bypasses Open vSwitch crosses no link at all.
+        self.useFixture(bypass.Bypass(*on)).use(bypass.OFF)
         wanted = demands.of(paths, is_gated=is_gated, leaves_host=leaves_host)
-        comparison = ratios.Comparison(switch, paths, wanted)
-        result = self._compare(name, comparison, on[0])
-        if failures := [c.detail for c in result.checks if not c.passed]:
-            self.fail('\n'.join(failures))
+        comparison = ratios.Comparison(switch.use, paths, wanted)
+        self.assert_passes(name, comparison, on[0])
         if in_userspace:
             raise self.skipException(f'measured, but {cannot_judge}')
 
-    def _compare(
+    def assert_passes(
         self, name: str, comparison: ratios.Comparison, server: servers.Server
-    ) -> model.Result:
+    ) -> None:
         """Publish what was measured, even after an error."""
         host, port = server.host, server.port
         facts = host.facts(port.device('qvb'), port.network.mtu)
@@ -144,7 +145,8 @@ class Scenario(test.BaseTestCase):  # type: ignore[misc]
             verdicts = '\n'.join(check.detail for check in result.checks)
             self.addDetail('verdicts', content.text_content(verdicts))
             self.publish(name, result)
-        return result
+        if failures := [c.detail for c in result.checks if not c.passed]:
+            self.fail('\n'.join(failures))
 
     def assert_filtered(self, server: servers.Server) -> None:
         router = self.router_of(server)
