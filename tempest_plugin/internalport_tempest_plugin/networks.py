@@ -120,11 +120,10 @@ class Networks(fixtures.Fixture):
 
     def add_ipv6(self, port: Port) -> str:
         """Give a port's network IPv6 too, and return the port's address."""
-        whole = ipaddress.IPv6Network(CONF.network.project_network_v6_cidr)
         subnet = self._add_subnet(
             port.network.id,
             ip_version=6,
-            cidr=str(next(whole.subnets(new_prefix=64))),
+            cidr=str(self._free_ipv6_cidr()),
             ipv6_address_mode='slaac',
             ipv6_ra_mode='slaac',
         )
@@ -133,6 +132,22 @@ class Networks(fixtures.Fixture):
             str(each['ip_address'])
             for each in shown['fixed_ips']
             if each['subnet_id'] == subnet['id']
+        )
+
+    def _free_ipv6_cidr(self) -> ipaddress.IPv6Network:
+        # The first /64 of Tempest's default is DevStack's public subnet, and
+        # a router cannot be on both.
+        subnets = self._clients.subnets_client.list_subnets(
+            network_id=CONF.network.public_network_id, ip_version=6
+        )['subnets']
+        public = [ipaddress.IPv6Network(each['cidr']) for each in subnets]
+        whole = ipaddress.IPv6Network(CONF.network.project_network_v6_cidr)
+        for cidr in whole.subnets(new_prefix=64):
+            if not any(map(cidr.overlaps, public)):
+                return cidr
+        raise shell.Error(
+            f'[network] project_network_v6_cidr is {whole}, which has no /64 '
+            "outside the public network's subnets"
         )
 
     def _add_subnet(self, network_id: str, **attributes: object) -> Any:
