@@ -49,10 +49,7 @@ class NeverSwitched(fixtures.Fixture):
         host.run('rm', '-rf', '/etc/internalport')
 
 
-# The playbooks restart every service several times.
-@cloud.full_only
-@cloud.index_only
-class PlaybookTest(cloud.TestCase):
+class PlaybookTestCase(cloud.TestCase):
     def play(self, name, *options, status=0):
         """Return how many tasks changed something, on each host."""
         done = cloud.run(
@@ -69,6 +66,11 @@ class PlaybookTest(cloud.TestCase):
         )
         return {host: int(count) for host, count in counts}
 
+
+# The playbooks restart every service several times.
+@cloud.full_only
+@cloud.index_only
+class PlaybookTest(PlaybookTestCase):
     def state(self, host):
         return host.output(
             *('sh', '-c'),
@@ -217,6 +219,43 @@ class PlaybookTest(cloud.TestCase):
             probe.wait_until_passing()
         self.assert_filtered(probe)
         self.assertNotRegex(self.state(OTHER), 'bpf|/internalport')
+
+
+@cloud.full_only
+@cloud.bpf_only
+class PlaybookBypassTest(PlaybookTestCase):
+    def switch(self, *settings, status=0):
+        options = ['--limit', CANARY.name]
+        for each in ('{internalport_parts: [firewall]}', *settings):
+            options += ['-e', each]
+        return self.play('switch', *options, status=status)[CANARY.name]
+
+    def test_it_sets_the_bypass_and_keeps_it_until_told_otherwise(self):
+        # This puts the file back in the end.
+        self.useFixture(
+            cloud.AgentOption(CANARY, 'securitygroup', 'bpf_bypass', 'none')
+        )
+        self.addCleanup(CANARY.run, 'rm', '-rf', '/etc/internalport')
+        port = self.useFixture(cloud.Guest(CANARY)).port
+
+        def standing():
+            status = ('internalport', 'status', '--port', port.id, '-fjson')
+            said = CANARY.run(*status, check=False).stdout
+            return json.loads(said)[0]['bypass']
+
+        indexed = 'internalport_firewall_driver=iptables_hybrid_indexed'
+        for value, *more in (['yes'], ['all', indexed]):
+            setting = f'internalport_bpf_bypass={value}'
+            self.assertEqual(0, self.switch(setting, *more, status=2))
+            self.assertIn('internalport_bpf_bypass must be', self.said)
+        self.assertIsNone(standing())
+
+        self.switch('internalport_bpf_bypass=host')
+        cloud.wait_until(standing, 'the agent has the bypass')
+        self.assertIn('has the userspace datapath', standing())
+        self.assertEqual(0, self.switch())
+        self.switch('internalport_bpf_bypass=none')
+        self.assertIsNone(standing())
 
 
 @cloud.full_only

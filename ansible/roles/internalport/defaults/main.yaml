@@ -6,6 +6,8 @@ internalport_parts: [firewall, link]
 internalport_firewall_driver: >-
   {{ internalport_selected.stdout | regex_findall(internalport_our_firewalls)
   | last | default('iptables_hybrid_indexed') }}
+# For bpf_hybrid: none, host or all. A host keeps its own, unless this is set.
+internalport_bpf_bypass: ""
 
 # The Python environment of nova-compute and Neutron's agent.
 internalport_python: python3

@@ -20,9 +20,15 @@
     - name: Select our firewall driver
       ansible.builtin.import_tasks: settings.yaml
       vars:
+        internalport_reach: >-
+          {{ internalport_bpf_bypass or internalport_former.stdout
+          | regex_findall('bpf_bypass = ([a-z]+)') | join }}
         internalport_settings: |
           [securitygroup]
           firewall_driver = {{ internalport_firewall_driver }}
+          {% if internalport_reach and internalport_firewall_driver == 'bpf_hybrid' %}
+          bpf_bypass = {{ internalport_reach }}
+          {% endif %}
 
     - name: Start it
       ansible.builtin.import_tasks: start-firewall.yaml

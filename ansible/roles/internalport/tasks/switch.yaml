@@ -9,6 +9,14 @@
     fail_msg: internalport_firewall_driver must be {{ internalport_our_firewalls }}
     quiet: true
 
+- name: Stop unless that driver has such a bypass
+  ansible.builtin.assert:
+    that: >-
+      internalport_bpf_bypass in ['', 'none']
+      or internalport_bpf_bypass in ['host', 'all'] and internalport_firewall_driver == 'bpf_hybrid'
+    fail_msg: internalport_bpf_bypass must be none, or with bpf_hybrid host or all
+    quiet: true
+
 - name: Stop unless its release is supported
   ansible.builtin.import_tasks: release.yaml
 
