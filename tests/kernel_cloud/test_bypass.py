@@ -1,0 +1,79 @@
+# SPDX-License-Identifier: Apache-2.0
+"""The bypass beside real agents and routers. It takes ``--bypass all``.
+
+The tests judge by the counters of a guest's tap and of Open vSwitch's port.
+"""
+
+from concurrent import futures
+
+from tests.cloud import cloud
+from tests.kernel_cloud import routed
+
+HOST, OTHER = routed.HOST, cloud.COMPUTE1
+
+
+class BypassTest(cloud.TestCase):
+    @classmethod
+    def setUpClass(cls):
+        super().setUpClass()
+        cls.router = cls.use_class_fixture(routed.Router())
+        guests = cls.east, cls.west, cls.remote = [
+            cls.use_class_fixture(routed.Guest(*place))
+            for place in (
+                (HOST, 'east'),
+                (HOST, 'west'),
+                (OTHER, 'west', 'guest'),
+            )
+        ]
+        with futures.ThreadPoolExecutor() as pool:
+            list(pool.map(routed.Guest.boot, guests))
+
+    def wait_for(self, is_so, look, *arguments):
+        def holds():
+            rates = look(*arguments)
+            print(f'[{look.__name__} {rates.guest}/{rates.switch}]', end=' ')
+            return is_so(rates)
+
+        cloud.wait_until(holds, f'the stream {is_so.__name__}', timeout_s=30)
+
+    def test_a_routed_connection_skips_the_switch(self):
+        self.east.wait_for_standing('yes')
+        for protocol in ('udp', 'tcp'):
+            with routed.Stream(self.east, self.west, protocol):
+                self.wait_for(bypasses, routed.sent, self.east)
+                self.wait_for(bypasses, routed.received, self.west)
+                listed = self.east.says('connections')
+                marked = [row for row in listed if row['bypass']]
+                self.assertIn(protocol, [row['protocol'] for row in marked])
+
+    def test_a_connection_to_another_host_skips_the_switch(self):
+        for sender in (self.west, self.east):
+            with routed.Stream(sender, self.remote):
+                self.wait_for(bypasses, routed.sent, sender)
+                self.wait_for(arrives, routed.received, self.remote, OTHER)
+        with routed.Stream(self.remote, self.west):
+            self.wait_for(bypasses, routed.received, self.west)
+
+    def test_a_connection_ends_with_its_rule(self):
+        network, west = cloud.api().network, self.west
+        self.useFixture(routed.Stream(self.east, west))
+        self.wait_for(bypasses, routed.received, west)
+        [rule] = network.security_group_rules(
+            security_group_id=west.security_group.id, protocol='udp'
+        )
+        network.delete_security_group_rule(rule)
+        self.addCleanup(west.open_port, cloud.OPEN_UDP_PORT)
+        self.wait_for(has_stopped, routed.received, west)
+        self.wait_for(arrives, routed.sent, self.east)
+
+
+def arrives(rates):
+    return rates.guest > 0.6 * routed.PACKETS_S
+
+
+def bypasses(rates):
+    return arrives(rates) and rates.switch < rates.guest / 2
+
+
+def has_stopped(rates):
+    return rates.guest == 0
