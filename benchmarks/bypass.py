@@ -110,7 +110,13 @@ def measure(args: argparse.Namespace) -> Iterator[figures.Figure]:
     if count is None:
         count = 0 if args.quick else 200
     kinds = [BYPASS, NATIVE, FLOOR] + [BPF] * bool(of_guests)
-    run = Run(build(kinds, count, of_guests, tap_paths=of_taps), args.rounds)
+    clouds = build(kinds, count, of_guests, tap_paths=of_taps)
+    # On this clock an idle ovs-vswitchd takes a few percent of the CPU, which
+    # the floor would otherwise be alone in having to itself.
+    clouds[FLOOR] = dataclasses.replace(
+        clouds[FLOOR], pids=clouds[BYPASS].pids
+    )
+    run = Run(clouds, args.rounds)
     for path in of_taps:
         for size_bytes in SIZES_BYTES:
             yield from _frames(run, path, size_bytes)

@@ -82,6 +82,8 @@ class FabricsCommandTest(testtools.TestCase):
             ('--cases=veth,vet', "'vet' is not one of"),
             ('--neighbours=5,2001', 'over the limit of 2000'),
             ('--paths=tunnel-to-vm', 'none of these paths'),
+            ('--cases=bpf-bypass', 'needs the kernel datapath'),
+            ('--paths=routed-to-vm', 'none of these paths'),
             ('--rounds=1', 'at least 2'),
             ('--seconds=0.5', 'whole number'),
             ('--output=/dev/null/x', 'cannot write to /dev/null/x'),
