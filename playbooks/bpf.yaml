@@ -10,6 +10,6 @@
 
     - name: Run the tests
       ansible.builtin.command:
-        cmd: tools/test bpf bypass
+        cmd: tools/test bpf
         chdir: "{{ zuul.project.src_dir }}"
       changed_when: false

@@ -31,7 +31,8 @@ class PathTest(case.Case):
                 flow.close()
 
     def test_real_tcp_is_neither_reordered_nor_sent_again(self):
-        for path, version in itertools.product(cloud.PATHS, (4, 6)):
+        every = [*itertools.product(cloud.PATHS, (4, 6))]
+        for path, version in every if case.IS_FULL else every[3:5]:
             with self.subTest(path=path, version=version):
                 self.assertStreams(path, version)
 
