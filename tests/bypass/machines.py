@@ -74,6 +74,7 @@ def main(module, *test):
                 host.compile_with(its, f'bypass/{file}', *fault)
         environment = os.environ | {
             namespaces.DATAPATH_VARIABLE: 'system',
+            'INTERNALPORT_TEST_FULL': '1',
             with_faults.OBJECTS: folder,
         }
         outer = namespaces.wrap(job.command_line(), keep)

@@ -196,11 +196,12 @@ class ObstacleTest(case.Case):
         self.host.await_standing(A)
         with traffic.Stream(cloud.PATHS['routed']) as stream:
             self.assertEqual(gateway, stream.ends[1].getpeername()[0])
-            before = self.host.slow_packets(A)[0]
+            before, upsets = self.host.slow_packets(A)[0], stream.upsets()
             for _ in range(200):
                 self.assertTrue(stream.carries(100))
                 self.assertLess(before, now := self.host.slow_packets(A)[0])
                 before = now
+            self.assertEqual(upsets, stream.upsets())
 
     def test_nor_do_they_follow_a_flooded_copy_out_of_the_host(self):
         """That copy is the only one that comes out unchanged."""
