@@ -32,7 +32,11 @@ IN_C = {
         'tuple->protocol == UDP',
         'tuple->protocol == 0',
     ),
-    'a_routers_route': ('route.h', 'PERIOD_NS 90000000', 'PERIOD_NS 9000000000'),
+    'a_routers_route': (
+        'route.h',
+        'PERIOD_NS 90000000',
+        'PERIOD_NS 9000000000',
+    ),
     'a_router_keeps': ('entering.h', 'sample->size <=', '1 <='),
     'it_ends_while': ('entering.h', 'now_ns < ONCE(given->until_ns)', 'true'),
     'nor_do_they': ('leaving.h', 'neighbour_at(mac) == NO_NEIGHBOUR', 'mac'),
