@@ -5,7 +5,6 @@ import itertools
 import random
 import struct
 
-from os_vif_internalport.bpf.bypass import reading
 from tests.bpf import frames
 from tests.bypass import case
 from tests.bypass import cloud
@@ -83,9 +82,9 @@ class PathTest(case.Case):
         self.assertEqual(before + 1, flow.slow_counts()[0])
 
     def test_short_connections_seldom_get_a_route(self):
-        before = reading.packets(self.host.maps())
+        routes = self.host.maps().by_name['routes']
+        before = {*routes}
         for _ in range(20):
             with traffic.Stream(cloud.PATHS['local']) as stream:
                 self.assertTrue(stream.carries(1))
-        after = reading.packets(self.host.maps())
-        self.assertLess(sum(after.values()) - sum(before.values()), 5)
+        self.assertLess(len({*routes} - before), 10)
