@@ -19,6 +19,7 @@ import prometheus_client
 from prometheus_client import core
 from prometheus_client import registry
 
+from os_vif_internalport import names
 from os_vif_internalport.bpf import maps as maps_
 from os_vif_internalport.bpf import table
 from os_vif_internalport.bpf.bypass import reading as bypass
@@ -104,7 +105,7 @@ class _Collector(registry.Collector):
         )
         counts = bypass.packets(self._maps)
         for report in reports:
-            if standing := standings.get(report.tap.removeprefix('tap')):
+            if standing := standings.get(names.short_id(report.port_id)):
                 labels = [report.port_id, report.tap]
                 allowed.add_metric(labels, not standing.startswith('no'))
                 connections.add_metric(labels, held[report.slot])

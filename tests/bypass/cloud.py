@@ -234,7 +234,7 @@ class Host:
             yield (
                 f'add-port br-int {name} tag={network} '
                 f'other_config:network_type={kind} '
-                f'other_config:segmentation_id={1000 + network}'
+                f'other_config:segmentation_id={agent_flows.segment(network)}'
             )
             yield (
                 f'set Interface {name} external_ids:iface-id={port_id} '

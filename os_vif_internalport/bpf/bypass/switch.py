@@ -84,7 +84,7 @@ class Switch:
         self._rows = self._facts = Facts(None)
 
     def facts(self) -> Facts:
-        """They are no older than this call, and the same object if equal."""
+        """They are no older than this call."""
         if not self._has_replica():
             return Facts(f'OVSDB does not answer at {self._connection}')
         is_new = self._replica.change_seqno != self._seen
@@ -94,8 +94,8 @@ class Switch:
             self._seen = self._replica.change_seqno
         for bridge in self._bridges.values():
             is_new |= bridge.refresh()
-        if is_new and (now := self._with_flows()) != self._facts:
-            self._facts = now
+        if is_new:
+            self._facts = self._with_flows()
         return self._facts
 
     def _has_replica(self) -> bool:

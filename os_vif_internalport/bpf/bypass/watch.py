@@ -91,7 +91,7 @@ class Watch:
         facts = switch.Facts(self._obstacle)
         if self.maps:
             facts = self._switch.facts()
-        is_new = facts is not self._facts and facts != self._facts
+        is_new = facts != self._facts
         self._facts = facts
         findings = self._routers.findings(is_new)
         has_ipsec = bool(self._ipsec and self._ipsec.exist())
