@@ -79,10 +79,9 @@ class Firewall:
         _repeat(inspector.Inspector(self._ports).look, inspector.INTERVAL_S)
         _repeat(self._tidy, _TIDY_S)
         _repeat(self._retry, _RETRY_S)
+        bypass_.stop(self._ports)
         if self._bypass:
             _repeat(self._bypass.step, bypass_.INTERVAL_S)
-        else:
-            bypass_.stop(self._ports)
 
     def apply(
         self,

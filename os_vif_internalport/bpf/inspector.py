@@ -31,7 +31,7 @@ class Inspector:
             self._refused[port] = (count, until)
             port.note(notices.Notice.TABLE_FULL, now < until)
             qvb = port.devices.qvb
-            port.note(notices.Notice.TCX, bool(qvb and libbpf.count_tcx(qvb)))
+            port.note(notices.Notice.TCX, bool(qvb and libbpf.tcx_ids(qvb)))
 
     def _count(self, slot: int) -> int:
         return self._ports.maps.drops(slot)[layout.Verdict.TABLE_FULL]

@@ -16,12 +16,15 @@ import os
 import pathlib
 import weakref
 
+#: Ingress and egress.
+TCX_SIDES = (46, 47)
+
 _BATCH = 4096
 _CLASSIFIER = 3
 _ERRORS_AS_IN_1 = 3
 _LOG_BYTES = 1 << 20
 _MAX_MAPS = 64
-_TCX_INGRESS, _TCX_EGRESS = 46, 47
+_MAX_TCX = 64
 
 _U32, _U64 = ctypes.c_uint32, ctypes.c_uint64
 _POINTER = ctypes.c_void_p
@@ -164,6 +167,15 @@ class Program(_Descriptor):
         found = map(Map.by_id, ids[: info.map_count])
         return {each.name: each for each in found}
 
+    def attach_tcx(self, index: int, side: int) -> None:
+        """It stays for as long as the device does, unless it is detached."""
+        _call('bpf_prog_attach', self.fd, index, side, 0)
+
+    def detach_tcx(self, index: int) -> None:
+        for side in TCX_SIDES:
+            with contextlib.suppress(FileNotFoundError):
+                _call('bpf_prog_detach2', self.fd, index, side)
+
     def run(self, frame: bytes) -> int:
         """Run it on a frame that goes nowhere, and return its result."""
         options = _RunOptions(
@@ -212,24 +224,21 @@ def load(
         library.bpf_object__close(loaded)
 
 
-def count_tcx(index: int) -> int:
-    """Count a device's tcx programs, which run before any filter."""
-    total = 0
-    for hook in (_TCX_INGRESS, _TCX_EGRESS):
-        count = _U32()
-        # Linux before 6.6 has no such hook, and the device may be gone.
-        with contextlib.suppress(OSError):
-            _call(
-                'bpf_prog_query',
-                index,
-                hook,
-                0,
-                None,
-                None,
-                ctypes.byref(count),
-            )
-        total += count.value
-    return total
+def tcx_ids(index: int) -> list[int] | None:
+    """Those of a device's tcx programs, which run before any filter.
+
+    None if there is no such hook, as before Linux 6.6, or no such device.
+    """
+    found: list[int] = []
+    for hook in TCX_SIDES:
+        ids, count = (_U32 * _MAX_TCX)(), _U32(_MAX_TCX)
+        arguments = (index, hook, 0, None, ids, ctypes.byref(count))
+        try:
+            _call('bpf_prog_query', *arguments)
+        except OSError:
+            return None
+        found += ids[: count.value]
+    return found
 
 
 def _verify(loaded: _POINTER, programs: list[_POINTER]) -> None:

@@ -42,9 +42,11 @@ def with_cards(job):
 def with_two_cpus(job):
     if vm.has_kvm():
         return job
-    # Given a thread each, emulated CPUs were seen to lock up. These take turns
-    # at any instruction.
-    return dataclasses.replace(job, qemu_options=['-smp', '2'])
+    # Emulated CPUs can lock up while the kernel patches its own code, so the
+    # test starts the second only for its traffic.
+    return dataclasses.replace(
+        job, qemu_options=['-smp', '2'], kernel_options='maxcpus=1'
+    )
 
 
 def main(module, *test):
@@ -62,7 +64,7 @@ def main(module, *test):
             kernel_image=str(linux.image),
             kernel_root=str(linux.root),
             shares=[],
-            count_instructions=module != 'on_two_cpus' or not vm.has_kvm(),
+            count_instructions=module != 'on_two_cpus',
         )
         if module == 'on_cards':
             job = with_cards(job)

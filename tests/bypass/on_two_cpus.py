@@ -2,8 +2,10 @@
 """The same seeded traffic with the bypass and without, amid changes."""
 
 from concurrent import futures
+import contextlib
 import itertools
 import os
+import pathlib
 import random
 import threading
 
@@ -20,6 +22,17 @@ CPUS = (0, 1)
 FILLER = bytes(18)
 
 
+@contextlib.contextmanager
+def second_cpu():
+    switch = pathlib.Path('/sys/devices/system/cpu/cpu1/online')
+    before = switch.read_text()
+    switch.write_text('1')
+    try:
+        yield
+    finally:
+        switch.write_text(before)
+
+
 def on_both_cpus(work):
     def pinned(cpu):
         os.sched_setaffinity(0, [cpu])
@@ -33,15 +46,18 @@ def on_both_cpus(work):
 
 class DifferentialTest(case.Case):
     def test_guests_get_the_same_frames(self):
-        self.assertEqual({*CPUS}, os.sched_getaffinity(0))
         self.flows = [
             self.flow(path, version, protocol)
             for path in cloud.PATHS
             for version, protocol in ((4, frames.UDP), (6, frames.TCP))
         ]
-        with_it, bypassed = self.play()
+        with second_cpu():
+            with_it, bypassed = self.play()
         self.restart_agents(reach=None)
-        without, _ = self.play()
+        with second_cpu():
+            without, _ = self.play()
+        total = sum(len(found) for _, found in with_it)
+        print(f'[{bypassed} of {total} frames bypassed]', flush=True)
         for (step, ours), (_, theirs) in zip(with_it, without, strict=True):
             self.assertEqual(theirs, ours, f'seed {SEED}: {step}')
         # Or there was nothing to compare.
@@ -60,6 +76,7 @@ class DifferentialTest(case.Case):
             if todo[-1] is do:
                 made[name] = undo
             self.amid_traffic(todo)
+            print(number, *made, sep='; ', flush=True)
             for flow in self.flows:
                 before = self.count_bypassed()
                 arrived = self.compared(flow, chance.random())
@@ -149,7 +166,7 @@ class DifferentialTest(case.Case):
         for each in on_both_cpus(lambda cpu: flow.put(some[cpu])):
             each.result()
         # A router may cut one into fragments, of which we see the first.
-        found = flow.arrivals(quiet_s=0.2)
+        found = flow.arrivals(quiet_s=0.4)
         return sorted(each for each in found if not each.endswith(FILLER))
 
     def count_bypassed(self):

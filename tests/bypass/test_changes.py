@@ -1,9 +1,11 @@
 # SPDX-License-Identifier: Apache-2.0
 """Whatever changes, a route does not outlast it."""
 
+import socket
 import time
 
 from os_vif_internalport.bpf import layout
+from os_vif_internalport.bpf import libbpf
 from os_vif_internalport.kernel import tc
 from tests.bpf import frames
 from tests.bypass import case
@@ -117,3 +119,5 @@ class ChangeTest(case.Case):
                 self.assertEqual(
                     2 * len(self.host.guests), len(tc.with_clsact())
                 )
+                for index, name in socket.if_nameindex():
+                    self.assertFalse(libbpf.tcx_ids(index), name)

@@ -1,9 +1,14 @@
 # SPDX-License-Identifier: Apache-2.0
 """It steps aside within a period for all that has to see every packet."""
 
+import contextlib
+import platform
+import socket
 import time
 from typing import NamedTuple
 
+from os_vif_internalport.bench.lab.network import floor
+from os_vif_internalport.bpf import libbpf
 from tests.bypass import case
 from tests.bypass import cloud
 from tests.bypass import traffic
@@ -152,8 +157,9 @@ RARE = {
         'vxlan',
     ),
     'filter_on_card': Obstacle(
+        f'tc qdisc replace dev {cloud.CARD} clsact; '
         f'tc filter add dev {cloud.CARD} ingress prio 9 u32 match u32 0 0',
-        f'tc filter del dev {cloud.CARD} ingress prio 9',
+        f'tc qdisc del dev {cloud.CARD} clsact',
         f'a qdisc or filters on {cloud.CARD}',
         'vlan',
     ),
@@ -185,6 +191,22 @@ class ObstacleTest(case.Case):
             count, range(1, int(20 * (time.monotonic() - start + 2)))
         )
         self.flow('vlan').warm()
+
+    def test_a_later_tcx_program_on_a_card_has_its_say(self):
+        flow = self.flow('vlan').warm(side=1)
+        self.addCleanup(cloud.await_all, self.hosts)
+        with cloud.inside(self.host.name), contextlib.ExitStack() as undo:
+            index = socket.if_nametoindex(cloud.CARD)
+            if libbpf.tcx_ids(index) is None:
+                self.assertRegex(platform.release(), r'^(5|6\.[0-5])\.')
+                return
+            to_nowhere = libbpf.Program(floor.redirect_to(1 << 30))
+            to_nowhere.attach_tcx(index, libbpf.TCX_SIDES[0])
+            undo.callback(to_nowhere.detach_tcx, index)
+            # The probes would be lost whether or not the agent had noticed.
+            self.host.await_standing(cloud.E, f'filters on {cloud.CARD}')
+            self.assertEqual([to_nowhere.id], libbpf.tcx_ids(index))
+            self.assertEqual([], flow.burst(side=1)[0])
 
     def test_translated_packets_all_cross_the_router(self):
         gateway = cloud.address(2, 4, 1)

@@ -1,12 +1,12 @@
 # SPDX-License-Identifier: Apache-2.0
 """The commands and the metrics never call a sick BPF host healthy."""
 
-import ctypes
 import platform
 import re
 import socket
 
 from os_vif_internalport import conf
+from os_vif_internalport.bpf import libbpf
 from os_vif_internalport.bpf import programs
 from os_vif_internalport.operate import watcher
 from tests.bpf import agent
@@ -20,7 +20,6 @@ from tests.operate import guests
 
 CHECKS = ('firewall_index', 'security_groups', 'ports')
 WEB = cloud_.rule('ingress', 'tcp', (80, 80))
-TCX_INGRESS = 46
 
 
 class TestCase(guests.TestCase):
@@ -123,9 +122,7 @@ class BpfTest(TestCase):
         # An older Linux has no such hook.
         if [*map(int, re.findall(r'\d+', platform.release()))] >= [6, 6]:
             program = programs.Programs().by_name['tap_ingress']
-            attach = ctypes.CDLL('libbpf.so.1').bpf_prog_attach
-            index = socket.if_nametoindex(qvb)
-            self.assertEqual(0, attach(program.fd, index, TCX_INGRESS, 0))
+            program.attach_tcx(socket.if_nametoindex(qvb), libbpf.TCX_SIDES[0])
             done = self.eventually(self.internalport, 'status -f value', 1)
             self.assertIn('unfiltered: a tcx program', done.stdout)
 

@@ -65,5 +65,9 @@ class Clearance(ctypes.Structure):
     _fields_ = [('until_ns', _U64), ('generation', _U32), ('unused', _U32)]
 
 
+class Digests(ctypes.Structure):
+    _fields_ = [('by_route', _U16 * (1 << ROUTE_BITS))]
+
+
 class Tally(ctypes.Structure):
     _fields_ = [('packets', _U64), ('waiting', _U32), ('unused', _U32)]

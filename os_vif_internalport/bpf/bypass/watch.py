@@ -15,6 +15,7 @@ from typing import NamedTuple
 
 from os_vif_internalport.bpf import libbpf
 from os_vif_internalport.bpf import ports as ports_
+from os_vif_internalport.bpf.bypass import card_hooks
 from os_vif_internalport.bpf.bypass import cards
 from os_vif_internalport.bpf.bypass import guests
 from os_vif_internalport.bpf.bypass import layout
@@ -70,11 +71,6 @@ class Watch:
 
     def step(self) -> None:
         start_ns = time.monotonic_ns()
-        if not self._generation:
-            reading.clear_standings(self._ports.maps)
-            if not self._cards:
-                cards.release()
-            self._generation = 1
         try:
             self._look()
         except BaseException:
@@ -88,6 +84,7 @@ class Watch:
     def _look(self) -> None:
         is_stale, self._is_stale = self._is_stale, False
         is_stale |= self._guests.has_news()
+        is_stale |= bool(self._cards and self._cards.has_news())
         facts = switch.Facts(self._obstacle)
         if self.maps:
             facts = self._switch.facts()
@@ -125,7 +122,7 @@ class Watch:
 
 def stop(ports: ports_.Ports) -> None:
     """Remove what an agent with the bypass has left."""
-    cards.release()
+    card_hooks.detach_all()
     reading.clear_standings(ports.maps)
 
 

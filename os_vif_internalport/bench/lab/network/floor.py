@@ -20,13 +20,13 @@ def join(*devices: str) -> None:
     """Send all that either of two devices receives out of the other."""
     one, other = map(socket.if_nametoindex, devices)
     for source, target in ((one, other), (other, one)):
-        program = _redirect_to(target)
+        program = redirect_to(target)
         tc.add_qdisc(source, 'clsact')
         tc.put_bpf(source, tc.INGRESS, 1, program, 'floor', 0)
         os.close(program)
 
 
-def _redirect_to(index: int) -> int:
+def redirect_to(index: int) -> int:
     """Load ``return bpf_redirect(index, 0)``, and return its descriptor."""
     code = [
         _INSTRUCTION.pack(_MOVE, 1, 0, index),

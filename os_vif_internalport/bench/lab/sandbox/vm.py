@@ -38,6 +38,7 @@ class Job:
     #: Beside those that every job needs.
     modules: Sequence[str] = ()
     qemu_options: Sequence[str] = ()
+    kernel_options: str = ''
 
     def command_line(self) -> list[str]:
         job = json.dumps(dataclasses.asdict(self))
@@ -75,7 +76,7 @@ def boot(job: Job) -> int:
     relays = [_relay('stdout', 1), _relay('stderr', 2)]
     qemu = subprocess.run(
         [
-            *machine(_STATE, _MEMORY, job.kernel_image),
+            *machine(_STATE, _MEMORY, job.kernel_image, job.kernel_options),
             *_processor(job),
             *_ports(),
             *job.qemu_options,
@@ -166,12 +167,14 @@ def _processor(job: Job) -> list[str]:
     return emulated
 
 
-def machine(state: pathlib.Path, memory: str, kernel_image: str) -> list[str]:
+def machine(
+    state: pathlib.Path, memory: str, kernel_image: str, options: str = ''
+) -> list[str]:
     """Return the command of a VM that boots into ``state / 'init.sh'``."""
     arguments = (
         'root=host rootfstype=virtiofs ro console=ttyS0 quiet panic=-1 '
         # At random addresses, QEMU would translate each program at each run.
-        f'norandmaps init=/bin/bash -- {state}/init.sh'
+        f'norandmaps {options} init=/bin/bash -- {state}/init.sh'
     )
     initramfs = pathlib.Path(kernel_image).with_name(kernel.INITRAMFS)
     return [

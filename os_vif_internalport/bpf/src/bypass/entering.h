@@ -76,10 +76,12 @@ ARRAY(struct route, 1) blank SEC(".maps");
 /* Gives a connection the route that is its by hash, unless that is in use. */
 static SEPARATE int claim(__u32 origin, const struct tuple *tuple)
 {
-	__u32 first = 0, slot = origin / 2, key = route_key(origin, tuple);
+	__u32 first = 0, slot = origin / 2, hash = hash_tuple(tuple);
+	__u32 key = route_key(origin, hash);
+	__u16 *digest = digest_at(origin, hash);
 	const struct route *fresh = bpf_map_lookup_elem(&blank, &first);
 
-	if (!fresh || !bpf_map_lookup_elem(&guests, &slot) ||
+	if (!fresh || !digest || !bpf_map_lookup_elem(&guests, &slot) ||
 	    !is_answered(origin, tuple))
 		return false;
 
@@ -94,6 +96,7 @@ static SEPARATE int claim(__u32 origin, const struct tuple *tuple)
 	if (route->until_ns + PERIOD_NS < bpf_ktime_get_coarse_ns()) {
 		hand_in_count(route, origin);
 		route->tuple = *tuple;
+		*digest = hash;
 		route->origin = origin;
 		route->was_taken = false;
 		route->is_doubted = route->is_bulk = false;
@@ -102,13 +105,13 @@ static SEPARATE int claim(__u32 origin, const struct tuple *tuple)
 	return true;
 }
 
-INLINE void wait_for_route(__u32 origin, const struct sight *sight)
+INLINE void wait_for_route(__u32 origin, const struct tuple *tuple)
 {
 	struct tally *tally = tally_of(origin);
 
-	if (tally && sight->sample.is_plain && ++tally->waiting >= PATIENCE) {
+	if (tally && ++tally->waiting >= PATIENCE) {
 		tally->waiting = 0;
-		claim(origin, &sight->tuple);
+		claim(origin, tuple);
 	}
 }
 
@@ -233,18 +236,20 @@ INLINE struct route *find_ready(struct __sk_buff *skb, enum door from,
 {
 	struct sight sight;
 
-	if (origin > ORIGIN_MASK || !see(skb, from, &sight))
+	if (origin > ORIGIN_MASK || !see_tuple(skb, from, &sight.tuple))
 		return NULL;
 
 	struct route *route = take_route(origin, &sight.tuple);
 
 	if (!route) {
-		wait_for_route(origin, &sight);
+		wait_for_route(origin, &sight.tuple);
 		return NULL;
 	}
-	*sample = sight.sample;
-	if (may_take(skb, from, origin, route, &sight, now_ns))
+	if (see_rest(skb, from, &sight) &&
+	    may_take(skb, from, origin, route, &sight, now_ns)) {
+		*sample = sight.sample;
 		return route;
+	}
 	release(&route->lock, true);
 	return NULL;
 }

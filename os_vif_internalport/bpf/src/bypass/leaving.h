@@ -135,7 +135,7 @@ INLINE void leave(struct __sk_buff *skb, enum door to)
 
 	skb->tc_index = 0;
 	if (tag & VOUCHED || (to == WRAPPED && !as_vxlan(skb)) ||
-	    !see(skb, to, &sight) ||
+	    !see_tuple(skb, to, &sight.tuple) || !see_rest(skb, to, &sight) ||
 	    (to == CARD && may_be_a_tunnels(&sight.tuple)))
 		return;
 

@@ -97,6 +97,11 @@ struct tally {
 	__u32 waiting, unused;
 };
 
+/* Of the tuples of an origin's routes. Most packets without one stop here. */
+struct digests {
+	__u16 by_route[1 << ROUTE_BITS];
+};
+
 #define HASH(key_type, value_type, count)             \
 	struct {                                      \
 		__uint(type, BPF_MAP_TYPE_HASH);      \
@@ -117,6 +122,7 @@ HASH(__u64, __u32, MAX_NEIGHBOURS) neighbours SEC(".maps");
 HASH(__u32, __u32, 256) tunnel_ports SEC(".maps");
 /* None is ever deleted, so none can change hands while it is being read. */
 HASH(__u32, struct route, 2 * BYPASS_PORTS << ROUTE_BITS) routes SEC(".maps");
+ARRAY(struct digests, 2 * BYPASS_PORTS) digests SEC(".maps");
 ARRAY(struct tally, BYPASS_PORTS) tallies SEC(".maps");
 
 /*
@@ -130,12 +136,24 @@ ARRAY(struct tally, BYPASS_PORTS) tallies SEC(".maps");
 #define EPOCH_SHIFT 12
 #define EPOCHS 15
 
-INLINE __u32 route_key(__u32 origin, const struct tuple *tuple)
+/* Its highest bits choose the route, and its lowest 16 are the digest. */
+INLINE __u32 hash_tuple(const struct tuple *tuple)
 {
 	const __u64 *words = tuple->addresses;
 	__u64 sum = words[0] + words[1] + words[2] + words[3] + tuple->ports +
 		    tuple->protocol;
 
-	return origin << ROUTE_BITS |
-	       sum * 0x9e3779b97f4a7c15 >> (64 - ROUTE_BITS);
+	return sum * 0x9e3779b97f4a7c15 >> 32;
+}
+
+INLINE __u32 route_key(__u32 origin, __u32 hash)
+{
+	return origin << ROUTE_BITS | hash >> (32 - ROUTE_BITS);
+}
+
+INLINE __u16 *digest_at(__u32 origin, __u32 hash)
+{
+	struct digests *its = bpf_map_lookup_elem(&digests, &origin);
+
+	return its ? &its->by_route[hash >> (32 - ROUTE_BITS)] : NULL;
 }

@@ -58,12 +58,68 @@ INLINE const void *reach(struct __sk_buff *skb, __u32 bytes)
 	return frame + bytes <= POINTER(skb, data_end) ? frame : NULL;
 }
 
-INLINE bool see_version(struct __sk_buff *skb, __u32 at, struct sight *sight,
-			__u8 version)
+INLINE __u32 transport_at(__u8 version)
 {
-	__u32 start = ETH_HLEN + (version == 4 ? sizeof(struct ipv4)
-					       : sizeof(struct ipv6));
+	return ETH_HLEN +
+	       (version == 4 ? sizeof(struct ipv4) : sizeof(struct ipv6));
+}
+
+INLINE bool see_tuple_in(struct __sk_buff *skb, __u32 at, struct tuple *tuple,
+			 __u8 version)
+{
+	__u32 start = transport_at(version);
 	const void *frame = reach(skb, at + start + sizeof(struct udp));
+
+	if (!frame)
+		return false;
+	frame += at;
+
+	const struct ipv4 *ip = frame + ETH_HLEN;
+	const struct ipv6 *ip6 = frame + ETH_HLEN;
+	const word *addresses =
+		version == 4 ? (void *)&ip->source : (void *)ip6->source;
+
+	if (version == 4 && (ip->version_and_words != 0x45 ||
+			     ip->fragment & ~bpf_htons(DONT_FRAGMENT)))
+		return false;
+	for (int i = 0; i < 4; i++)
+		tuple->addresses[i] = version == 6 || !i ? addresses[i] : 0;
+	tuple->ports = *(const ipv4_word *)(frame + start);
+	tuple->protocol = version == 4 ? ip->protocol : ip6->next;
+	tuple->version = version;
+	tuple->unused = 0;
+	return tuple->protocol == UDP || tuple->protocol == TCP;
+}
+
+INLINE __u32 frame_at(enum door door)
+{
+	return door == WRAPPED ? VXLAN_BYTES : 0;
+}
+
+/* Takes whole TCP or UDP, straight after IP. */
+INLINE bool see_tuple(struct __sk_buff *skb, enum door door,
+		      struct tuple *tuple)
+{
+	__u32 at = frame_at(door);
+	const void *frame = reach(skb, at + ETH_HLEN);
+
+	if (!frame)
+		return false;
+
+	__be16 type = *(const __be16 *)(frame + at + 2 * ETH_ALEN);
+
+	if (type == bpf_htons(ETH_P_IP))
+		return see_tuple_in(skb, at, tuple, 4);
+	return type == bpf_htons(ETH_P_IPV6) && see_tuple_in(skb, at, tuple, 6);
+}
+
+INLINE bool see_rest_in(struct __sk_buff *skb, __u32 at, struct sight *sight,
+			__u8 version, __u8 protocol)
+{
+	__u32 start = transport_at(version);
+	__u32 headers = start + (protocol == TCP ? sizeof(struct tcp)
+						 : sizeof(struct udp));
+	const void *frame = reach(skb, at + headers);
 
 	if (!frame)
 		return false;
@@ -72,23 +128,10 @@ INLINE bool see_version(struct __sk_buff *skb, __u32 at, struct sight *sight,
 	const word *words = frame;
 	const struct ipv4 *ip = frame + ETH_HLEN;
 	const struct ipv6 *ip6 = frame + ETH_HLEN;
-	const word *addresses =
-		version == 4 ? (void *)&ip->source : (void *)ip6->source;
+	const struct tcp *tcp = frame + start;
 	__u64 varying = version == 4 ? VARYING_4 : VARYING_6;
 	__u32 length = skb->len - at, segment = skb->gso_size;
-	__u32 headers = start + sizeof(struct udp);
-	__u8 protocol = version == 4 ? ip->protocol : ip6->next;
 
-	if (version == 4 && (ip->version_and_words != 0x45 ||
-			     ip->fragment & ~bpf_htons(DONT_FRAGMENT)))
-		return false;
-	for (int i = 0; i < 4; i++)
-		sight->tuple.addresses[i] =
-			version == 6 || !i ? addresses[i] : 0;
-	sight->tuple.ports = *(const ipv4_word *)(frame + start);
-	sight->tuple.protocol = protocol;
-	sight->tuple.version = version;
-	sight->tuple.unused = 0;
 	sight->head =
 		(struct head){ { words[0], words[1], words[2] & ~varying } };
 	sight->sample.varying = words[2] & varying;
@@ -96,41 +139,26 @@ INLINE bool see_version(struct __sk_buff *skb, __u32 at, struct sight *sight,
 	sight->sample.padding =
 		length - (version == 4 ? ETH_HLEN + bpf_ntohs(ip->length)
 				       : start + bpf_ntohs(ip6->length));
-	sight->sample.is_plain = true;
-	if (protocol == TCP) {
-		if (!(frame = reach(skb, at + start + sizeof(struct tcp))))
-			return false;
-
-		const struct tcp *tcp = frame + at + start;
-
+	sight->sample.is_plain =
+		protocol == UDP || !(tcp->flags & (SYN | FIN | RST));
+	if (protocol == TCP)
 		headers = start + 4 * (tcp->words >> 4);
-		sight->sample.is_plain = !(tcp->flags & (SYN | FIN | RST));
-	} else if (protocol != UDP) {
-		return false;
-	}
 	sight->sample.is_gso = segment;
 	sight->sample.size = segment ? headers + segment : length;
 	return true;
 }
 
-/* Takes whole TCP or UDP, straight after IP, in the frame at that offset. */
-INLINE bool see_at(struct __sk_buff *skb, __u32 at, struct sight *sight)
+/* All but the tuple. Each of the four cases is compiled for itself. */
+INLINE bool see_rest(struct __sk_buff *skb, enum door door, struct sight *sight)
 {
-	const void *frame = reach(skb, at + ETH_HLEN);
+	__u32 at = frame_at(door);
+	bool is_tcp = sight->tuple.protocol == TCP;
 
-	if (!frame)
-		return false;
-
-	__be16 type = ((const struct ethhdr *)(frame + at))->h_proto;
-
-	if (type == bpf_htons(ETH_P_IP))
-		return see_version(skb, at, sight, 4);
-	return type == bpf_htons(ETH_P_IPV6) && see_version(skb, at, sight, 6);
-}
-
-INLINE bool see(struct __sk_buff *skb, enum door door, struct sight *sight)
-{
-	return see_at(skb, door == WRAPPED ? VXLAN_BYTES : 0, sight);
+	if (sight->tuple.version == 4)
+		return is_tcp ? see_rest_in(skb, at, sight, 4, TCP)
+			      : see_rest_in(skb, at, sight, 4, UDP);
+	return is_tcp ? see_rest_in(skb, at, sight, 6, TCP)
+		      : see_rest_in(skb, at, sight, 6, UDP);
 }
 
 struct vxlan {
@@ -218,7 +246,12 @@ INLINE bool are_same(const void *one, const void *other, __u32 bytes)
 /* Returns that connection's route, locked. */
 INLINE struct route *take_route(__u32 origin, const struct tuple *tuple)
 {
-	__u32 key = route_key(origin, tuple);
+	__u32 hash = hash_tuple(tuple), key = route_key(origin, hash);
+	const __u16 *digest = digest_at(origin, hash);
+
+	if (!digest || *digest != (__u16)hash)
+		return NULL;
+
 	struct route *route = bpf_map_lookup_elem(&routes, &key);
 
 	if (!route || !take(&route->lock))
