@@ -61,8 +61,11 @@ class Run:
     switched: list[float] = dataclasses.field(default_factory=list)
 
     @contextlib.contextmanager
-    def counting(self, kind: str, ends: Sequence[paths.End]) -> Iterator[None]:
-        if kind != BYPASS:
+    def counting(
+        self, kind: str, ends: Sequence[paths.End], measure: str = 'udp'
+    ) -> Iterator[None]:
+        # Short connections are not meant to take it.
+        if kind != BYPASS or measure == 'connections':
             yield
             return
         with paths.counting(ends) as shares:
@@ -152,7 +155,7 @@ def between_guests(
     def sample(kind: str, number: int) -> float:
         with (
             bed.use(dataclasses.replace(case, name=kind), test) as pairs,
-            run.counting(kind, run.clouds[kind].guests[path]),
+            run.counting(kind, run.clouds[kind].guests[path], name),
         ):
             [found] = senders.send(test, pairs)
         return found[test.flows[0].stat].value
@@ -215,8 +218,6 @@ def _gain(run: Run, path: str, name: str) -> Iterator[figures.Figure]:
 
 def _connections(run: Run, path: str) -> Iterator[figures.Figure]:
     rates = between_guests(run, [BPF, BYPASS], path, 'connections')
-    # Short connections are not meant to take it.
-    run.switched.clear()
     yield rounds.ratio(
         f'{path} connections, {BYPASS} over {BPF}',
         *(rates[BYPASS], rates[BPF]),

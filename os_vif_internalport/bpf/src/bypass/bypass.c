@@ -102,6 +102,5 @@ int tunnel_ingress(struct __sk_buff *skb)
 	if (!is_tagged(skb) || !(tag & VOUCHED))
 		return GO_ON;
 	skb->tc_index = 0;
-	return unless_slow(enter(skb, TUNNEL, tag & ORIGIN_MASK, NULL,
-				 bpf_ktime_get_coarse_ns()));
+	return unless_slow(enter(skb, TUNNEL, tag & ORIGIN_MASK, NULL, 0));
 }

@@ -245,8 +245,12 @@ INLINE struct route *find_ready(struct __sk_buff *skb, enum door from,
 		wait_for_route(origin, &sight.tuple);
 		return NULL;
 	}
+	if (from != TAP)
+		now_ns = bpf_ktime_get_coarse_ns();
 	if (see_rest(skb, from, &sight) &&
 	    may_take(skb, from, origin, route, &sight, now_ns)) {
+		sight.sample.now_s = now_ns / NS_PER_S;
+		sight.sample.unused = 0;
 		*sample = sight.sample;
 		return route;
 	}
@@ -268,7 +272,7 @@ FINDER(CARD)
 FINDER(WRAPPED)
 FINDER(TUNNEL)
 
-/* Returns what tc is to do with it, or SLOW. */
+/* Returns what tc is to do with it, or SLOW. Only a tap gives the last two. */
 INLINE int enter(struct __sk_buff *skb, enum door from, __u32 origin,
 		 const struct port *sender, __u64 now_ns)
 {
@@ -283,8 +287,7 @@ INLINE int enter(struct __sk_buff *skb, enum door from, __u32 origin,
 	if (!route)
 		return SLOW;
 
-	int action =
-		replay(skb, from, sender, route, &sample, now_ns / NS_PER_S);
+	int action = replay(skb, from, sender, route, &sample);
 
 	if (action == SLOW)
 		make_probe(skb, origin, route, &sample);
@@ -301,7 +304,5 @@ INLINE int enter_for(struct __sk_buff *skb, enum door from, __u64 mac,
 	__u64 key = (mac & MAC_MASK) | (__u64)segment << MAC_BITS;
 	const __u32 *slot = bpf_map_lookup_elem(&stations, &key);
 
-	return slot ? enter(skb, from, 2 * *slot + TO_GUEST, NULL,
-			    bpf_ktime_get_coarse_ns())
-		    : SLOW;
+	return slot ? enter(skb, from, 2 * *slot + TO_GUEST, NULL, 0) : SLOW;
 }

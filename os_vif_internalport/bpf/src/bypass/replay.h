@@ -94,11 +94,10 @@ INLINE long unwrap(struct __sk_buff *skb, __u8 version)
 }
 
 INLINE int send_to_tap(struct __sk_buff *skb, enum door from,
-		       const struct route *route, const struct sample *sample,
-		       __u32 now_s)
+		       const struct route *route, const struct sample *sample)
 {
 	__u32 tap = admit(skb, from, route->out.device,
-			  type_of(&route->in.head), now_s);
+			  type_of(&route->in.head), sample->now_s);
 
 	if (!tap)
 		return SLOW;
@@ -140,13 +139,13 @@ INLINE int send_to_card(struct __sk_buff *skb, const struct route *route,
 /* The sender is the port of the tap that it came in by, if it did. */
 INLINE int replay(struct __sk_buff *skb, enum door from,
 		  const struct port *sender, const struct route *route,
-		  const struct sample *sample, __u32 now_s)
+		  const struct sample *sample)
 {
 	if (from != TAP)
-		return send_to_tap(skb, from, route, sample, now_s);
+		return send_to_tap(skb, from, route, sample);
 	if (try_from_guest(skb, sender, source_mac(&route->in.head),
-			   type_of(&route->in.head), now_s) != PASSES)
+			   type_of(&route->in.head), sample->now_s) != PASSES)
 		return SLOW;
-	return route->door == TAP ? send_to_tap(skb, TAP, route, sample, now_s)
+	return route->door == TAP ? send_to_tap(skb, TAP, route, sample)
 				  : send_to_card(skb, route, sample);
 }

@@ -26,6 +26,8 @@ struct sample {
 	__u32 size;
 	/* Ethernet's, which a router would cut off. */
 	__u32 padding;
+	/* Set once it may take a route. */
+	__u32 now_s, unused;
 };
 
 struct sight {
