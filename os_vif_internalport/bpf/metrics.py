@@ -111,6 +111,11 @@ class _Collector(registry.Collector):
                 connections.add_metric(labels, held[report.slot])
                 packets.add_metric(labels, counts.get(report.slot, 0))
         yield from (allowed, connections, packets)
+        yield core.CounterMetricFamily(
+            'internalport_bpf_bypass_lapsed_seconds',
+            'The time in which nothing could, as the agent was too slow.',
+            bypass.lapsed_s(self._maps),
+        )
 
 
 def _gauge(name: str, meaning: str, *labels: str) -> core.GaugeMetricFamily:

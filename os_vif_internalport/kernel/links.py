@@ -87,15 +87,12 @@ def read(names: Iterable[str]) -> dict[str, Link]:
 
 def read_all() -> dict[str, Link]:
     """Return every device that is named as a hybrid port's, by name."""
-    listed = netlink.dump(netlink.ROUTE, _GET, bytes(_HEADER.size))
-    ours = map(_link, filter(_ANY_NAME.search, listed))
+    ours = map(_link, filter(_ANY_NAME.search, _dump()))
     return {link.name: link for link in ours}
 
 
 def read_every() -> list[Link]:
-    return [
-        *map(_link, netlink.dump(netlink.ROUTE, _GET, bytes(_HEADER.size)))
-    ]
+    return [*map(_link, _dump())]
 
 
 def with_ipv4_address(address: str) -> Link | None:
@@ -140,6 +137,10 @@ def watch(on_change: Callable[[], None], is_over: Callable[[], bool]) -> None:
 def index_in(news: bytes) -> int:
     """Return the device that news of links, addresses or tc is about."""
     return int(_HEADER.unpack_from(news)[0])
+
+
+def _dump() -> Iterable[bytes]:
+    return netlink.dump(netlink.ROUTE, _GET, bytes(_HEADER.size))
 
 
 def _set(index: int, kind: int, value: int) -> None:

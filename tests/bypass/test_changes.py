@@ -6,6 +6,7 @@ import time
 
 from os_vif_internalport.bpf import layout
 from os_vif_internalport.bpf import libbpf
+from os_vif_internalport.bpf.bypass import reading
 from os_vif_internalport.kernel import tc
 from tests.bpf import frames
 from tests.bypass import case
@@ -48,13 +49,19 @@ class ChangeTest(case.Case):
 
     def test_it_ends_while_the_agent_stalls(self):
         flow = self.flow('vxlan').warm()
+        maps = self.host.maps()
+        before_s, start = reading.lapsed_s(maps), time.monotonic()
         self.host.agent.pause()
         try:
             flow.keep_up()
             self.assertSlow(flow)
+            time.sleep(1)
         finally:
             self.host.agent.resume()
-        flow.warm()
+        flow.warm().keep_up(1)
+        lapsed_s = reading.lapsed_s(maps) - before_s
+        self.assertGreater(lapsed_s, 1)
+        self.assertLess(lapsed_s, time.monotonic() - start - 0.5)
 
     @case.full_only
     def test_a_connection_outlives_the_agent_and_bypasses_under_the_next(self):

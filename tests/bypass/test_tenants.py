@@ -45,6 +45,7 @@ class TenantTest(case.Case):
                 path.read_text(),
                 rf'_bpf_bypass_{name}{{port="{A.port_id}".* [1-9]',
             )
+        self.assertIn('\ninternalport_bpf_bypass_lapsed_s', path.read_text())
 
     def test_a_tenant_with_many_connections_takes_no_others_routes(self):
         quiet, loud = self.flow('vlan').warm(), self.flow()

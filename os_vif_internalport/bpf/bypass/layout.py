@@ -62,7 +62,7 @@ class Route(ctypes.Structure):
 
 
 class Clearance(ctypes.Structure):
-    _fields_ = [('until_ns', _U64), ('generation', _U32), ('unused', _U32)]
+    _fields_ = [('until_ns', _U64), ('generation', _U32), ('lapsed_ms', _U32)]
 
 
 class Digests(ctypes.Structure):

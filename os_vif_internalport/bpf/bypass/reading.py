@@ -76,6 +76,12 @@ def packets(maps: maps_.Maps) -> dict[int, int]:
     return {slot: each.packets for slot, each in enumerate(tallies)}
 
 
+def lapsed_s(maps: maps_.Maps) -> float:
+    """For so long, the agent has been too late to let anything bypass."""
+    given = _clearance(maps)
+    return given.lapsed_ms / 1000 if given else 0.0
+
+
 def _routes(maps: maps_.Maps) -> Iterator[layout.Route]:
     routes = maps.by_name.get('routes')
     for some in routes.values() if routes else ():

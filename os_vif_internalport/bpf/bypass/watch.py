@@ -28,7 +28,6 @@ from os_vif_internalport.kernel import tc
 
 LOG = logging.getLogger(__name__)
 
-VALID_S = layout.PERIOD_NS / 1e9
 INTERVAL_S = 0.03
 
 _U32, _U64 = struct.Struct('=I'), struct.Struct('=Q')
@@ -62,7 +61,7 @@ class Watch:
         self._facts: switch.Facts | None = None
         self._found: object = None
         self._plan = plan.Plan()
-        self._generation = 0
+        self._generation = self._lapsed_ns = self._counted_ns = 0
         self._is_stale = True
 
     def note_change(self) -> None:
@@ -77,9 +76,16 @@ class Watch:
             self._is_stale = True
             raise
         if self.maps:
-            until_ns = start_ns + int(VALID_S * 1e9)
-            given = layout.Clearance(until_ns, self._generation)
-            self.maps['clearance'].put(_U32.pack(0), bytes(given))
+            self._clear(start_ns + layout.PERIOD_NS)
+
+    def _clear(self, until_ns: int) -> None:
+        now_ns = time.monotonic_ns()
+        self._lapsed_ns += max(0, now_ns - (self._counted_ns or now_ns))
+        self._counted_ns = max(now_ns, until_ns)
+        given = layout.Clearance(
+            until_ns, self._generation, self._lapsed_ns // 1_000_000
+        )
+        self.maps['clearance'].put(_U32.pack(0), bytes(given))
 
     def _look(self) -> None:
         is_stale, self._is_stale = self._is_stale, False

@@ -88,7 +88,9 @@ struct route {
 struct clearance {
 	__u64 until_ns;
 	/* A route of another generation is not believed. */
-	__u32 generation, unused;
+	__u32 generation;
+	/* For the tools: how long it has been without, between two of them. */
+	__u32 lapsed_ms;
 };
 
 struct tally {
