@@ -7,9 +7,14 @@ The tests judge by the counters of a guest's tap and of Open vSwitch's port.
 from concurrent import futures
 
 from tests.cloud import cloud
+from tests.cloud import test_migration
+from tests.cloud import test_qos
 from tests.kernel_cloud import routed
 
 HOST, OTHER = routed.HOST, cloud.COMPUTE1
+LIMIT_KBIT_S = 400
+# A stream's packets have about a kilobyte.
+LIMIT_PACKETS_S = LIMIT_KBIT_S / 8
 
 
 class BypassTest(cloud.TestCase):
@@ -66,6 +71,42 @@ class BypassTest(cloud.TestCase):
         self.wait_for(has_stopped, routed.received, west)
         self.wait_for(arrives, routed.sent, self.east)
 
+    def test_a_limit_holds_for_a_connection_that_was_bypassing(self):
+        network = cloud.api().network
+        self.useFixture(cloud.Qos(HOST))
+        for guest in (self.east, self.west):
+            HOST.wait_for_veth(guest.port, 'cloud-internalport')
+        self.useFixture(routed.Stream(self.east, self.west))
+        for guest, direction in (
+            (self.east, 'egress'),
+            (self.west, 'ingress'),
+        ):
+            policy = test_qos.give_policy(self, guest.port)
+            self.wait_for(bypasses, routed.received, self.west)
+            rule = network.create_qos_bandwidth_limit_rule(
+                policy, max_kbps=LIMIT_KBIT_S, direction=direction
+            )
+            guest.wait_for_standing('no: it has a limit')
+            self.wait_for(is_limited, routed.received, self.west)
+            self.wait_for(arrives, routed.sent, self.east)
+            network.delete_qos_bandwidth_limit_rule(rule, policy)
+        self.wait_for(bypasses, routed.received, self.west)
+
+    def test_a_connection_follows_a_live_migration(self):
+        # Containers cannot move. Those that run are none the worse for this.
+        self.useFixture(cloud.NovaOption(HOST, 'libvirt', 'virt_type', 'qemu'))
+        mover = self.remote
+        self.useFixture(routed.Stream(self.east, mover))
+        self.wait_for(bypasses, routed.sent, self.east)
+        for destination in (HOST, OTHER):
+            test_migration.move(mover, destination)
+            self.assertEqual(destination, mover.host)
+            test_migration.touch(mover.port, destination)
+            self.wait_for(arrives, routed.received, mover, destination)
+            self.wait_for(bypasses, routed.sent, self.east)
+            if destination == HOST:
+                self.wait_for(bypasses, routed.received, mover)
+
 
 def arrives(rates):
     return rates.guest > 0.6 * routed.PACKETS_S
@@ -73,6 +114,10 @@ def arrives(rates):
 
 def bypasses(rates):
     return arrives(rates) and rates.switch < rates.guest / 2
+
+
+def is_limited(rates):
+    return 0.6 < rates.guest / LIMIT_PACKETS_S < 1.25
 
 
 def has_stopped(rates):
