@@ -409,7 +409,11 @@ class Guest(fixtures.Fixture):
     def ssh(self, command):
         """Return the words that run a shell command in the guest."""
         login = ('ssh', f'-oConnectTimeout={5 * PATIENCE}', address(self.port))
-        return (*in_router(), *login, command)
+        return (*self.beside(), *login, command)
+
+    def beside(self):
+        """Return the words that run a command on the guest's network."""
+        return in_router()
 
     def run(self, command, **options):
         return run(*self.ssh(command), **options)

@@ -16,40 +16,83 @@ PACKETS_S = 200
 _PORT = cloud.OPEN_UDP_PORT
 _BYTES = 1000
 _WINDOW_S = 5
-_COUNTER = '/sys/class/net/{}/statistics/{}_packets'
+
+
+class Networks(fixtures.Fixture):
+    """The networks "east" and "west"."""
+
+    def _setUp(self):
+        network, self.subnets = cloud.api().network, []
+        for number, name in enumerate(('east', 'west'), 1):
+            made = network.create_network(name=name)
+            self.addCleanup(network.delete_network, made)
+            cidr = f'198.18.{number}.0/24'
+            self.subnets.append(
+                network.create_subnet(
+                    network_id=made.id, ip_version=4, cidr=cidr
+                )
+            )
 
 
 class Router(fixtures.Fixture):
-    """It is of the cloud's kind, and joins the networks "east" and "west"."""
+    """It joins those, and routes on ``HOST``."""
+
+    def __init__(self, networks, is_distributed=False, is_ha=False):
+        self._subnets = networks.subnets
+        self._kind = {'is_distributed': is_distributed, 'is_ha': is_ha}
 
     def _setUp(self):
         network = cloud.api().network
-        self.router = router = network.create_router(name='routed')
+        self.router = router = network.create_router(**self._kind)
         self.addCleanup(network.delete_router, router)
-        if not router.is_distributed:
-            self.move_to(HOST)
-        gateway = {'network_id': network.find_network('public').id}
+        if router.is_ha:
+            self.fail_over_to(HOST)
+        elif not router.is_distributed:
+            cloud.run('cloud-router', HOST.name, router.id)
+        self._public = network.find_network('public').id
+        gateway = {'network_id': self._public}
         network.update_router(router, external_gateway_info=gateway)
-        for name, cidr in (
-            ('east', '198.18.1.0/24'),
-            ('west', '198.18.2.0/24'),
-        ):
-            made = network.create_network(name=name)
-            self.addCleanup(network.delete_network, made)
-            subnet = network.create_subnet(
-                network_id=made.id, ip_version=4, cidr=cidr
-            )
+        for subnet in self._subnets:
             network.add_interface_to_router(router, subnet=subnet.id)
             self.addCleanup(
                 network.remove_interface_from_router, router, subnet=subnet.id
             )
 
-    def move_to(self, host):
-        cloud.run('cloud-router', host.name, self.router.id)
+    def fail_over_to(self, winner):
+        """Cut the other host's keepalived off, which then gives way."""
+        network, router = cloud.api().network, self.router
+
+        def ports():
+            found = network.ports(device_id=router.id, status='ACTIVE')
+            ours = (each for each in found if '_ha_' in each.device_owner)
+            return {each.binding_host_id: each for each in ours}
+
+        def leaders():
+            agents = network.routers_hosting_l3_agents(router)
+            return [each.host for each in agents if each.ha_state == 'active']
+
+        cloud.wait_until(lambda: len(ports()) == 2, 'both hosts have it')
+        for name, port in ports().items():
+            cloud.Host(name).run(
+                *('ip', '-n', f'qrouter-{router.id}', 'link', 'set'),
+                cloud.device('ha-', port),
+                'up' if name == winner.name else 'down',
+            )
+        cloud.wait_until(
+            lambda: leaders() == [winner.name], f'{winner.name} has the lead'
+        )
+
+    def floating_address(self, guest):
+        network = cloud.api().network
+        made = network.create_ip(
+            floating_network_id=self._public, port_id=guest.port.id
+        )
+        self.addCleanup(network.delete_ip, made)
+        return made.floating_ip_address
 
 
 class Guest(cloud.Guest):
-    """It is reached at a floating IP, and may be sent a stream."""
+    """It is reached without a router, and may be sent a stream."""
 
     def __init__(self, host, network_name, image='container'):
         super().__init__(host, image=image, boots=False)
@@ -57,23 +100,24 @@ class Guest(cloud.Guest):
 
     def _setUp(self):
         super()._setUp()
-        network = cloud.api().network
-        network.create_security_group_rule(
+        cloud.api().network.create_security_group_rule(
             security_group_id=self.security_group.id,
             direction='ingress',
             protocol='tcp',
             port_range_min=_PORT,
             port_range_max=_PORT,
         )
-        self._floating = network.create_ip(
-            floating_network_id=network.find_network('public').id,
-            port_id=self.port.id,
-        )
-        self.addCleanup(network.delete_ip, self._floating)
 
-    def ssh(self, command):
-        timeout = f'-oConnectTimeout={5 * cloud.PATIENCE}'
-        return ('ssh', timeout, self._floating.floating_ip_address, command)
+    def beside(self):
+        return ('ip', 'netns', 'exec', f'qdhcp-{self.port.network_id}')
+
+    def wait_to_reach(self, address):
+        cloud.wait_until(
+            lambda: not self.run(
+                f'ping -c 1 -w 5 {address}', check=False
+            ).returncode,
+            f'it reaches {address}',
+        )
 
     def says(self, command):
         """Return the rows that a command of ours has for its port."""
@@ -92,11 +136,13 @@ class Guest(cloud.Guest):
 class Stream(fixtures.Fixture):
     """One connection that carries ``PACKETS_S``, for half an hour at most."""
 
-    def __init__(self, sender, receiver, protocol='udp'):
+    def __init__(self, sender, receiver, protocol='udp', address=None):
         self.sender, self.receiver = sender, receiver
         self._protocol = protocol
+        self._address = address or cloud.address(receiver.port)
 
     def _setUp(self):
+        self.sender.wait_to_reach(self._address)
         iperf3 = f'iperf3 -p {_PORT} -i 0 --forceflush'
         said = self._start(self.receiver, f'{iperf3} -s -1')
         while b'listening' not in (line := said.readline()):
@@ -104,7 +150,7 @@ class Stream(fixtures.Fixture):
                 raise AssertionError(f'iperf3 has not started: {line}')
         self._start(
             self.sender,
-            f'{iperf3} -c {cloud.address(self.receiver.port)} -t 1800 '
+            f'{iperf3} -c {self._address} -t 1800 '
             f'-l {_BYTES} -b {8 * _BYTES * PACKETS_S} --pacing-timer 5000 '
             + ('--udp' if self._protocol == 'udp' else '--no-delay'),
         )
@@ -123,18 +169,26 @@ Rates = collections.namedtuple('Rates', 'guest switch')
 
 
 def sent(guest):
-    return _rates(guest.port, HOST, tap='rx', qvb='tx')
+    tap, qvb = (cloud.device(prefix, guest.port) for prefix in ('tap', 'qvb'))
+    return Rates(*_rates(HOST, (tap, 'rx_packets'), (qvb, 'tx_packets')))
 
 
 def received(guest, host=HOST):
-    return _rates(guest.port, host, tap='tx', qvb='rx')
+    tap, qvb = (cloud.device(prefix, guest.port) for prefix in ('tap', 'qvb'))
+    # A guest that is emulated twice over is too slow to take them all.
+    taken, left, switched = _rates(
+        host, (tap, 'tx_packets'), (tap, 'tx_dropped'), (qvb, 'rx_packets')
+    )
+    return Rates(taken + left, switched)
 
 
-def _rates(port, host, **sides):
-    counters = [
-        _COUNTER.format(cloud.device(prefix, port), side)
-        for prefix, side in sides.items()
-    ]
+def tunnelled():
+    """Return the packets a second that leave by the host's card."""
+    return _rates(HOST, ('underlay', 'tx_packets'))[0]
+
+
+def _rates(host, *sides):
+    counters = ['/sys/class/net/{}/statistics/{}'.format(*s) for s in sides]
 
     def read():
         uptime, *counts = host.output(
@@ -145,4 +199,4 @@ def _rates(port, host, **sides):
     before = read()
     time.sleep(_WINDOW_S)
     seconds, *counts = (now - was for now, was in zip(read(), before))
-    return Rates(*(round(count / seconds) for count in counts))
+    return [round(count / seconds) for count in counts]

@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: Apache-2.0
-"""The bypass beside real agents and routers. It takes ``--bypass all``.
+"""The bypass beside real agents and routers.
 
+It takes ``--bypass all --routers distributed``, which serves every kind.
 The tests judge by the counters of a guest's tap and of Open vSwitch's port.
 """
 
@@ -21,7 +22,7 @@ class BypassTest(cloud.TestCase):
     @classmethod
     def setUpClass(cls):
         super().setUpClass()
-        cls.router = cls.use_class_fixture(routed.Router())
+        cls.networks = cls.use_class_fixture(routed.Networks())
         guests = cls.east, cls.west, cls.remote = [
             cls.use_class_fixture(routed.Guest(*place))
             for place in (
@@ -41,8 +42,13 @@ class BypassTest(cloud.TestCase):
 
         cloud.wait_until(holds, f'the stream {is_so.__name__}', timeout_s=30)
 
-    def test_a_routed_connection_skips_the_switch(self):
+    def route(self, **kind):
+        router = self.useFixture(routed.Router(self.networks, **kind))
+        self.east.wait_to_reach(cloud.address(self.west.port))
         self.east.wait_for_standing('yes')
+        return router
+
+    def assert_is_skipped(self, router):
         for protocol in ('udp', 'tcp'):
             with routed.Stream(self.east, self.west, protocol):
                 self.wait_for(bypasses, routed.sent, self.east)
@@ -50,17 +56,45 @@ class BypassTest(cloud.TestCase):
                 listed = self.east.says('connections')
                 marked = [row for row in listed if row['bypass']]
                 self.assertIn(protocol, [row['protocol'] for row in marked])
+        with routed.Stream(self.east, self.remote):
+            self.wait_for(bypasses, routed.sent, self.east)
+            self.wait_for(arrives, routed.received, self.remote, OTHER)
+        outside = router.floating_address(self.west)
+        with routed.Stream(self.east, self.west, address=outside):
+            self.wait_for(arrives, routed.received, self.west)
+            self.assertTrue(is_switched(routed.sent(self.east)))
+            self.assertTrue(is_switched(routed.received(self.west)))
 
-    def test_a_connection_to_another_host_skips_the_switch(self):
-        for sender in (self.west, self.east):
-            with routed.Stream(sender, self.remote):
-                self.wait_for(bypasses, routed.sent, sender)
-                self.wait_for(arrives, routed.received, self.remote, OTHER)
+    def test_a_legacy_router_is_skipped_but_for_nat(self):
+        self.assert_is_skipped(self.route())
+
+    def test_a_distributed_router_is_skipped_but_for_nat(self):
+        self.assert_is_skipped(self.route(is_distributed=True))
+        with routed.Stream(self.remote, self.east):
+            self.wait_for(bypasses, routed.received, self.east)
+
+    def test_a_highly_available_router_is_skipped_until_it_fails_over(self):
+        router = self.route(is_ha=True)
+        self.assert_is_skipped(router)
+        with routed.Stream(self.east, self.west):
+            self.wait_for(bypasses, routed.received, self.west)
+            self.assertLess(routed.tunnelled(), routed.PACKETS_S / 4)
+            router.fail_over_to(OTHER)
+            self.wait_for(bypasses, routed.received, self.west)
+            self.assertGreater(routed.tunnelled(), routed.PACKETS_S / 2)
+            # The standby has the same MAC address, so this could be a flood.
+            self.assertTrue(is_switched(routed.sent(self.east)))
+
+    def test_a_tunnel_is_skipped_in_both_directions(self):
+        with routed.Stream(self.west, self.remote):
+            self.wait_for(bypasses, routed.sent, self.west)
+            self.wait_for(arrives, routed.received, self.remote, OTHER)
         with routed.Stream(self.remote, self.west):
             self.wait_for(bypasses, routed.received, self.west)
 
     def test_a_connection_ends_with_its_rule(self):
         network, west = cloud.api().network, self.west
+        self.route()
         self.useFixture(routed.Stream(self.east, west))
         self.wait_for(bypasses, routed.received, west)
         [rule] = network.security_group_rules(
@@ -74,6 +108,7 @@ class BypassTest(cloud.TestCase):
     def test_a_limit_holds_for_a_connection_that_was_bypassing(self):
         network = cloud.api().network
         self.useFixture(cloud.Qos(HOST))
+        self.route()
         for guest in (self.east, self.west):
             HOST.wait_for_veth(guest.port, 'cloud-internalport')
         self.useFixture(routed.Stream(self.east, self.west))
@@ -95,6 +130,7 @@ class BypassTest(cloud.TestCase):
     def test_a_connection_follows_a_live_migration(self):
         # Containers cannot move. Those that run are none the worse for this.
         self.useFixture(cloud.NovaOption(HOST, 'libvirt', 'virt_type', 'qemu'))
+        self.route(is_distributed=True)
         mover = self.remote
         self.useFixture(routed.Stream(self.east, mover))
         self.wait_for(bypasses, routed.sent, self.east)
@@ -114,6 +150,10 @@ def arrives(rates):
 
 def bypasses(rates):
     return arrives(rates) and rates.switch < rates.guest / 2
+
+
+def is_switched(rates):
+    return arrives(rates) and rates.switch > 0.9 * rates.guest
 
 
 def is_limited(rates):
