@@ -79,7 +79,7 @@ class Firewall:
         _repeat(inspector.Inspector(self._ports).look, inspector.INTERVAL_S)
         _repeat(self._tidy, _TIDY_S)
         _repeat(self._retry, _RETRY_S)
-        bypass_.stop(self._ports)
+        bypass_.tidy(self._ports, bypass)
         if self._bypass:
             _repeat(self._bypass.step, bypass_.INTERVAL_S)
 

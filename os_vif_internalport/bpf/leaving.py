@@ -41,7 +41,7 @@ def leave(objection: Callable[[str], str | None]) -> Iterator[verdict.Release]:
         ports = ports_.Ports(guard)
         ports.maps.beat(0)
         ports.recover()
-        bypass.stop(ports)
+        bypass.tidy(ports, None)
         guard.place(ports.by_short_id)
         zones = conntrack.zones()
         subports = ports.subports()

@@ -3,6 +3,7 @@
 
 from concurrent import futures
 import contextlib
+import faulthandler
 import itertools
 import os
 import pathlib
@@ -18,6 +19,7 @@ from tests.bypass import traffic
 
 SEED = int(os.environ.get('INTERNALPORT_TEST_SEED', '1'))
 STEPS, FRAMES = 24, 30
+STEP_S = 120
 CPUS = (0, 1)
 FILLER = bytes(18)
 
@@ -69,6 +71,7 @@ class DifferentialTest(case.Case):
     def play(self):
         chance, made, found, bypassed = random.Random(SEED), {}, [], 0
         for number in range(STEPS):
+            faulthandler.dump_traceback_later(STEP_S, exit=True)
             name, do, undo = chance.choice(self.changes(chance))
             # Those that stay would soon leave nothing to pass.
             todo = [made.pop(next(iter(made)))] if len(made) > 1 else []
@@ -86,6 +89,7 @@ class DifferentialTest(case.Case):
                     arrived = [] if len(arrived) < FRAMES / 2 else arrived
                 found.append((f'{number}: {[*made]}, {flow.ports}', arrived))
         self.amid_traffic(made.values())
+        faulthandler.cancel_dump_traceback_later()
         return found, bypassed
 
     def changes(self, chance):

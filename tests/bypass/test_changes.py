@@ -1,12 +1,17 @@
 # SPDX-License-Identifier: Apache-2.0
 """Whatever changes, a route does not outlast it."""
 
+import select
 import socket
 import time
+
+import pyroute2
+from pyroute2.netlink import rtnl
 
 from os_vif_internalport.bpf import layout
 from os_vif_internalport.bpf import libbpf
 from os_vif_internalport.bpf.bypass import reading
+from os_vif_internalport.kernel import links
 from os_vif_internalport.kernel import tc
 from tests.bpf import frames
 from tests.bypass import case
@@ -73,6 +78,33 @@ class ChangeTest(case.Case):
         self.host.await_standing(A, 'not watching')
         self.host.start_agent(prepare=self.prepare)
         flow.warm()
+
+    @case.full_only
+    def test_the_next_agent_takes_filters_over_and_disturbs_no_card(self):
+        def without_tcx():
+            libbpf.tcx_ids = lambda index: None
+
+        flow = self.flow('vlan')
+        self.host.start_agent(None)
+        self.restart_agents(prepare=without_tcx)
+        flow.warm()
+        with cloud.inside(self.host.name):
+            news = self.enterContext(pyroute2.IPRSocket())
+            news.bind(rtnl.RTMGRP_TC)
+            card = links.index_of(cloud.CARD)
+            self.assertIn(card, tc.with_clsact())
+        self.restart_agents(prepare=without_tcx)
+        flow.warm()
+        said = set()
+        while select.select([news], [], [], 0)[0]:
+            said |= {each['event'] for each in news.get()}
+        self.assertIn('RTM_NEWTFILTER', said)
+        self.assertNotIn('RTM_DELQDISC', said)
+        self.restart_agents()
+        flow.warm()
+        with cloud.inside(self.host.name):
+            has_tcx = libbpf.tcx_ids(card) is not None
+            self.assertNotEqual(has_tcx, card in tc.with_clsact())
 
     def test_a_flooded_frame_reaches_all_that_it_would(self):
         self.addCleanup(self.restore_flows)

@@ -1,7 +1,8 @@
 # SPDX-License-Identifier: Apache-2.0
 """Holds programs on a card: by tcx, or before Linux 6.6 as tc's filters.
 
-Every packet of the host passes them, and tcx is the cheaper to pass.
+Every packet of the host passes them, and tcx is the cheaper to pass. A card
+drops packets while it gets or loses a qdisc, so filters are replaced in place.
 """
 
 from __future__ import annotations
@@ -20,7 +21,7 @@ from os_vif_internalport.kernel import tc
 _NAME = 'internalport-bypass'
 _SIDES = (tc.INGRESS, tc.EGRESS)
 _PRIORITY = 1
-_OUR_MAPS = {'clearance', 'ports2'}
+_OUR_MAPS = {'clearance', 'tunnel_ports'}
 
 
 def attach(index: int, programs: Sequence[libbpf.Program]) -> None:
@@ -48,13 +49,15 @@ def detach(index: int) -> None:
             tc.delete_bpf(index, side, _PRIORITY)
 
 
-def detach_all() -> None:
+def hooked() -> set[int]:
+    """Return the devices that may have an earlier agent's programs."""
     with_filters = tc.with_clsact()
-    for index, name in socket.if_nameindex():
-        if not name.startswith(hooks.PREFIXES) and (
-            index in with_filters or libbpf.tcx_ids(index)
-        ):
-            detach(index)
+    return {
+        index
+        for index, name in socket.if_nameindex()
+        if not name.startswith(hooks.PREFIXES)
+        and (index in with_filters or libbpf.tcx_ids(index))
+    }
 
 
 def is_shared(index: int) -> bool:
@@ -68,7 +71,8 @@ def is_shared(index: int) -> bool:
 
 def _ours_in_tcx(index: int) -> Iterator[libbpf.Program]:
     for program_id in libbpf.tcx_ids(index) or ():
-        with contextlib.suppress(FileNotFoundError):
+        # It has gone, or it is another's that we may not look at.
+        with contextlib.suppress(FileNotFoundError, PermissionError):
             program = libbpf.Program.by_id(program_id)
             if program.maps().keys() >= _OUR_MAPS:
                 yield program

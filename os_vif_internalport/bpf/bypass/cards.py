@@ -32,7 +32,7 @@ _VTEP_KINDS = {*_PORT_KINDS, 'bridge', 'openvswitch'}
 class Cards:
     def __init__(self, programs: Mapping[str, libbpf.Program]) -> None:
         self._programs = programs
-        self._hooked: set[int] = set()
+        self._hooked = card_hooks.hooked()
         self._tcx: dict[int, list[int] | None] = {}
 
     def has_news(self) -> bool:

@@ -28,6 +28,8 @@ from os_vif_internalport.kernel import tc
 
 LOG = logging.getLogger(__name__)
 
+# The lab makes it longer, as no agent stays on its hosts.
+VALID_S = layout.PERIOD_NS / 1e9
 INTERVAL_S = 0.03
 
 _U32, _U64 = struct.Struct('=I'), struct.Struct('=Q')
@@ -76,7 +78,7 @@ class Watch:
             self._is_stale = True
             raise
         if self.maps:
-            self._clear(start_ns + layout.PERIOD_NS)
+            self._clear(start_ns + int(VALID_S * 1e9))
 
     def _clear(self, until_ns: int) -> None:
         now_ns = time.monotonic_ns()
@@ -126,9 +128,11 @@ class Watch:
         self._plan = new
 
 
-def stop(ports: ports_.Ports) -> None:
-    """Remove what an agent with the bypass has left."""
-    card_hooks.detach_all()
+def tidy(ports: ports_.Ports, settings: Settings | None) -> None:
+    """Remove what the last agent's bypass has left, and this one's lacks."""
+    if not settings or settings.reach != 'all':
+        for index in card_hooks.hooked():
+            card_hooks.detach(index)
     reading.clear_standings(ports.maps)
 
 
