@@ -140,7 +140,9 @@ class DifferentialTest(case.Case):
         def fill(cpu):
             for flow in itertools.cycle(self.flows):
                 flow.put([flow.frame(FILLER)] * 4)
-                flow.arrivals()
+                # A second reader could wait for a frame that this one took.
+                if cpu == 0:
+                    flow.arrivals()
                 if over.wait(0.004):
                     return
 
