@@ -129,7 +129,8 @@ class BypassTest(cloud.TestCase):
 
     def test_a_connection_follows_a_live_migration(self):
         # Containers cannot move. Those that run are none the worse for this.
-        self.useFixture(cloud.NovaOption(HOST, 'libvirt', 'virt_type', 'qemu'))
+        for option in (('virt_type', 'qemu'), ('images_type', 'qcow2')):
+            self.useFixture(cloud.NovaOption(HOST, 'libvirt', *option))
         self.route(is_distributed=True)
         mover = self.remote
         self.useFixture(routed.Stream(self.east, mover))
