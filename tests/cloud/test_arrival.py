@@ -2,6 +2,7 @@
 """Either part alone leaves a port no open moment when it comes to a host."""
 
 from tests.cloud import cloud
+from tests.cloud import configured
 from tests.cloud import probe
 
 HOST = cloud.COMPUTE2
@@ -30,7 +31,7 @@ class NovaDriverAloneTest(cloud.TestCase):
         super().setUpClass()
         cls.use_class_fixture(cls.without_the_other_part())
         cls.use_class_fixture(
-            cloud.NovaOption(
+            configured.NovaOption(
                 HOST, 'DEFAULT', 'resume_guests_state_on_host_boot', 'true'
             )
         )
@@ -41,7 +42,7 @@ class NovaDriverAloneTest(cloud.TestCase):
 
     @classmethod
     def without_the_other_part(cls):
-        return cloud.StockFirewall(HOST)
+        return configured.StockFirewall(HOST)
 
     def attach(self, **attributes):
         port = self.guest.create_port(**attributes)
@@ -85,4 +86,4 @@ class FirewallAloneTest(NovaDriverAloneTest):
     @classmethod
     def without_the_other_part(cls):
         driver = 'libvirt.LibvirtDriver'
-        return cloud.NovaOption(HOST, 'DEFAULT', 'compute_driver', driver)
+        return configured.NovaOption(HOST, 'DEFAULT', 'compute_driver', driver)

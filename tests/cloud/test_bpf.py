@@ -2,12 +2,13 @@
 """A real guest, under the real agent with ``firewall_driver = bpf_hybrid``."""
 
 from tests.cloud import cloud
+from tests.cloud import configured
 from tests.cloud import probe
 
 HOST = cloud.COMPUTE1
 
 
-class BpfFirewall(cloud.AgentOption):
+class BpfFirewall(configured.AgentOption):
     def __init__(self, host):
         super().__init__(
             host, 'securitygroup', 'firewall_driver', 'bpf_hybrid'

@@ -11,6 +11,7 @@ import subprocess
 import sys
 
 from tests.cloud import cloud
+from tests.cloud import configured
 from tests.cloud import outage
 from tests.cloud import probe as probe_
 
@@ -212,10 +213,10 @@ class ConvertTest(ConvertTestCase):
         with probe_.Probe(self.port) as probe:
             internalport('convert', '--to', 'veth')
             self.assertEqual(1, internalport(*check, check=False).returncode)
-            self.useFixture(cloud.StockFirewall(HOST))
+            self.useFixture(configured.StockFirewall(HOST))
             internalport(*check)
             self.assertNotIn('openvswi-x', HOST.output('iptables-save'))
-            self.useFixture(cloud.StockHost(HOST))
+            self.useFixture(configured.StockHost(HOST))
             self.assertNotIn(
                 'internalport', HOST.output('nft', 'list', 'ruleset')
             )

@@ -6,6 +6,7 @@ import re
 import subprocess
 
 from tests.cloud import cloud
+from tests.cloud import configured
 from tests.cloud import probe
 
 HOST = cloud.COMPUTE2
@@ -25,7 +26,7 @@ def status(port):
     return row
 
 
-class LocalIp(cloud.AgentOption):
+class LocalIp(configured.AgentOption):
     def __init__(self, host):
         super().__init__(host, 'agent', 'extensions', 'local_ip')
 

@@ -8,6 +8,7 @@ import re
 import fixtures
 
 from tests.cloud import cloud
+from tests.cloud import configured
 from tests.cloud import guide
 from tests.cloud import probe as probe_
 
@@ -233,7 +234,9 @@ class PlaybookBypassTest(PlaybookTestCase):
     def test_it_sets_the_bypass_and_keeps_it_until_told_otherwise(self):
         # This puts the file back in the end.
         self.useFixture(
-            cloud.AgentOption(CANARY, 'securitygroup', 'bpf_bypass', 'none')
+            configured.AgentOption(
+                CANARY, 'securitygroup', 'bpf_bypass', 'none'
+            )
         )
         self.addCleanup(CANARY.run, 'rm', '-rf', '/etc/internalport')
         port = self.useFixture(cloud.Guest(CANARY)).port
@@ -320,7 +323,7 @@ class RescueTest(cloud.TestCase):
 
             probe.wait_until_passing()
             assert_alive()
-            self.useFixture(cloud.StockHost(host))
+            self.useFixture(configured.StockHost(host))
             self.assert_plugged(host, guest.port, 'veth')
             probe.wait_until_passing()
         self.assert_filtered(probe)

@@ -4,11 +4,14 @@
 import contextlib
 
 from tests.cloud import cloud
+from tests.cloud import configured
 from tests.cloud import probe
 
 
 def link_type(host, kind):
-    return cloud.NovaOption(host, 'os_vif_internalport', 'link_type', kind)
+    return configured.NovaOption(
+        host, 'os_vif_internalport', 'link_type', kind
+    )
 
 
 def hard_reboot(guest):

@@ -4,6 +4,7 @@
 import time
 
 from tests.cloud import cloud
+from tests.cloud import configured
 from tests.cloud import probe
 
 SWITCHED, STOCK = cloud.HOSTS
@@ -78,8 +79,8 @@ class LiveMigrationTest(cloud.TestCase):
         self.assertEqual(boot_id, guest.boot_id())
 
     def test_a_guest_moves_to_a_stock_host_and_back(self):
-        self.useFixture(cloud.StockFirewall(STOCK))
-        self.useFixture(cloud.StockHost(STOCK))
+        self.useFixture(configured.StockFirewall(STOCK))
+        self.useFixture(configured.StockHost(STOCK))
         imported = STOCK.run(
             'python', '-c', 'import os_vif_internalport', check=False
         )
@@ -111,8 +112,8 @@ class ForgottenPortTest(cloud.TestCase):
         )
 
     def test_a_stock_host_keeps_its_rules_until_it_is_deleted(self):
-        self.useFixture(cloud.StockFirewall(STOCK))
-        self.useFixture(cloud.StockHost(STOCK))
+        self.useFixture(configured.StockFirewall(STOCK))
+        self.useFixture(configured.StockHost(STOCK))
         guest = self.useFixture(cloud.Guest(STOCK))
         port = guest.port
         self.assert_plugged(STOCK, port, 'veth')

@@ -2,6 +2,7 @@
 """A host whose agent runs the QoS extension has veths, and right limits."""
 
 from tests.cloud import cloud
+from tests.cloud import configured
 from tests.cloud import probe as probe_
 from tests.cloud import test_features
 from tests.cloud import test_tempest
@@ -26,7 +27,7 @@ class QosTest(test_tempest.TempestTestCase):
         self.assert_plugged(HOST, old, 'internal')
         assert_alive = self.open_connection(guest)
         with probe_.Probe(old) as probe:
-            self.useFixture(cloud.Qos(HOST))
+            self.useFixture(configured.Qos(HOST))
             HOST.wait_for_veth(old)
             assert_alive()
         self.assert_filtered(probe)
@@ -60,6 +61,6 @@ class QosTest(test_tempest.TempestTestCase):
     @cloud.full_only
     def test_tempest_finds_that_limits_hold(self):
         for host in cloud.HOSTS:
-            self.useFixture(cloud.Qos(host))
+            self.useFixture(configured.Qos(host))
         said = self.tempest('limit_holds', 0, unjudged=1, qos='true')
         self.assertIn('Passed: 1', said)

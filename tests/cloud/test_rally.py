@@ -7,6 +7,7 @@ import shutil
 
 from os_vif_internalport.bench.results import store
 from tests.cloud import cloud
+from tests.cloud import configured
 
 RUN = pathlib.Path(__file__).parents[2] / 'rally-jobs/run'
 RESULTS = pathlib.Path('/run/cloud/rally')
@@ -18,12 +19,9 @@ SMALL = {
 }
 
 
-class ApiWorkers(cloud.NovaOption):
-    file = '/etc/neutron/neutron.conf'
-    service = 'neutron-api'
-
+class ApiWorkers(configured.NeutronOption):
     def __init__(self, count):
-        super().__init__(cloud.COMPUTE1, 'DEFAULT', 'api_workers', count)
+        super().__init__('DEFAULT', 'api_workers', count)
 
 
 class RallyTestCase(cloud.TestCase):

@@ -13,6 +13,7 @@ import openstack
 
 from os_vif_internalport.bench.results import store
 from tests.cloud import cloud
+from tests.cloud import configured
 
 SCENARIO = """
 deployment:
@@ -26,13 +27,10 @@ execution:
 ON_CLOUD = ('--os-cloud=member', '--image=guest', '--flavor=small')
 
 
-class NeutronQuotas(cloud.NovaOption):
-    file = '/etc/neutron/neutron.conf'
-    service = 'neutron-api'
-
+class NeutronQuotas(configured.NeutronOption):
     def __init__(self):
         driver = 'neutron.db.quota.driver_nolock.DbQuotaNoLockDriver'
-        super().__init__(cloud.COMPUTE1, 'quotas', 'quota_driver', driver)
+        super().__init__('quotas', 'quota_driver', driver)
 
 
 class Member(fixtures.Fixture):

@@ -6,6 +6,7 @@ import re
 from os_vif_internalport.bench.lab.network import agent_flows
 from os_vif_internalport.bench.results import store
 from tests.cloud import cloud
+from tests.cloud import configured
 from tests.cloud import test_tempest
 
 SCENARIO = """
@@ -58,7 +59,7 @@ class ScenarioFileTest(test_tempest.TempestTestCase):
     @cloud.full_only
     def test_one_with_a_limit_runs_over_veths_alone(self):
         for host in cloud.HOSTS:
-            self.useFixture(cloud.Qos(host))
+            self.useFixture(configured.Qos(host))
         self.assertIn('Passed: 1', self.play(LIMITED, 0, qos='true'))
 
     def test_it_is_measured_judged_reported_and_cleaned_up(self):

@@ -4,6 +4,7 @@
 import pathlib
 
 from tests.cloud import cloud
+from tests.cloud import configured
 
 HOST = cloud.COMPUTE2
 CHECKOUT = pathlib.Path(__file__).parents[2]
@@ -72,7 +73,7 @@ class SkippedTest(cloud.TestCase):
     @cloud.full_only
     @cloud.index_only
     def test_one_that_an_update_has_bound_gets_its_rules_under_stock(self):
-        self.useFixture(cloud.StockFirewall(HOST))
+        self.useFixture(configured.StockFirewall(HOST))
         port = self.create_port()
         self.have_skipped([(port, 'internal')])
         network = cloud.api().network

@@ -9,6 +9,7 @@ import time
 import fixtures
 
 from tests.cloud import cloud
+from tests.cloud import configured
 
 WORKSPACE = pathlib.Path('/run/cloud/tempest')
 RESULTS = WORKSPACE / 'internalport-results'
@@ -110,7 +111,7 @@ class EarlyFaultTest(TempestTestCase):
     @cloud.full_only
     def test_the_stock_driver_is_named(self):
         self.useFixture(
-            cloud.NovaOption(
+            configured.NovaOption(
                 cloud.COMPUTE2,
                 'DEFAULT',
                 'compute_driver',

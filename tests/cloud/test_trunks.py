@@ -6,6 +6,7 @@ import re
 import types
 
 from tests.cloud import cloud
+from tests.cloud import configured
 from tests.cloud import probe
 from tests.cloud import test_migration
 
@@ -117,7 +118,7 @@ class SubportTest(cloud.TestCase):
     def test_the_rehearsal_names_those_that_a_switch_closes(self):
         self.add(self.bare, 8)
         with self.probe(self.bare) as bare:
-            with cloud.StockFirewall(HOST):
+            with configured.StockFirewall(HOST):
                 self.guest.boot()
                 cloud.wait_until(lambda: bare.leaked, 'stock passes it')
                 both = dict.fromkeys(

@@ -7,6 +7,7 @@ import pathlib
 import fixtures
 
 from tests.cloud import cloud
+from tests.cloud import configured
 from tests.cloud import probe as probe_
 
 HOST = cloud.COMPUTE2
@@ -86,11 +87,11 @@ class UpgradeTest(cloud.TestCase):
 class NativeFirewallTest(cloud.TestCase):
     def test_the_guides_way_leaves_a_running_guest_filtered(self):
         guest = self.useFixture(cloud.Guest(HOST))
-        self.useFixture(cloud.StockFirewall(HOST))
+        self.useFixture(configured.StockFirewall(HOST))
         HOST.run('internalport', 'convert', '--to', 'veth')
-        self.useFixture(cloud.StockHost(HOST))
+        self.useFixture(configured.StockHost(HOST))
         native = ('securitygroup', 'firewall_driver', 'openvswitch')
-        self.useFixture(cloud.AgentOption(HOST, *native))
+        self.useFixture(configured.AgentOption(HOST, *native))
         self.addCleanup(guest.delete)
         cloud.wait_until(
             lambda: not HOST.has_rules(guest.port), 'iptables has let it go'

@@ -7,6 +7,7 @@ import subprocess
 import sys
 
 from tests.cloud import cloud
+from tests.cloud import configured
 from tests.cloud import test_bpf
 
 HOST = cloud.COMPUTE1
@@ -32,7 +33,7 @@ class WhyTest(cloud.TestCase):
         if not cloud.BPF:
             self.useFixture(test_bpf.BpfFirewall(HOST))
         self.useFixture(
-            cloud.AgentOption(
+            configured.AgentOption(
                 HOST, 'securitygroup', 'bpf_connections_per_port', LIMIT
             )
         )

@@ -113,9 +113,11 @@ class Guest(cloud.Guest):
 
     def wait_to_reach(self, address):
         cloud.wait_until(
-            lambda: not self.run(
-                f'ping -c 1 -w 5 {address}', check=False
-            ).returncode,
+            lambda: (
+                not self.run(
+                    f'ping -c 1 -w 5 {address}', check=False
+                ).returncode
+            ),
             f'it reaches {address}',
         )
 

@@ -8,6 +8,7 @@ The tests judge by the counters of a guest's tap and of Open vSwitch's port.
 from concurrent import futures
 
 from tests.cloud import cloud
+from tests.cloud import configured
 from tests.cloud import test_migration
 from tests.cloud import test_qos
 from tests.kernel_cloud import routed
@@ -107,7 +108,7 @@ class BypassTest(cloud.TestCase):
 
     def test_a_limit_holds_for_a_connection_that_was_bypassing(self):
         network = cloud.api().network
-        self.useFixture(cloud.Qos(HOST))
+        self.useFixture(configured.Qos(HOST))
         self.route()
         for guest in (self.east, self.west):
             HOST.wait_for_veth(guest.port, 'cloud-internalport')
@@ -130,7 +131,7 @@ class BypassTest(cloud.TestCase):
     def test_a_connection_follows_a_live_migration(self):
         # Containers cannot move. Those that run are none the worse for this.
         for option in (('virt_type', 'qemu'), ('images_type', 'qcow2')):
-            self.useFixture(cloud.NovaOption(HOST, 'libvirt', *option))
+            self.useFixture(configured.NovaOption(HOST, 'libvirt', *option))
         self.route(is_distributed=True)
         mover = self.remote
         self.useFixture(routed.Stream(self.east, mover))

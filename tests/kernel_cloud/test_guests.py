@@ -4,6 +4,7 @@
 import json
 
 from tests.cloud import cloud
+from tests.cloud import configured
 from tests.cloud import probe
 
 HOST = cloud.COMPUTE2
@@ -19,7 +20,7 @@ class QemuGuestTest(cloud.TestCase):
         # Emulated twice over, a guest can drown in its own timer's ticks.
         lacks_kvm = HOST.run('sh', '-c', HAS_KVM, check=False).returncode
         cls.use_class_fixture(
-            cloud.NovaOption(
+            configured.NovaOption(
                 HOST, 'libvirt', 'virt_type', 'qemu' if lacks_kvm else 'kvm'
             )
         )

@@ -11,6 +11,7 @@ import subprocess
 import time
 
 from tests.cloud import cloud
+from tests.cloud import configured
 from tests.cloud import probe
 from tests.cloud import test_features
 from tests.cloud import test_qos
@@ -152,7 +153,7 @@ class ContainerTest(cloud.TestCase):
             port_range_max=cloud.OPEN_UDP_PORT,
         )
         self.assert_plugged(HOST, self.port, 'internal')
-        self.useFixture(cloud.Qos(HOST))
+        self.useFixture(configured.Qos(HOST))
         HOST.wait_for_veth(self.port, 'cloud-internalport')
         policy = test_qos.give_policy(self, self.port)
         for direction in ('ingress', 'egress'):

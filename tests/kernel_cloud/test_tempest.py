@@ -2,6 +2,7 @@
 """Tempest's tests of behaviour, ours and upstream's, on this datapath."""
 
 from tests.cloud import cloud
+from tests.cloud import configured
 from tests.cloud import test_tempest
 
 # A container has only the key of its image, which Tempest's client tries next.
@@ -14,7 +15,7 @@ class BehaviourTest(test_tempest.TempestTestCase):
         self.assertIn(f'Passed: {6 if cloud.BPF else 7}', said)
 
     def test_with_the_qos_extension_an_egress_limit_holds(self):
-        self.useFixture(cloud.Qos(cloud.COMPUTE2))
+        self.useFixture(configured.Qos(cloud.COMPUTE2))
         said = self.tempest('test_an_egress_limit_holds', 0, qos='true')
         self.assertIn('Passed: 1', said)
 
