@@ -17,6 +17,10 @@ HOST, OTHER = routed.HOST, cloud.COMPUTE1
 LIMIT_KBIT_S = 400
 # A stream's packets have about a kilobyte.
 LIMIT_PACKETS_S = LIMIT_KBIT_S / 8
+# A guest that is emulated inside the lab VM would starve the agent there.
+GIVE_WAY = (
+    'renice -n 19 -p $(ls /proc/$(cat /run/libvirt/qemu/instance-*.pid)/task)'
+)
 
 
 class BypassTest(cloud.TestCase):
@@ -139,6 +143,8 @@ class BypassTest(cloud.TestCase):
         for destination in (HOST, OTHER):
             test_migration.move(mover, destination)
             self.assertEqual(destination, mover.host)
+            if destination == HOST:
+                HOST.run('sh', '-c', GIVE_WAY)
             test_migration.touch(mover.port, destination)
             self.wait_for(arrives, routed.received, mover, destination)
             self.wait_for(bypasses, routed.sent, self.east)
