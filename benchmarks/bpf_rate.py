@@ -48,8 +48,8 @@ def wire(driver_name: str) -> None:
     programs.ip(f'link add qvb{one} type veth peer qvb{other}')
     for guest in GUESTS:
         short_id, space = guest.port_id, driver_name + guest.port_id
-        netns.create(space)
         programs.ip(
+            f'netns add {space}',
             f'link add qbr{short_id} up type bridge ageing_time 0',
             f'link set qvb{short_id} up master qbr{short_id}',
             f'link add tap{short_id} up master qbr{short_id} type veth '

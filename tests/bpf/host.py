@@ -53,7 +53,7 @@ class Host(fixtures.Fixture):
         self.name, self._ends, self.agent = str(uuid.uuid4()), {}, None
         #: For each subport, the parent and the VLAN id that its steps take.
         self.tags = {}
-        netns.create(self.name)
+        programs.ip(f'netns add {self.name}')
         self.addCleanup(netns.remove, self.name)
         self.addCleanup(wire.close, self._ends.values())
         self.addCleanup(self.kill_agent)

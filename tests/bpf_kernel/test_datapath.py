@@ -78,8 +78,8 @@ class DatapathTest(unittest.TestCase):
             *ADD_INTERNAL,
         )
         for guest in GUESTS:
-            netns.create(guest)
             programs.ip(
+                f'netns add {guest}',
                 f'link add qbr{guest} up type bridge mcast_snooping 0',
                 f'link set qvb{guest} up master qbr{guest}',
                 f'link add tap{guest} up master qbr{guest} type veth '

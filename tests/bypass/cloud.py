@@ -11,8 +11,6 @@ import pathlib
 import socket
 import time
 
-from pyroute2 import netns
-
 from os_vif_internalport.bench.lab.network import agent_flows
 from os_vif_internalport.bench.lab.network import switch
 from os_vif_internalport.bench.lab.sandbox import programs
@@ -138,7 +136,7 @@ class Host:
         self.guests = [guest for guest in GUESTS if guest.host == index]
         self.switch = switch.Switch(f'/tmp/{self.name}')
         self.agent = self._given = None
-        netns.create(self.name)
+        programs.ip(f'netns add {self.name}')
 
     def wire(self):
         with inside(self.name):
@@ -243,7 +241,7 @@ class Host:
 
     def _devices(self):
         for guest in self.guests:
-            netns.create(guest.namespace)
+            yield f'netns add {guest.namespace}'
             bridge = f'qbr{guest.short_id}'
             yield f'link add {bridge} up type bridge mcast_snooping 0'
             yield f'link set {guest.qvb} up master {bridge}'
@@ -252,7 +250,7 @@ class Host:
                 f'peer eth0 address {guest.mac} netns {guest.namespace}'
             )
         if not self.index:
-            netns.create(ROUTER)
+            yield f'netns add {ROUTER}'
             for network in TUNNELLED:
                 mac = gateway_mac(network)
                 yield f'link set qr-{network} address {mac} netns {ROUTER}'

@@ -84,7 +84,8 @@ class ChangeTest(case.Case):
         def without_tcx():
             libbpf.tcx_ids = lambda index: None
 
-        flow = self.flow('vlan')
+        # The firewall would forget an idle flow of UDP between restarts.
+        flow = self.flow('vlan', protocol=frames.TCP)
         self.host.start_agent(None)
         self.restart_agents(prepare=without_tcx)
         flow.warm()
@@ -97,9 +98,9 @@ class ChangeTest(case.Case):
         flow.warm()
         said = set()
         while select.select([news], [], [], 0)[0]:
-            said |= {each['event'] for each in news.get()}
-        self.assertIn('RTM_NEWTFILTER', said)
-        self.assertNotIn('RTM_DELQDISC', said)
+            said |= {each['header']['type'] for each in news.get()}
+        self.assertIn(rtnl.RTM_NEWTFILTER, said)
+        self.assertNotIn(rtnl.RTM_DELQDISC, said)
         self.restart_agents()
         flow.warm()
         with cloud.inside(self.host.name):

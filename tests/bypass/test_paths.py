@@ -30,6 +30,12 @@ class PathTest(case.Case):
                 flow.close()
 
     def test_real_tcp_is_neither_reordered_nor_sent_again(self):
+        # Over a veth, segments come in still cloned. The VXLAN device's GRO
+        # then queues large and small ones apart, and reorders them itself.
+        for host in self.hosts:
+            gro = 'ethtool -K vxlan_sys_4789 gro'
+            cloud.run(host.name, f'{gro} off')
+            self.addCleanup(cloud.run, host.name, f'{gro} on')
         every = [*itertools.product(cloud.PATHS, (4, 6))]
         for path, version in every if case.IS_FULL else every[3:5]:
             with self.subTest(path=path, version=version):
