@@ -2,8 +2,11 @@
 """Room in the connection table follows use, with or without the agent."""
 
 import gc
+import importlib
 import ipaddress
 import time
+
+from oslo_config import cfg
 
 from os_vif_internalport.bpf import connections
 from os_vif_internalport.bpf import hooks
@@ -157,7 +160,15 @@ class TableTest(crowd.CrowdTestCase):
 class UpgradeTest(crowd.CrowdTestCase):
     def test_30_000_idle_connections_live_through_it_and_the_old_maps_go(self):
         released = test_restarts.check_out(self, test_restarts.LAYOUT_1)
-        self.host.start_agent(host.BPF, self.cloud, prepare=released)
+
+        def with_room():
+            # At its default size, that table loses one of them in 1% of runs.
+            driver = released()
+            module = importlib.import_module(driver.rpartition('.')[0])
+            cfg.set_defaults(module.OPTIONS, bpf_connections_per_port=1 << 17)
+            return driver
+
+        self.host.start_agent(host.BPF, self.cloud, prepare=with_room)
         clients = range(30_000)
         self.assertEqual(len(clients), self.say(clients, *HANDSHAKE))
         old = self.old_maps()

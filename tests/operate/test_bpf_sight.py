@@ -14,6 +14,7 @@ from os_vif_internalport.bpf.policy import tries
 from tests.bpf import cloud as cloud_
 from tests.bpf import frames
 from tests.bpf import host
+from tests.functional.bench.lab import lab
 from tests.operate import commands
 from tests.operate import guests
 from tests.operate import test_bpf
@@ -66,7 +67,9 @@ class SightTest(test_bpf.TestCase):
     def test_drops_are_followed_until_it_is_interrupted(self):
         words = ['drops', '--follow', '-f', 'json', '--config-file=nova.conf']
         process = subprocess.Popen(
-            [commands.PROGRAM, *words], cwd=self.folder, stdout=subprocess.PIPE
+            [*lab.INTERRUPTIBLE, commands.PROGRAM, *words],
+            cwd=self.folder,
+            stdout=subprocess.PIPE,
         )
         self.enterContext(process)
         self.addCleanup(process.kill)
