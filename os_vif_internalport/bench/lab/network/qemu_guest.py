@@ -44,6 +44,7 @@ class QemuGuest(guest.Guest):
         programs.ip(
             f'tuntap add {self.tap} mode tap vnet_hdr',
             f'link set {self.tap} mtu {self.mtu} addrgenmode none',
+            f'link set {self.tap} up',
         )
         linux = kernel.fetch()
         self._write_job(linux)
