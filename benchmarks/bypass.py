@@ -146,9 +146,9 @@ def build(
 
 
 def between_guests(
-    run: Run, kinds: Sequence[str], path: str, name: str
+    run: Run, kinds: Sequence[str], path: str, name: str, seconds: int = 1
 ) -> Samples:
-    method = model.Method(rounds=1, seconds=1, seed=0)
+    method = model.Method(rounds=1, seconds=seconds, seed=0)
     [(case, test, _)] = fabrics.plan([FLOOR], [path], [name], method).steps
     bed = cases.TestBed(run.clouds)
 

@@ -16,11 +16,13 @@ from os_vif_internalport.bench.lab.network import fabrics
 from os_vif_internalport.bench.lab.network import layout
 from os_vif_internalport.bench.lab.network import paths
 from os_vif_internalport.bench.lab.network import qemu_guest
+from os_vif_internalport.bench.traffic import senders
 from os_vif_internalport.cmd import arguments
 
 LAB = labs.WITH_VMS
 KINDS = (bypass.NATIVE, bypass.BYPASS)
 PATHS = (fabrics.VM_TO_VM, fabrics.ROUTED_TO_VM, fabrics.VXLAN_TO_VM)
+SECONDS = 5
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -43,7 +45,12 @@ def measure(args: argparse.Namespace) -> Iterator[figures.Figure]:
     run = bypass.Run(clouds, 2 if args.quick else 6)
     for path in chosen:
         for name in ('udp', 'tcp'):
-            rates = bypass.between_guests(run, KINDS, path, name)
+            rates = bypass.between_guests(run, KINDS, path, name, SECONDS)
+            yield figures.median(
+                f'{path} {name}, {bypass.NATIVE}',
+                rates[bypass.NATIVE],
+                senders.MEASURES[name].measure.unit,
+            )
             yield run.taken(f'{path} {name}')
             yield rounds.ratio(
                 f'{path} {name}, {bypass.BYPASS} over {bypass.NATIVE}',

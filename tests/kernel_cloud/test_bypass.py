@@ -17,10 +17,7 @@ HOST, OTHER = routed.HOST, cloud.COMPUTE1
 LIMIT_KBIT_S = 400
 # A stream's packets have about a kilobyte.
 LIMIT_PACKETS_S = LIMIT_KBIT_S / 8
-# A guest that is emulated inside the lab VM would starve the agent there.
-GIVE_WAY = (
-    'renice -n 19 -p $(ls /proc/$(cat /run/libvirt/qemu/instance-*.pid)/task)'
-)
+DAEMON = r'openvswitch_agent\.ini .*neutron\.privileged\.default'
 
 
 class BypassTest(cloud.TestCase):
@@ -136,6 +133,9 @@ class BypassTest(cloud.TestCase):
         # Containers cannot move. Those that run are none the worse for this.
         for option in (('virt_type', 'qemu'), ('images_type', 'qcow2')):
             self.useFixture(configured.NovaOption(HOST, 'libvirt', *option))
+        # A guest that is emulated inside the lab VM would starve the daemon.
+        self.addCleanup(renice, DAEMON, 12)
+        renice(DAEMON, -10)
         self.route(is_distributed=True)
         mover = self.remote
         self.useFixture(routed.Stream(self.east, mover))
@@ -144,12 +144,17 @@ class BypassTest(cloud.TestCase):
             test_migration.move(mover, destination)
             self.assertEqual(destination, mover.host)
             if destination == HOST:
-                HOST.run('sh', '-c', GIVE_WAY)
+                renice('^[^ ]*qemu-system', 19)
             test_migration.touch(mover.port, destination)
             self.wait_for(arrives, routed.received, mover, destination)
             self.wait_for(bypasses, routed.sent, self.east)
             if destination == HOST:
                 self.wait_for(bypasses, routed.received, mover)
+
+
+def renice(pattern, niceness):
+    threads = HOST.output('pgrep', '--lightweight', '--full', pattern).split()
+    HOST.run('renice', '-n', str(niceness), '-p', *threads)
 
 
 def arrives(rates):
