@@ -265,6 +265,8 @@ class Host:
         with inside(guest.namespace):
             self._set('ipv6/conf/eth0/accept_dad', 0)
             self._set('ipv4/tcp_tso_rtt_log', 15)
+            # A busy lab VM sets off tail-loss probes, though nothing is lost.
+            self._set('ipv4/tcp_early_retrans', 0)
             programs.ip(*commands)
 
     def _configure_router(self):

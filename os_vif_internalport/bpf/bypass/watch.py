@@ -104,7 +104,8 @@ class Watch:
             return
         self._found = findings, has_ipsec
         qdiscs, ways_out = tc.qdiscs(), None
-        if self._cards:
+        # Until OVSDB answers, as at a start, cards keep their idle programs.
+        if self._cards and facts.interfaces:
             ways_out = self._cards.hook(facts.interfaces, qdiscs, has_ipsec)
         ports = [*self._guests.read(qdiscs)]
         self._publish(plan.make(ports, facts, findings, ways_out))
