@@ -59,7 +59,7 @@ class Networks(fixtures.Fixture):
         self._later(routers.delete_router, self.router_id)
         host = CONF.internalport.router_host
         if host and not router.get('distributed'):
-            self._place_router(host)
+            self.place_router(host)
         gateway = {'network_id': CONF.network.public_network_id}
         routers.update_router(self.router_id, external_gateway_info=gateway)
 
@@ -73,7 +73,7 @@ class Networks(fixtures.Fixture):
         for protocol in ('tcp', 'udp'):
             self.allow(protocol, IPERF_PORTS[0], IPERF_PORTS[-1])
 
-    def _place_router(self, host: str) -> None:
+    def place_router(self, host: str) -> None:
         client = self._clients.network_agents_client
         found = client.list_agents(binary='neutron-l3-agent', host=host)
         if not found['agents']:

@@ -134,7 +134,7 @@ class BypassTest(cloud.TestCase):
         for option in (('virt_type', 'qemu'), ('images_type', 'qcow2')):
             self.useFixture(configured.NovaOption(HOST, 'libvirt', *option))
         # A guest that is emulated inside the lab VM would starve the daemon.
-        self.addCleanup(renice, DAEMON, 12)
+        self.addCleanup(renice, DAEMON, 0)
         renice(DAEMON, -10)
         self.route(is_distributed=True)
         mover = self.remote

@@ -15,6 +15,10 @@ describe() {
     preloaded) niceness=19 ;;
     *) niceness=0 ;;
     esac
+    # The bypass lapses while the agent is kept waiting.
+    if [[ $1 == neutron-openvswitch-agent && $(</run/cloud/bypass) != none ]]; then
+        niceness=0
+    fi
 
     case $1 in
     glance-api)

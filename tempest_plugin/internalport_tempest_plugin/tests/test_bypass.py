@@ -8,6 +8,7 @@ from testtools import content
 from internalport_tempest_plugin import bypass
 from internalport_tempest_plugin import demands
 from internalport_tempest_plugin import ratios
+from internalport_tempest_plugin import waiting
 from internalport_tempest_plugin.tests import base
 
 CONF = config.CONF
@@ -37,9 +38,16 @@ class BypassTest(base.Scenario):
                 'datapath'
             )
         if self.is_routed_elsewhere(first):
-            self.fail(
-                f'the router is not on {host.name}, beside the servers: set '
-                '[internalport] router_host'
+            if CONF.internalport.router_host != host.name:
+                self.fail(
+                    f'the router is not on {host.name}, beside the servers: '
+                    'set [internalport] router_host'
+                )
+            # Each update gives a highly available one its other hosts back.
+            self.project.place_router(host.name)
+            waiting.until(
+                lambda: not self.is_routed_elsewhere(first),
+                f'the router is active on {host.name}, beside the servers',
             )
 
         switch = self.useFixture(bypass.Bypass(first))
