@@ -3,11 +3,13 @@
 
 from __future__ import annotations
 
+import array
 from collections.abc import Callable
 from collections.abc import Iterable
 import contextlib
 import dataclasses
 import errno
+import fcntl
 import re
 import socket
 import struct
@@ -31,6 +33,7 @@ _NAME, _MTU, _PEER, _MASTER, _INFO, _PER_FAMILY = 3, 4, 5, 10, 18, 26
 _GROUP, _PEER_NAMESPACE = 27, 37
 _KIND, _DATA = 1, 2
 _AGEING, _STP, _SNOOPING = 4, 5, 23
+_ETHTOOL, _GET_GRO = 0x8946, 0x2B
 # Where each sysctl stands in the arrays of settings, and what isolates.
 _ISOLATION = (
     (socket.AF_INET, 1, 18, 1),  # arp_ignore
@@ -102,6 +105,14 @@ def with_ipv4_address(address: str) -> Link | None:
         if socket.inet_ntoa(own) == address:
             return get(index_in(each))
     return None
+
+
+def has_gro(name: str) -> bool:
+    question = array.array('I', (_GET_GRO, 0))
+    request = struct.pack('16sP16x', name.encode(), question.buffer_info()[0])
+    with socket.socket() as any_socket:
+        fcntl.ioctl(any_socket, _ETHTOOL, request)
+    return bool(question[1])
 
 
 def change(index: int, **settings: Any) -> None:

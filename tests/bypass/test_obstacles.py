@@ -150,6 +150,12 @@ RARE = {
         'have UDP checksums',
         'vxlan',
     ),
+    'tunnel_without_gro': Obstacle(
+        'ethtool -K vxlan_sys_4789 gro off',
+        'ethtool -K vxlan_sys_4789 gro on',
+        'vxlan_sys_4789 has GRO off',
+        'vxlan',
+    ),
     'address_on_loopback': Obstacle(
         'ip link set lo up; ip address add 203.0.113.1/32 dev lo',
         'ip address del 203.0.113.1/32 dev lo',

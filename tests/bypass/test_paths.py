@@ -10,6 +10,11 @@ from tests.bypass import case
 from tests.bypass import cloud
 from tests.bypass import traffic
 
+UNCLONE = (
+    'table inet unclone { chain out { type filter hook output priority 0; '
+    'meta l4proto tcp @th,256,8 set @th,256,8; }; }'
+)
+
 
 class PathTest(case.Case):
     def test_a_guest_gets_the_same_bytes_either_way(self):
@@ -30,14 +35,15 @@ class PathTest(case.Case):
                 flow.close()
 
     def test_real_tcp_is_neither_reordered_nor_sent_again(self):
-        # Over a veth, segments come in still cloned. The VXLAN device's GRO
-        # then queues large and small ones apart, and reorders them itself.
-        for host in self.hosts:
-            gro = 'ethtool -K vxlan_sys_4789 gro'
-            cloud.run(host.name, f'{gro} off')
-            self.addCleanup(cloud.run, host.name, f'{gro} on')
+        # Unlike a VM's, a namespace's segments are still cloned. The VXLAN
+        # device reorders those itself. Writing to their data unclones them.
+        for guest in cloud.PATHS['vxlan']:
+            self.run_on(f"nft '{UNCLONE}'", guest.namespace)
+            self.addCleanup(
+                cloud.run, guest.namespace, 'nft delete table inet unclone'
+            )
         every = [*itertools.product(cloud.PATHS, (4, 6))]
-        for path, version in every if case.IS_FULL else every[3:5]:
+        for path, version in every if case.IS_FULL else every[3:6]:
             with self.subTest(path=path, version=version):
                 self.assertStreams(path, version)
 

@@ -112,6 +112,10 @@ class Cards:
         for link in links.read(f'vxlan_sys_{port}' for port in ports).values():
             if qdiscs.get(link.index, set()) - tc.PLAIN_QDISCS - {'clsact'}:
                 yield f'{link.name} has a bandwidth limit'
+            elif not links.has_gro(link.name):
+                # Only GRO tells the kernel where TCP's header is in what it
+                # has unwrapped. Newer ones drop segments of GSO without that.
+                yield f'{link.name} has GRO off'
             elif obstacle := self._against(link, {'vxlan'}, qdiscs):
                 yield obstacle
             else:
