@@ -138,6 +138,7 @@ class ClosedTest(case.GuestTestCase):
         self.host.run(f'tc filter add {qvb} egress prio 1 u32 match u32 0 0')
         self.host.agent.tell(self.cloud)
         self.host.agent.wait()
+        self.host.await_shortcuts([other])
         self.assertEqual(case.CLOSED, self.probe(port_id))
         self.assertFiltered(other)
         self.host.run(f'tc filter del {qvb} egress prio 1')

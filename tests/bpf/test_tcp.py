@@ -23,6 +23,9 @@ from tests.bpf import host
 from tests.bpf import streams
 
 LIFETIMES_S = (10, 30, 60, 120, 300, 5 * 24 * 3600)
+# Until a fix of 2026, an inexact reset, which is easy to forge, left an open
+# connection only 10 s in conntrack. Nothing else does.
+MENDED = {('ESTABLISHED', 10): ('ESTABLISHED', 300)}
 BATCH = 100
 ENTRY = re.compile(r'^tcp +6 (\d+) (\w+) .*? sport=(\d+) dport=(\d+)', re.M)
 
@@ -64,12 +67,13 @@ def lifetime_s(left_s):
 
 
 def in_conntrack(stock):
-    return {
+    entries = {
         max(int(source), int(target)): (state, lifetime_s(int(left_s)))
         for left_s, state, source, target in ENTRY.findall(
             stock.run('conntrack -L')
         )
     }
+    return {port: MENDED.get(each, each) for port, each in entries.items()}
 
 
 def in_table(ours):

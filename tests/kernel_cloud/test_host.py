@@ -98,6 +98,8 @@ class ContainerTest(cloud.TestCase):
             assert_alive()
         print(f'[{probed.leaked} leaked, {probed.passed} passed]', flush=True)
         self.assert_filtered(probed)
+        # BPF's shortcut carries traffic before the link is back in its bridge.
+        cloud.wait_until(lambda: HOST.link_kind(self.port), 'it is rewired')
         self.assert_plugged(HOST, self.port, 'internal')
         self.assertEqual(0, reached())
 
