@@ -50,6 +50,9 @@ class QemuGuest(guest.Guest):
         self._write_job(linux)
         vm.serve_root(self._state, _GUESTS / 'root')
         programs.run(
+            # On a shared CPU, a vhost thread with less to do would preempt its
+            # guest more often, and the cheapest fabric would be the slowest.
+            *('chrt', '--batch', '0'),
             *vm.machine(self._state, _MEMORY, str(linux.image)),
             *('-accel', 'kvm' if vm.has_kvm() else 'tcg'),
             *('-cpu', 'max,-erms,-fsrm', *self._devices()),
