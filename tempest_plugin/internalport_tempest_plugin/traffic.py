@@ -49,7 +49,8 @@ def closed_port(
 
     def connects() -> bool:
         to = (f'--client={server.address}', '--connect-timeout=3000')
-        done = client.run((*iperf3, *to, '--bytes=1K'))
+        # If the rule goes while it is connected, iperf3 spins for good.
+        done = client.run(('timeout', '30', *iperf3, *to, '--bytes=1K'))
         # Any other error comes from the guest, so it got past the firewall.
         return 'timed out' not in done.output
 
