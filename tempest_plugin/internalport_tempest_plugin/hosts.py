@@ -82,7 +82,11 @@ class Host:
 
     def confirm_new_link(self, port_id: str) -> None:
         status = self.status(port_id)
-        link, meant = status and status.link, CONF.internalport.link_type
+        link = status and status.link
+        # Under the QoS extension, every port gets a veth.
+        meant = (
+            'veth' if CONF.internalport.qos else CONF.internalport.link_type
+        )
         if link != meant:
             raise shell.Error(
                 f'{self.name} gave the new port {port_id} the link {link}, '

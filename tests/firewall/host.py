@@ -73,6 +73,7 @@ class Host:
     def __init__(self, backend='nft', has_ipset=True):
         namespaces.require_inside()
         name = str(uuid.uuid4())
+        programs.ip(f'netns add {name}')
         netns.setns(name)
         folder = pathlib.Path('/run', name)
         folder.mkdir()
